@@ -1,0 +1,53 @@
+"""Checks of constructor parameters, whose errors name the parameter and the mend."""
+
+import math
+from collections.abc import Collection
+from numbers import Integral, Real
+from typing import Any
+
+import numpy as np
+
+
+def _refuse(name: str, value: Any, wanted: str, auto: bool = False) -> None:
+    either = '"auto" or ' if auto else ""
+    raise ValueError(f"{name} must be {either}{wanted}; got {value!r}.")
+
+
+def is_auto(value: Any) -> bool:
+    """Tell whether a parameter is left for `fit` to choose."""
+    return isinstance(value, str) and value == "auto"
+
+
+def check_choice(name: str, value: Any, choices: Collection[str]) -> None:
+    """Require one of several names."""
+    if not isinstance(value, str) or value not in choices:
+        _refuse(name, value, "one of " + ", ".join(map(repr, choices)))
+
+
+def check_flag(name: str, value: Any) -> None:
+    """Require a boolean."""
+    if not isinstance(value, bool | np.bool_):
+        _refuse(name, value, "True or False")
+
+
+def check_count(name: str, value: Any, *, least: int = 1, auto: bool = False) -> None:
+    """Require a whole number."""
+    if auto and is_auto(value):
+        return
+    if not isinstance(value, Integral) or isinstance(value, bool) or int(value) < least:
+        _refuse(name, value, f"an integer of at least {least}", auto)
+
+
+def check_between(name: str, value: Any, low: float, high: float = math.inf) -> None:
+    """Require a number strictly between two bounds."""
+    if not isinstance(value, Real) or not low < float(value) < high:
+        upper = f" and below {high}" if high < math.inf else ""
+        _refuse(name, value, f"a number above {low}{upper}")
+
+
+def check_auto_or_below(name: str, value: Any, high: float = math.inf) -> None:
+    """Require "auto" or a number in [0, high)."""
+    if is_auto(value):
+        return
+    if not isinstance(value, Real) or not 0 <= float(value) < high:
+        _refuse(name, value, f"a number of at least 0 and below {high}", auto=True)

@@ -1,0 +1,77 @@
+"""Sums of one term per feature. A layer of them is an additive model."""
+
+from typing import Any
+
+import numpy as np
+
+from .._compile import inlined
+from .._scalar import ONE, exp, sigmoid
+from .._typing import Array, Pass
+from ._activations import scaled_squared_offset, unpack_center_and_width
+from ._base import Transfer
+from ._loops import PerFeature
+from ._starts import with_blocks
+
+
+@inlined
+def _unpack_bump(params: Array, unit: int, i: int) -> Any:
+    return unpack_center_and_width(params, unit, i), params[unit, 2, i]
+
+
+@inlined
+def _bump(x: float, x_next: float, unpacked: Any) -> Any:
+    shape, height = unpacked
+    square, (by_center, by_width) = scaled_squared_offset(x, x_next, shape)
+    bump = exp(-square)
+    term = height * bump
+    return term, (-term * by_center, -term * by_width, bump)
+
+
+@inlined
+def _unpack_rise(params: Array, unit: int, i: int) -> Any:
+    return params[unit, 0, i], params[unit, 1, i], params[unit, 2, i]
+
+
+@inlined
+def _rise(x: float, _: float, unpacked: Any) -> Any:
+    center, slope, height = unpacked
+    rise = sigmoid(slope * (x - center))
+    steepness = height * rise * (ONE - rise)
+    return height * rise, (-steepness * slope, steepness * (x - center), rise)
+
+
+_bumps = PerFeature(_unpack_bump, _bump, n_kinds=3, product=False)
+_rises = PerFeature(_unpack_rise, _rise, n_kinds=3, product=False)
+
+
+class GaussianBar(Transfer):
+    """sum_i v_i exp(-((x_i - t_i) / b_i)^2). A unit's 3N parameters: [t, log b, v]."""
+
+    name, equation = "gaussian_bar", "20"
+
+    def n_params(self, n_features: int) -> int:
+        return 3 * n_features
+
+    def initialize(self, centers: Array, X: Array, rng: np.random.Generator) -> Array:
+        return np.hstack([with_blocks(centers, 0), rng.normal(size=centers.shape)])
+
+    def forward(self, params: Array, X: Array) -> Pass:
+        return _bumps(params, X)
+
+
+class SigmoidalBar(Transfer):
+    """sum_i v_i sigma(W_i (x_i - t_i)). A unit's 3N parameters are [t, W, v].
+
+    The paper prints a square inside the sigmoid, with which it would not be one.
+    """
+
+    name, equation = "sigmoidal_bar", "21"
+
+    def n_params(self, n_features: int) -> int:
+        return 3 * n_features
+
+    def initialize(self, centers: Array, X: Array, rng: np.random.Generator) -> Array:
+        return np.hstack([with_blocks(centers, 4), rng.normal(size=centers.shape)])
+
+    def forward(self, params: Array, X: Array) -> Pass:
+        return _rises(params, X)

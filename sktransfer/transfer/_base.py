@@ -1,0 +1,111 @@
+"""The interface of a transfer function."""
+
+from abc import ABC, abstractmethod
+from typing import ClassVar
+
+import numpy as np
+from sklearn.base import BaseEstimator
+
+from .._typing import Array, Pass
+
+
+def fill_missing(X: Array, stand_ins: Array) -> Array:
+    """Put in place of each NaN the mean of its feature's stand-ins."""
+    return np.where(np.isnan(X), stand_ins.mean(axis=1).astype(X.dtype), X)
+
+
+class Transfer(BaseEstimator, ABC):
+    """The function that each hidden unit computes.
+
+    A transfer holds options, which are scikit-learn parameters, and no trained
+    state. A layer's parameters are an array with one row per unit, and a row moves
+    only its own unit's output. Features arrive standardised. Training steps are of
+    one size for all parameters, so keep them near 1, and positive ones as logarithms.
+
+    A subclass writes `n_params`, `initialize` and `forward`, and can be tested with
+    :func:`check_transfer`.
+
+    Attributes
+    ----------
+    name : str
+        What the estimators' `transfer` parameter calls a built-in function.
+    equation : str
+        Its number in Duch and Jankowski's paper.
+    local : bool
+        Whether a unit vanishes far from its centre, in every direction.
+    separable : bool
+        Whether a unit is a product of one factor per feature.
+    """
+
+    name: ClassVar[str] = ""
+    equation: ClassVar[str] = ""
+    local: ClassVar[bool] = False
+    separable: ClassVar[bool] = False
+
+    @abstractmethod
+    def n_params(self, n_features: int) -> int:
+        """Return the number of parameters of one unit."""
+
+    @abstractmethod
+    def initialize(self, centers: Array, X: Array, rng: np.random.Generator) -> Array:
+        """Return starting parameters.
+
+        Parameters
+        ----------
+        centers : ndarray of shape (n_units, n_features)
+            Where the units should be, from k-means.
+        X : ndarray of shape (n_rows, n_features)
+            A sample of the training rows, without NaN.
+        rng : numpy.random.Generator
+
+        Returns
+        -------
+        params : ndarray of shape (n_units, n_params)
+        """
+
+    @abstractmethod
+    def forward(self, params: Array, X: Array) -> Pass:
+        """Evaluate the units on a block of rows.
+
+        Parameters
+        ----------
+        params : ndarray of shape (n_units, n_params)
+        X : ndarray of shape (n_rows, n_features)
+            Without NaN, and of the same dtype, float32 or float64.
+
+        Returns
+        -------
+        outputs : ndarray of shape (n_rows, n_units)
+        vjp : callable
+            ``vjp(weights)`` is the gradient of ``(weights * outputs).sum()``, with
+            the shape of `params`.
+        """
+
+    def marginalize(self, params: Array, X: Array, stand_ins: Array) -> Pass:
+        """Do `forward` on rows with NaN.
+
+        `stand_ins`, of shape (n_features, n_values), are equally likely values of
+        each feature. By default their mean takes the place of a NaN.
+        """
+        return self.forward(params, fill_missing(X, stand_ins))
+
+    def surrogates(self) -> list["Transfer"]:
+        """Return ever steeper smooth stand-ins, if this function has no gradient."""
+        return []
+
+    def check_options(self) -> None:
+        """Raise ValueError if an option is out of range."""
+
+
+class Separable(Transfer):
+    """A product of factors, which can work in the features that are present."""
+
+    separable = True
+
+    @abstractmethod
+    def marginalize(self, params: Array, X: Array, stand_ins: Array | None) -> Pass:
+        """Average a NaN's factor over `stand_ins`, or leave it out if there are none."""
+
+    def forward(self, params: Array, X: Array) -> Pass:
+        """Evaluate the units on a block of rows."""
+        return self.marginalize(params, X, None)

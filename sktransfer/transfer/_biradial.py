@@ -1,0 +1,213 @@
+"""Products of one soft window per feature."""
+
+from typing import Any
+
+import numpy as np
+
+from .._checks import check_flag
+from .._compile import inlined
+from .._scalar import ONE, TWO, ZERO, exp, positive
+from .._typing import Array, Pass
+from ._base import Separable
+from ._loops import PerFeature
+from ._starts import covering, with_blocks
+
+SHARP = 1.0
+SLOPE = 0.0
+# A semi-local unit starts this far from the local one, where its gradient is 0.
+NEARLY_LOCAL = 0.1
+
+
+def window_shape(log_width: float, n_features: int) -> tuple[float, float]:
+    """Return the log half-width and log slope that a window starts with.
+
+    Their product grows with the features, or the unit's peak would vanish.
+    """
+    if SLOPE:
+        return log_width, np.log(SLOPE)
+    return log_width, np.log(SHARP + np.log(2 * n_features)) - log_width
+
+
+@inlined
+def unpack_window(params: Array, unit: int, i: int) -> Any:
+    """Return t, b, s and e^(-2sb) from parameters [t, log b, log s]."""
+    half_width, slope = positive(params[unit, 1, i]), positive(params[unit, 2, i])
+    root = exp(-slope * half_width)  # Saturates where the windows' exponential does.
+    return params[unit, 0, i], half_width, slope, root * root
+
+
+@inlined
+def window(x: float, _: float, unpacked: Any) -> Any:
+    """Return the factor of eq. 35, and its log-derivatives in t, log b and log s."""
+    # With p = e^(s(|x - t| - b)) and c = e^(-2sb) the two sigmoids' product is
+    # p / ((1 + p)(p + c)): one exponential and one division serve both edges.
+    center, half_width, slope, c = unpacked
+    offset = x - center
+    distance = abs(offset)
+    p = exp(slope * (distance - half_width))
+    inverse = ONE / ((ONE + p) * (p + c))
+    value = p * inverse
+    pull = (p * p - c) * inverse * slope
+    by_width = slope * half_width * (ONE - (ONE - c) * value)
+    by_center = pull if offset > ZERO else -pull
+    return value, (by_center, by_width, by_width - pull * distance)
+
+
+@inlined
+def edges(offset: float, half_width: float, left: float, right: float) -> Any:
+    """Return each edge's sigmoid, which is near 1 inside, and then 1 minus each."""
+    p, q = exp(-left * (offset + half_width)), exp(right * (offset - half_width))
+    inverse = ONE / ((ONE + p) * (ONE + q))
+    rise, fall = (ONE + q) * inverse, (ONE + p) * inverse
+    return rise, fall, p * rise, q * fall
+
+
+@inlined
+def _unpack_two_slopes(params: Array, unit: int, i: int) -> Any:
+    center, half_width, left, _ = unpack_window(params, unit, i)
+    return center, half_width, left, positive(params[unit, 3, i])
+
+
+@inlined
+def _two_slope_window(x: float, _: float, unpacked: Any) -> Any:
+    center, half_width, left, right = unpacked
+    offset = x - center
+    rise, fall, below, above = edges(offset, half_width, left, right)
+    up, down = left * below, right * above
+    by_slopes = (up * (half_width + offset), down * (half_width - offset))
+    return rise * fall, (down - up, (up + down) * half_width, *by_slopes)
+
+
+@inlined
+def saturating(root: float, half: float) -> Any:
+    """Return r^2 / (half + r^2), which stays in [0, 1), and its derivative in r."""
+    inverse = ONE / (half + root * root)
+    return root * root * inverse, TWO * root * inverse * half * inverse
+
+
+@inlined
+def unpack_leaks(params: Array, unit: int, i: int, first: int) -> Any:
+    """Return two shares in [0, 1) and their derivatives, from two kinds of root.
+
+    The first share scales the peak, so it moves the less, the more features there are.
+    """
+    n_features = np.float32(params.shape[2])
+    scaled = saturating(params[unit, first, i], n_features)
+    return scaled, saturating(params[unit, first + 1, i], ONE)
+
+
+@inlined
+def _unpack_semi_window(params: Array, unit: int, i: int) -> Any:
+    return unpack_window(params, unit, i), unpack_leaks(params, unit, i, 3)
+
+
+@inlined
+def _semi_window(x: float, _: float, unpacked: Any) -> Any:
+    (center, half_width, slope, _), ((alpha, d_alpha), (leak, d_leak)) = unpacked
+    offset = x - center
+    rise, fall, below, above = edges(offset, half_width, slope, slope)
+    left, right = alpha + rise, fall + leak * above
+    value = left * right
+    inverse = ONE / value
+    over_left, over_right = right * inverse, left * inverse
+    up = slope * rise * below * over_left
+    down = slope * (ONE - leak) * fall * above * over_right
+    by_width = (up + down) * half_width
+    by_leaks = (d_alpha * over_left, d_leak * above * over_right)
+    return value, (down - up, by_width, by_width + (up - down) * offset, *by_leaks)
+
+
+_windows = PerFeature(unpack_window, window, n_kinds=3, product=True)
+_two_slope_windows = PerFeature(
+    _unpack_two_slopes, _two_slope_window, n_kinds=4, product=True
+)
+_semi_windows = PerFeature(_unpack_semi_window, _semi_window, n_kinds=5, product=True)
+
+
+class Biradial(Separable):
+    """prod_i sigma(s_i (x_i - t_i + b_i)) (1 - sigma(s_i (x_i - t_i - b_i))).
+
+    A soft box with a centre t, a half-width b and a slope s in each feature. A unit's
+    3N parameters are [t, log b, log s].
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> box = np.array([[0.0, np.log(1.0), np.log(20.0)]])
+    >>> outputs, _ = Biradial().forward(box, np.array([[0.0], [1.0], [2.0]]))
+    >>> outputs.round(3).ravel()
+    array([1. , 0.5, 0. ])
+    """
+
+    name, equation, local = "biradial", "35", True
+
+    def n_params(self, n_features: int) -> int:
+        return 3 * n_features
+
+    def initialize(self, centers: Array, X: Array, rng: np.random.Generator) -> Array:
+        def build(log_width: float) -> Array:
+            return with_blocks(centers, *window_shape(log_width, X.shape[1]))
+
+        return covering(self, build, centers, X)
+
+    def marginalize(self, params: Array, X: Array, stand_ins: Array | None) -> Pass:
+        return _windows(params, X, stand_ins)
+
+
+class TwoSlopeBiradial(Separable):
+    """prod_i sigma(s_i (x_i - t_i + b_i)) (1 - sigma(r_i (x_i - t_i - b_i))).
+
+    The biradial function with a slope for each edge. A unit's 4N parameters are
+    [t, log b, log s, log r].
+    """
+
+    name, equation, local = "two_slope_biradial", "35", True
+
+    def n_params(self, n_features: int) -> int:
+        return 4 * n_features
+
+    def initialize(self, centers: Array, X: Array, rng: np.random.Generator) -> Array:
+        params = Biradial().initialize(centers, X, rng)
+        return np.hstack([params, params[:, -X.shape[1] :]])
+
+    def marginalize(self, params: Array, X: Array, stand_ins: Array | None) -> Pass:
+        return _two_slope_windows(params, X, stand_ins)
+
+
+class SemiBiradial(Separable):
+    """prod_i (alpha + sigma(s_i (x_i-t_i+b_i))) (1 - beta sigma(s_i (x_i-t_i-b_i))).
+
+    A window that can leak on either side. A unit's parameters are
+    [t, log b, log s, a, c], with alpha = a^2 / (N + a^2) and beta = 1 / (1 + c^2),
+    which keep each factor positive. At a = c = 0 it is the biradial function.
+
+    Parameters
+    ----------
+    per_feature : bool, default=True
+        Whether each feature has its own alpha and beta (5N parameters), or a unit
+        has one of each (3N + 2).
+    """
+
+    name, equation = "semi_biradial", "36"
+
+    def __init__(self, per_feature: bool = True) -> None:
+        self.per_feature = per_feature
+
+    def check_options(self) -> None:
+        check_flag("per_feature", self.per_feature)
+
+    def n_params(self, n_features: int) -> int:
+        return 3 * n_features + 2 * (n_features if self.per_feature else 1)
+
+    def initialize(self, centers: Array, X: Array, rng: np.random.Generator) -> Array:
+        params = Biradial().initialize(centers, X, rng)
+        extra = self.n_params(X.shape[1]) - params.shape[1]
+        return np.pad(params, [(0, 0), (0, extra)], constant_values=NEARLY_LOCAL)
+
+    def marginalize(self, params: Array, X: Array, stand_ins: Array | None) -> Pass:
+        if self.per_feature:
+            return _semi_windows(params, X, stand_ins)
+        repeats = np.r_[np.ones(3 * X.shape[1], int), X.shape[1], X.shape[1]]
+        outputs, vjp = _semi_windows(params.repeat(repeats, axis=1), X, stand_ins)
+        starts = repeats.cumsum() - repeats
+        return outputs, lambda weights: np.add.reduceat(vjp(weights), starts, axis=1)

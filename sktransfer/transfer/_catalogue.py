@@ -1,0 +1,73 @@
+"""Finding transfer functions by name."""
+
+import difflib
+from typing import Any
+
+from sklearn.base import clone
+
+from ._base import Transfer
+
+
+def _built_ins() -> dict[str, type[Transfer]]:
+    found: dict[str, type[Transfer]] = {}
+    pending = Transfer.__subclasses__()
+    while pending:
+        cls = pending.pop()
+        pending += cls.__subclasses__()
+        if cls.name and cls.__module__ == __package__:
+            found[cls.name] = cls
+    return dict(sorted(found.items()))
+
+
+def available_transfers(
+    estimator: Any = None, *, local: bool | None = None, separable: bool | None = None
+) -> list[str]:
+    """List the names of the built-in transfer functions.
+
+    Parameters
+    ----------
+    estimator : estimator or its class, optional
+        Keep the functions that this estimator takes.
+    local : bool, optional
+        Keep those that do, or do not, vanish far from their centre.
+    separable : bool, optional
+        Keep those that are, or are not, a product of one factor per feature.
+
+    Examples
+    --------
+    >>> len(available_transfers())
+    36
+    >>> available_transfers(local=False, separable=True)
+    ['semi_biradial']
+    """
+    if estimator is not None and not hasattr(estimator, "_takes_transfer"):
+        raise TypeError(f"{estimator!r} is not an estimator with a transfer function.")
+    return [
+        name
+        for name, cls in _built_ins().items()
+        if local in (None, cls.local)
+        and separable in (None, cls.separable)
+        and (estimator is None or estimator._takes_transfer(cls()))
+    ]
+
+
+def get_transfer(transfer: str | Transfer) -> Transfer:
+    """Return a new, checked object for a transfer function or its name.
+
+    Examples
+    --------
+    >>> get_transfer("multiquadric").exponent
+    0.5
+    """
+    if isinstance(transfer, Transfer):
+        copy: Transfer = clone(transfer)
+        copy.check_options()
+        return copy
+    catalogue = _built_ins()
+    if isinstance(transfer, str) and transfer in catalogue:
+        return catalogue[transfer]()
+    close = difflib.get_close_matches(str(transfer).lower(), catalogue, n=1)
+    raise ValueError(
+        "transfer must be a Transfer object or a name from available_transfers(); "
+        f"got {transfer!r}." + (f" Did you mean {close[0]!r}?" if close else "")
+    )

@@ -1,0 +1,185 @@
+"""The compiled loops that every built-in transfer function is composed from.
+
+Arrays arrive as (rows, columns) and are worked on transposed, with the rows in the
+innermost loop, where LLVM vectorises them. Fortran order makes that free.
+"""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from .._compile import Kernel, inlined
+from .._scalar import ONE, TINY, ZERO, add_scaled
+from .._typing import Array, Pass
+from ._algebra import chain
+
+# Keeps a product of factors above 1 finite in float32.
+_MAX_PRODUCT: Any = np.float32(1e12)
+
+
+@inlined
+def _has_missing(X: Array) -> Array:
+    found = np.empty(X.shape[0], np.bool_)
+    for i in range(X.shape[0]):
+        count = 0
+        for row in range(X.shape[1]):
+            count += X[i, row] != X[i, row]
+        found[i] = count > 0
+    return found
+
+
+class PerFeature:
+    """A product of one factor, or a sum of one term, per feature.
+
+    Parameters
+    ----------
+    unpack : inlined function
+        ``unpack(params, unit, feature)`` gives the tuple that `formula` needs,
+        from `params` of shape (n_units, n_kinds, n_features).
+    formula : inlined function
+        ``formula(x, x_next, unpacked)`` gives the value and a tuple with one
+        derivative per kind of parameter. A factor is positive, and gives the
+        derivatives of its logarithm. `x_next` is the next feature, for shears.
+        The compiler drops whichever results a pass does not use.
+    n_kinds : int
+        The number of parameters per feature.
+    product : bool
+        Whether the values are multiplied or added.
+    """
+
+    def __init__(
+        self,
+        unpack: Callable[..., Any],
+        formula: Callable[..., Any],
+        *,
+        n_kinds: int,
+        product: bool,
+    ) -> None:
+        neutral = ONE if product else ZERO
+
+        def forward(params: Array, X: Array, stand_ins: Array, out: Array) -> None:
+            n_features, n_rows = X.shape
+            n_stand_ins = stand_ins.shape[1]
+            has_missing = _has_missing(X)
+            for unit in range(params.shape[0]):
+                for row in range(n_rows):
+                    out[unit, row] = neutral
+                for i in range(n_features):
+                    unpacked = unpack(params, unit, i)
+                    following = min(i + 1, n_features - 1)
+                    absent = neutral
+                    if has_missing[i] and n_stand_ins:
+                        absent = ZERO
+                        for k in range(n_stand_ins):
+                            absent += formula(stand_ins[i, k], ZERO, unpacked)[0]
+                        absent /= np.float32(n_stand_ins)
+                    for row in range(n_rows):
+                        x = X[i, row]
+                        value = formula(x, X[following, row], unpacked)[0]
+                        value = value if x == x else absent
+                        if product:
+                            value *= out[unit, row]
+                            value = value if value < _MAX_PRODUCT else _MAX_PRODUCT
+                            out[unit, row] = value if value > TINY else ZERO
+                        else:
+                            out[unit, row] += value
+
+        def backward(
+            params: Array,
+            X: Array,
+            stand_ins: Array,
+            weights: Array,
+            zeros: tuple[float, ...],
+            gradient: Array,
+        ) -> None:
+            n_features, n_rows = X.shape
+            n_stand_ins = stand_ins.shape[1]
+            has_missing = _has_missing(X)
+            for unit in range(params.shape[0]):
+                for i in range(n_features):
+                    unpacked = unpack(params, unit, i)
+                    following = min(i + 1, n_features - 1)
+                    totals = zeros
+                    for row in range(n_rows):
+                        x, weight = X[i, row], weights[unit, row]
+                        weight = weight if x == x else ZERO
+                        x = x if x == x else ZERO
+                        partials = formula(x, X[following, row], unpacked)[1]
+                        totals = add_scaled(totals, weight, partials)
+                    if has_missing[i] and n_stand_ins:
+                        absent_weight, mass, mean = ZERO, ZERO, zeros
+                        for row in range(n_rows):
+                            x, weight = X[i, row], weights[unit, row]
+                            absent_weight += ZERO if x == x else weight
+                        for k in range(n_stand_ins):
+                            value, partials = formula(stand_ins[i, k], ZERO, unpacked)
+                            share = value + TINY * TINY if product else ONE
+                            mass += share
+                            mean = add_scaled(mean, share, partials)
+                        totals = add_scaled(totals, absent_weight / mass, mean)
+                    for kind in range(n_kinds):
+                        gradient[unit, kind, i] = totals[kind]
+
+        self.n_kinds = n_kinds
+        self._product = product
+        self._forward = Kernel(forward, formula.__name__)
+        self._backward = Kernel(backward, formula.__name__)
+
+    def __call__(self, params: Array, X: Array, stand_ins: Array | None = None) -> Pass:
+        """Evaluate units whose `params` are (n_units, n_kinds * n_features).
+
+        In place of a NaN's factor or term goes its mean over that feature's row of
+        `stand_ins`. Without stand-ins it is left out.
+        """
+        n_rows, n_features = X.shape
+        shape = (len(params), self.n_kinds, n_features)
+        shaped = np.ascontiguousarray(params).reshape(shape)
+        dtype = shaped.dtype
+        columns = np.ascontiguousarray(X.T, dtype)
+        if stand_ins is None:
+            stand_ins = np.empty((n_features, 0), dtype)
+        stand_ins = np.ascontiguousarray(stand_ins, dtype)
+        outputs = np.empty((len(shaped), n_rows), dtype)
+        self._forward(shaped, columns, stand_ins, outputs)
+
+        def vjp(weights: Array) -> Array:
+            weights = weights.T * outputs if self._product else weights.T
+            gradient = np.empty_like(shaped)
+            zeros = (dtype.type(0),) * self.n_kinds
+            weights = np.ascontiguousarray(weights, dtype)
+            self._backward(shaped, columns, stand_ins, weights, zeros, gradient)
+            return gradient.reshape(params.shape)
+
+        return outputs.T, vjp
+
+
+class OutputFunction:
+    """A function of one number, applied to every unit's activation.
+
+    Parameters
+    ----------
+    formula : inlined function
+        ``formula(activation, option)`` gives the value and its derivative.
+    """
+
+    def __init__(self, formula: Callable[..., Any]) -> None:
+        def apply(activations: Array, option: float, out: Array, slopes: Array) -> None:
+            for unit in range(out.shape[0]):
+                for row in range(out.shape[1]):
+                    value, slope = formula(activations[unit, row], option)
+                    out[unit, row] = value
+                    slopes[unit, row] = slope
+
+        self._apply = Kernel(apply, formula.__name__)
+
+    def evaluate(self, activations: Array, option: float = 0.0) -> tuple[Array, Array]:
+        """Return the values and the derivatives."""
+        by_unit = np.ascontiguousarray(activations.T)
+        outputs, slopes = np.empty_like(by_unit), np.empty_like(by_unit)
+        self._apply(by_unit, by_unit.dtype.type(option), outputs, slopes)
+        return outputs.T, slopes.T
+
+    def __call__(self, activation: Pass, option: float = 0.0) -> Pass:
+        """Compose the function with an activation."""
+        return chain(activation, *self.evaluate(activation[0], option))

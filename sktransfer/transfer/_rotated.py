@@ -1,0 +1,221 @@
+"""Windows that are not parallel to the axes.
+
+Here a window is a difference of sigmoids, L(u) = sigma(s(u + b)) - sigma(s(u - b)),
+which is the biradial factor times 1 - e^(-2sb).
+"""
+
+from typing import Any
+
+import numpy as np
+
+from .._compile import inlined
+from .._scalar import MAX_LOG_SCALE, ONE, TINY, TWO
+from .._typing import Array, Pass
+from ._activations import fan_in, logistic
+from ._algebra import add, multiply, per_unit
+from ._base import Transfer
+from ._biradial import (
+    NEARLY_LOCAL,
+    Biradial,
+    edges,
+    unpack_leaks,
+    unpack_window,
+    window,
+)
+from ._loops import PerFeature
+from ._starts import FAN_IN_SPREAD, random_hyperplanes, with_blocks
+
+
+@inlined
+def _unpack_difference(params: Array, unit: int, i: int) -> Any:
+    unpacked = unpack_window(params, unit, i)
+    _, half_width, slope, c = unpacked
+    height = ONE - c
+    # The log-derivative of the height, in log b and in log s alike.
+    return unpacked, height, TWO * slope * half_width * c / max(height, TINY)
+
+
+@inlined
+def _difference(x: float, _: float, unpacked: Any) -> Any:
+    shape, height, growth = unpacked
+    value, (by_center, by_width, by_slope) = window(x, x, shape)
+    return height * value, (by_center, by_width + growth, by_slope + growth)
+
+
+@inlined
+def _unpack_with_coefficient(params: Array, unit: int, i: int) -> Any:
+    return _unpack_difference(params, unit, i), params[unit, 3, i]
+
+
+@inlined
+def _sheared_difference(x: float, x_next: float, unpacked: Any) -> Any:
+    shape, shear = unpacked
+    value, partials = _difference(x + shear * x_next, x, shape)
+    return value, (*partials, -partials[0] * x_next)
+
+
+@inlined
+def _weighted_difference(x: float, _: float, unpacked: Any) -> Any:
+    shape, weight = unpacked
+    value, (by_center, by_width, by_slope) = _difference(x, x, shape)
+    term = weight * value
+    return term, (term * by_center, term * by_width, term * by_slope, value)
+
+
+@inlined
+def _unpack_sheared_semi(params: Array, unit: int, i: int) -> Any:
+    leaks = unpack_leaks(params, unit, i, 3)
+    return unpack_window(params, unit, i), leaks, params[unit, 5, i]
+
+
+@inlined
+def _sheared_semi(x: float, x_next: float, unpacked: Any) -> Any:
+    (center, half_width, slope, c), ((dip, d_dip), (leak, d_leak)), shear = unpacked
+    offset = x + shear * x_next - center
+    rise, fall, below, above = edges(offset, half_width, slope, slope)
+    inside = rise * fall * (ONE - c)
+    value = (ONE - dip) * inside + leak * above
+    inverse = ONE / (value + TINY)
+    up = slope * (ONE - dip) * rise * below * inverse
+    down = slope * (ONE - dip - leak) * fall * above * inverse
+    by_width = (up + down) * half_width
+    by_shape = (down - up, by_width, by_width + (up - down) * offset)
+    by_leaks = (-d_dip * inside * inverse, d_leak * above * inverse)
+    return value, (*by_shape, *by_leaks, (up - down) * x_next)
+
+
+_differences = PerFeature(_unpack_difference, _difference, n_kinds=3, product=True)
+_sheared_differences = PerFeature(
+    _unpack_with_coefficient, _sheared_difference, n_kinds=4, product=True
+)
+_weighted_differences = PerFeature(
+    _unpack_with_coefficient, _weighted_difference, n_kinds=4, product=False
+)
+_sheared_semis = PerFeature(
+    _unpack_sheared_semi, _sheared_semi, n_kinds=6, product=True
+)
+
+
+def _sheared(loops: PerFeature, params: Array, X: Array) -> Pass:
+    # The last feature has no next one, so its shear is a constant 0.
+    outputs, vjp = loops(np.hstack([params, np.zeros_like(params[:, :1])]), X)
+    return outputs, lambda weights: vjp(weights)[:, :-1]
+
+
+def _oblique_window(params: Array, X: Array) -> Pass:
+    """Return sigma(I + b) - sigma(I - b), for parameters [K, theta, log b]."""
+    activations, activation_vjp = fan_in(params[:, :-1], X)
+    half_widths = np.exp(np.clip(params[:, -1], -MAX_LOG_SCALE, MAX_LOG_SCALE))
+    rise, up = logistic.evaluate(activations + half_widths)
+    fall, down = logistic.evaluate(activations - half_widths)
+
+    def vjp(weights: Array) -> Array:
+        by_width = (weights * (up + down)).sum(axis=0) * half_widths
+        return np.column_stack([activation_vjp(weights * (up - down)), by_width])
+
+    return rise - fall, vjp
+
+
+def _start_oblique(centers: Array, X: Array, rng: np.random.Generator) -> Array:
+    planes = random_hyperplanes(centers, X, rng)
+    return np.column_stack([planes, np.full(len(planes), np.log(FAN_IN_SPREAD))])
+
+
+class RotatedBiradial(Transfer):
+    """prod_i L_i(x_i - t_i + k_i x_(i+1)), with L(u) = sigma(s(u+b)) - sigma(s(u-b)).
+
+    The paper's C_P. What it calls a rotation is a shear k of each feature along the
+    next. A unit's 4N - 1 parameters are [t, log b, log s, k].
+    """
+
+    name, equation, local = "rotated_biradial", "38", True
+
+    def n_params(self, n_features: int) -> int:
+        return 4 * n_features - 1
+
+    def initialize(self, centers: Array, X: Array, rng: np.random.Generator) -> Array:
+        shears = np.zeros_like(centers[:, 1:])
+        return np.hstack([Biradial().initialize(centers, X, rng), shears])
+
+    def forward(self, params: Array, X: Array) -> Pass:
+        return _sheared(_sheared_differences, params, X)
+
+
+class RotatedSemiBiradial(Transfer):
+    """prod_i (p_i sigma(s_i (u_i + b_i)) + r_i sigma(s_i (u_i - b_i))).
+
+    The paper's SC_P, with u_i = x_i - t_i + k_i x_(i+1). A unit's 6N - 1 parameters
+    are [t, log b, log s, a, c, k], with p = N / (N + a^2) and r = c^2 / (1 + c^2) - p,
+    which keep each factor in (0, 1). At a = c = 0 it is the rotated biradial function.
+    """
+
+    name, equation = "rotated_semi_biradial", "38"
+
+    def n_params(self, n_features: int) -> int:
+        return 6 * n_features - 1
+
+    def initialize(self, centers: Array, X: Array, rng: np.random.Generator) -> Array:
+        rest = with_blocks(centers, NEARLY_LOCAL, NEARLY_LOCAL, 0)[:, X.shape[1] : -1]
+        return np.hstack([Biradial().initialize(centers, X, rng), rest])
+
+    def forward(self, params: Array, X: Array) -> Pass:
+        return _sheared(_sheared_semis, params, X)
+
+
+class ObliqueWindowProduct(Transfer):
+    """(sigma(I + h) - sigma(I - h)) prod_(i<N) L_i(x_i - t_i), with I = K.x + theta.
+
+    A slab in any direction, times windows L(u) = sigma(s(u+b)) - sigma(s(u-b)) on all
+    features but the last. A unit's 4N - 1 parameters are
+    [t, log b, log s, K, theta, log h].
+    """
+
+    name, equation, local = "oblique_window_product", "41", True
+
+    def n_params(self, n_features: int) -> int:
+        return 4 * n_features - 1
+
+    def initialize(self, centers: Array, X: Array, rng: np.random.Generator) -> Array:
+        windows = Biradial().initialize(centers, X, rng)
+        axes = np.delete(windows, np.arange(1, 4) * X.shape[1] - 1, axis=1)
+        return np.hstack([axes, _start_oblique(centers, X, rng)])
+
+    def forward(self, params: Array, X: Array) -> Pass:
+        split = 3 * (X.shape[1] - 1)
+        axes = _differences(params[:, :split], X[:, :-1])
+        return multiply(axes, _oblique_window(params[:, split:], X))
+
+
+class ObliqueWindowSum(Transfer):
+    """sigma(sum_(i<N) W_i L_i(x_i - t_i) + W_N (sigma(I + h) - sigma(I - h)) + W_0).
+
+    The windows of :class:`ObliqueWindowProduct`, added and thresholded. A unit's 5N
+    parameters are [t, log b, log s, W_(i<N), K, theta, log h, W_N, W_0].
+    """
+
+    name, equation = "oblique_window_sum", "40"
+
+    def n_params(self, n_features: int) -> int:
+        return 5 * n_features
+
+    def initialize(self, centers: Array, X: Array, rng: np.random.Generator) -> Array:
+        n_units, n_features = centers.shape
+        weights = rng.uniform(1, 5, centers.shape) / np.sqrt(n_features)
+        axes = with_blocks(centers[:, :-1], 0, np.log(2))
+        oblique = _start_oblique(centers, X, rng)
+        params = np.column_stack(
+            [axes, weights[:, :-1], oblique, weights[:, -1], np.zeros(n_units)]
+        )
+        params[:, -1] = -np.quantile(self._activation(params, X)[0], 0.7, axis=0)
+        return params
+
+    def _activation(self, params: Array, X: Array) -> Pass:
+        split = 4 * (X.shape[1] - 1)
+        axes = _weighted_differences(params[:, :split], X[:, :-1])
+        slab = multiply(
+            _oblique_window(params[:, split:-2], X), per_unit(params[:, -2])
+        )
+        return add(add(axes, slab), per_unit(params[:, -1]))
+
+    def forward(self, params: Array, X: Array) -> Pass:
+        return logistic(self._activation(params, X))

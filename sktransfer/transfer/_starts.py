@@ -1,0 +1,57 @@
+"""Starting parameters that several families share."""
+
+from collections.abc import Callable
+
+import numpy as np
+from scipy.spatial.distance import cdist
+
+from .._typing import Array
+from ._base import Transfer
+
+# A local unit starts with this mean output over the rows, as a share of its peak.
+COVERAGE = 0.15
+# The standard deviation of a fan-in activation over the rows, at the start.
+FAN_IN_SPREAD = 1.5
+
+
+def random_hyperplanes(centers: Array, X: Array, rng: np.random.Generator) -> Array:
+    """Return fan-in parameters [W, theta] of a plane through each centre.
+
+    A normal is the difference of two rows, so it lies where the data vary, plus noise.
+    """
+    first, second = X[rng.integers(len(X), size=(2, len(centers)))]
+    normals = first - second + X.std(axis=0) * rng.normal(size=centers.shape)
+    spreads = np.dot(X, normals.T).std(axis=0)
+    normals *= (FAN_IN_SPREAD / np.maximum(spreads, 0.1))[:, None]
+    return np.column_stack([normals, -(normals * centers).sum(axis=1)])
+
+
+def typical_distance(centers: Array, X: Array) -> float:
+    """Return the root mean square distance between a centre and a row."""
+    return float(np.sqrt(cdist(centers, X, "sqeuclidean").mean())) or 1.0
+
+
+def covering(
+    transfer: Transfer, build: Callable[[float], Array], centers: Array, X: Array
+) -> Array:
+    """Return ``build(log_width)`` at the width where the units cover enough rows."""
+    rows = np.vstack([centers, X]).astype(np.float32)
+    low, high = -4.0, 5.0
+    for _ in range(8):
+        middle = (low + high) / 2
+        outputs = transfer.forward(build(middle).astype(np.float32), rows)[0]
+        if outputs[len(centers) :].mean() > COVERAGE * outputs.diagonal().mean():
+            high = middle
+        else:
+            low = middle
+    return build(high)
+
+
+def with_columns(centers: Array, *values: float) -> Array:
+    """Append to the centres one parameter per unit for each value."""
+    return np.hstack([centers, np.tile(values, (len(centers), 1))])
+
+
+def with_blocks(centers: Array, *values: float) -> Array:
+    """Append to the centres one parameter per unit and feature for each value."""
+    return np.hstack([centers, *(np.full_like(centers, value) for value in values)])
