@@ -1,0 +1,113 @@
+"""The tables, splits, peers and score that every accuracy benchmark shares."""
+
+import argparse
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from scipy.stats import gmean
+from sklearn.base import BaseEstimator
+from sklearn.compose import (
+    TransformedTargetRegressor,
+    make_column_selector,
+    make_column_transformer,
+)
+from sklearn.ensemble import (
+    HistGradientBoostingClassifier,
+    HistGradientBoostingRegressor,
+    RandomForestClassifier,
+    RandomForestRegressor,
+)
+from sklearn.impute import SimpleImputer
+from sklearn.metrics import root_mean_squared_error
+from sklearn.model_selection import KFold, StratifiedKFold
+from sklearn.neural_network import MLPClassifier, MLPRegressor
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import OneHotEncoder, StandardScaler
+from sklearn.svm import SVC, SVR
+
+TASKS = ("classification", "regression")
+PEERS = ("MLP", "SVM", "RandomForest", "HistGradientBoosting")
+
+
+@dataclass
+class Table:
+    """A raw frame and its target."""
+
+    name: str
+    task: str
+    X: pd.DataFrame
+    y: np.ndarray
+
+    def folds(self) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        """Yield five folds under 2,500 rows, two under 10,000, else one."""
+        splitter = StratifiedKFold if self.task == "classification" else KFold
+        folds = list(splitter(5, shuffle=True, random_state=0).split(self.X, self.y))
+        n_rows = len(self.y)
+        yield from folds[: 5 if n_rows < 2_500 else 2 if n_rows < 10_000 else 1]
+
+    def error(self, rows: np.ndarray, predicted: np.ndarray) -> float:
+        """Return the misclassified share, or RMSE over the standard deviation."""
+        if self.task == "classification":
+            return float(np.mean(predicted != self.y[rows]))
+        return float(root_mean_squared_error(self.y[rows], predicted) / self.y.std())
+
+
+def table_parser(description: str | None) -> argparse.ArgumentParser:
+    """Return a parser with the options that choose the tables and the seed."""
+    parser = argparse.ArgumentParser(description=description)
+    parser.add_argument(
+        "--data",
+        type=Path,
+        required=True,
+        metavar="FOLDER",
+        help="holds index.csv (name, task, suite) and TASK/NAME.csv.gz",
+    )
+    parser.add_argument("--tables", nargs="+", help="names; by default the suite")
+    parser.add_argument("--seed", type=int, default=0, help="of the models")
+    return parser
+
+
+def load_tables(folder: Path, names: list[str] | None = None) -> list[Table]:
+    """Read the named tables, or those marked as the suite."""
+    index = pd.read_csv(folder / "index.csv", index_col="name")
+    chosen = index.loc[names] if names else index[index["suite"] == "yes"]
+    tables = []
+    for name, task in chosen["task"].items():
+        frame = pd.read_csv(folder / task / f"{name}.csv.gz")
+        y = frame.pop("target").to_numpy()
+        tables.append(Table(str(name), task, frame, y))
+    return tables
+
+
+def make_peer(name: str, task: str, seed: int) -> BaseEstimator:
+    """Return a scikit-learn model at its defaults, behind the usual preprocessing."""
+    classifier, regressor = {
+        "MLP": (MLPClassifier, MLPRegressor),
+        "SVM": (SVC, SVR),
+        "RandomForest": (RandomForestClassifier, RandomForestRegressor),
+        "HistGradientBoosting": (
+            HistGradientBoostingClassifier,
+            HistGradientBoostingRegressor,
+        ),
+    }[name]
+    model = classifier() if task == "classification" else regressor()
+    if "random_state" in model.get_params():
+        model.set_params(random_state=seed)
+    if task == "regression" and name in ("MLP", "SVM"):
+        model = TransformedTargetRegressor(model, transformer=StandardScaler())
+    encoder = make_column_transformer(
+        (
+            make_pipeline(SimpleImputer(strategy="median"), StandardScaler()),
+            make_column_selector(dtype_include="number"),
+        ),
+        remainder=OneHotEncoder(handle_unknown="ignore", sparse_output=False),
+    )
+    return make_pipeline(encoder, model)
+
+
+def geometric_means(ratios: pd.DataFrame) -> pd.DataFrame:
+    """Average per task the ratios in a frame indexed by task and table."""
+    return ratios.groupby(level="task").agg(gmean)

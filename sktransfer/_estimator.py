@@ -1,0 +1,110 @@
+"""What every estimator shares: reading tables and targets, pickling, and tags."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any, Self
+
+import numpy as np
+from sklearn.base import BaseEstimator
+from sklearn.utils import Tags, check_random_state
+from sklearn.utils.validation import check_is_fitted, validate_data
+
+from ._progress import CallbackSupportMixin
+from ._storage import FORMAT_VERSION, check_version, from_plain, to_plain
+from ._tables.columns import as_table
+from ._tables.schema import Schema
+from ._threads import Workers, row_blocks
+from ._typing import Array
+from .transfer import get_transfer
+
+# Rows up to this many are evaluated at once, with no threads to set up.
+_FEW_ROWS = 64
+
+
+class TableEstimator(CallbackSupportMixin, BaseEstimator):
+    """An estimator that takes a table as its user has it."""
+
+    _schema: Schema
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = True
+        return tags
+
+    def __getstate__(self) -> dict[str, Any]:
+        state = {name: to_plain(value) for name, value in vars(self).items()}
+        return {"format_version": FORMAT_VERSION, **state}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        check_version(state.get("format_version"), type(self).__name__)
+        vars(self).update((name, from_plain(value)) for name, value in state.items())
+        del vars(self)["format_version"]
+
+    def set_params(self, **params: Any) -> Self:
+        """Set parameters. ``transfer__x`` works on a transfer given by name, too.
+
+        Parameters
+        ----------
+        **params : dict
+
+        Returns
+        -------
+        self
+        """
+        if any(name.startswith("transfer__") for name in params):
+            transfer = params.get("transfer", getattr(self, "transfer", None))
+            if isinstance(transfer, str):
+                params["transfer"] = get_transfer(transfer)
+        super().set_params(**params)
+        return self
+
+    @contextmanager
+    def _all_or_nothing(self) -> Iterator[None]:
+        """Put the attributes back if a fit fails. It must not change them in place."""
+        before = dict(vars(self))
+        try:
+            yield
+        except BaseException:
+            for name in vars(self).keys() - before.keys():
+                delattr(self, name)
+            vars(self).update(before)
+            raise
+
+    def _as_table(self, X: Any, *, reset: bool) -> Any:
+        table = as_table(X)
+        named = table if isinstance(table, np.ndarray) else X
+        validate_data(self, named, skip_check_array=True, reset=reset)
+        return table
+
+    def _read(self, X: Any, *, reset: bool = False) -> Array:
+        """Return a table's cells, after learning its columns if `reset`."""
+        table = self._as_table(X, reset=reset)
+        if reset:
+            self._schema = Schema.infer(table, self.categorical_features)
+        return self._schema.read(table)
+
+    def _map_rows(self, X: Any, function: Callable[[Array], Array]) -> Array:
+        """Apply a function of the fitted model to a table's cells, block by block."""
+        check_is_fitted(self)
+        cells = self._read(X)
+        if len(cells) <= _FEW_ROWS:
+            return function(cells)
+        blocks, out = row_blocks(len(cells), 512), None
+        with Workers(getattr(self, "n_jobs", 1)) as workers:
+            results = workers.map(lambda block: function(cells[block]), blocks)
+            for block, result in zip(blocks, results, strict=True):
+                if out is None:
+                    out = np.empty((len(cells), *result.shape[1:]), result.dtype)
+                out[block] = result
+        assert out is not None
+        return out
+
+    def _make_rng(self) -> np.random.Generator:
+        try:
+            source = check_random_state(self.random_state)
+        except ValueError as error:
+            raise ValueError(
+                "random_state must be None, an integer from 0 to 2**32 - 1 or a "
+                f"RandomState; got {self.random_state!r}."
+            ) from error
+        return np.random.default_rng(source.randint(2**31))

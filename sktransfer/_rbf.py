@@ -1,0 +1,432 @@
+"""Networks with one hidden layer of any transfer function."""
+
+from dataclasses import replace
+from typing import Any, Self
+
+import numpy as np
+
+from . import _checks
+from ._checks import is_auto
+from ._importances import shuffle_importances
+from ._network import Network, average
+from ._progress import Progress, with_callbacks
+from ._tables.targets import stream_classes
+from ._tasks import BatchEstimator, Classification, Regression
+from ._threads import Workers, check_n_jobs
+from ._training import recipe
+from ._training.adam import AdamState, stream_pass
+from ._training.objective import Data, Trainee
+from ._training.plan import SOLVERS, choose_dropout, choose_sizes, make_plan
+from ._training.start import start_network
+from ._typing import Array
+from .transfer import Transfer, get_transfer
+
+_PARAMETERS = """transfer : str, Transfer, or a tuple of them, default="biradial"
+        The hidden units' function; see :func:`sktransfer.transfer.available_transfers`.
+        A tuple shares the units evenly among several.
+    n_units : int or "auto", default="auto"
+        The hidden units in the fitted model. A network has no more than there are
+        distinct rows.
+    n_networks : int or "auto", default="auto"
+        The units are shared among this many networks, which are trained apart and
+        averaged. 1 turns averaging off. "auto" gives each about 128 units.
+    solver : {"auto", "lbfgs", "least_squares", "adam"}, default="auto"
+        SciPy's L-BFGS-B, SciPy's least squares (for the squared error), or mini-batch
+        Adam. "auto" takes SciPy's for small networks on small tables.
+    alpha : float or "auto", default="auto"
+        The penalty on the readout's weights and on moving the units from their start,
+        against the loss summed over the rows. "auto" chooses it on held-out rows.
+    max_iter : int or "auto", default="auto"
+        The solver's iterations (for Adam, passes) in the final training on all rows.
+        "auto" chooses them on held-out rows.
+    dropout : float in [0, 1) or "auto", default="auto"
+        The share of units that Adam hides from each row.
+    linear_term : bool, default=True
+        Whether a linear function of the features is added to the units.
+    warp_inputs : bool, default=True
+        Whether long tails are squeezed. If not, columns are only standardised.
+    train_geometry : bool, default=True
+        If False the units stay at their k-means start, and only the readout learns.
+    categorical_features : array-like, "from_dtype" or None, default="from_dtype"
+        Names, positions or a mask of numeric columns that are categories. Text is
+        categorical in any case, unless it spells numbers.
+    warm_start : bool, default=False
+        Whether `fit` goes on training the fitted network, with the same encoding.
+    n_jobs : int or None, default=None
+        Threads. None uses the cores that the process may use. It never changes the model.
+    random_state : int, RandomState or None, default=None
+    verbose : int, default=0
+        Whether to print the loss after each step."""
+
+_ATTRIBUTES = """n_units_, n_networks_ : int
+    solver_ : str
+    alpha_ : float
+    n_iter_ : int
+        The iterations in the final training, or the calls of `partial_fit` too.
+    loss_curve_ : list of float
+        The penalised loss after each of them, on a standardised target.
+    feature_importances_ : ndarray of shape (n_features_in_,)
+        Each column's share of the squared change in the raw output when the column is
+        shuffled among training rows. `partial_fit` measures it on its last batch.
+    n_features_in_ : int
+    feature_names_in_ : ndarray of shape (n_features_in_,)"""
+
+# What a fitted network cannot change.
+_STRUCTURE = ("transfer", "n_units", "n_networks", "linear_term", "warp_inputs")
+
+
+class _BiradialRBF(BatchEstimator):
+    _network: Network
+
+    @staticmethod
+    def _takes_transfer(transfer: Transfer) -> bool:
+        return True
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return hasattr(self, "_network")
+
+    def _transfers(self) -> list[Transfer]:
+        mixed = isinstance(self.transfer, tuple | list) and len(self.transfer) > 0
+        return [
+            get_transfer(one) for one in (self.transfer if mixed else [self.transfer])
+        ]
+
+    def _check_params(self, *, continuing: bool) -> None:
+        for name in ("n_units", "n_networks", "max_iter"):
+            _checks.check_count(name, getattr(self, name), auto=True)
+        for name in ("linear_term", "warp_inputs", "train_geometry", "warm_start"):
+            _checks.check_flag(name, getattr(self, name))
+        _checks.check_choice("solver", self.solver, SOLVERS)
+        _checks.check_auto_or_below("alpha", self.alpha)
+        _checks.check_auto_or_below("dropout", self.dropout, 1)
+        check_n_jobs(self.n_jobs)
+        structure = {name: str(getattr(self, name)) for name in _STRUCTURE}
+        structure["transfer"] = str(
+            [t.get_params() | {"": t.name} for t in self._transfers()]
+        )
+        for name in _STRUCTURE if continuing else ():
+            if structure[name] != self._structure[name]:
+                raise ValueError(
+                    f"{name} cannot change while a fitted network goes on training. "
+                    "Call fit with warm_start=False to start afresh."
+                )
+        self._structure: dict[str, str] = structure
+
+    def _start(
+        self, data: Data, transfers: list[Transfer], n_networks: Any
+    ) -> list[Trainee]:
+        sizes = choose_sizes(transfers, self.n_units, n_networks, data)
+        self.n_networks_ = len(sizes)
+        options = {"linear": bool(self.linear_term), "frozen": not self.train_geometry}
+        stand_ins = self._encoder.stand_ins
+        return [
+            Trainee.start(
+                start_network(transfers, size, data, stand_ins, rng, **options),
+                data,
+                rng,
+            )
+            for size, rng in zip(sizes, self._make_rng().spawn(len(sizes)), strict=True)
+        ]
+
+    def _resume(self, data: Data) -> Trainee:
+        network = replace(self._network, frozen=not self.train_geometry)
+        seed = [self._make_rng().integers(2**31), self.n_iter_]
+        return Trainee.start(network, data, np.random.default_rng(seed))
+
+    def _keep(self, trainees: list[Trainee], workers: Workers) -> None:
+        self._network = average([trainee.trained() for trainee in trainees])
+        self.n_units_ = self._network.n_units
+        self.n_iter_: int = len(self.loss_curve_)
+        self.feature_importances_ = shuffle_importances(
+            self._network.predict,
+            trainees[0].data,
+            self._encoder.columns,
+            self.n_features_in_,
+            trainees[0].rng,
+            workers,
+        )
+
+    @with_callbacks
+    def fit(
+        self,
+        X: Any,
+        y: Any,
+        sample_weight: Any = None,
+        *,
+        X_val: Any = None,
+        y_val: Any = None,
+        sample_weight_val: Any = None,
+    ) -> Self:
+        """Place the units by k-means, then train them and the readout.
+
+        Parameters
+        ----------
+        X : array-like or data frame of shape (n_rows, n_features)
+            Numbers, booleans, text and categories, with missing cells.
+        y : array-like of shape (n_rows,), or (n_rows, n_outputs) for a regressor
+        sample_weight : array-like of shape (n_rows,), optional
+        X_val, y_val, sample_weight_val : optional
+            Rows on which to choose `alpha` and `max_iter`, in place of random rows of
+            `X`. Pass them if the rows are ordered or grouped. They are not trained on.
+
+        Returns
+        -------
+        self
+        """
+        with self._all_or_nothing(), Workers(self.n_jobs) as workers:
+            warm = bool(self.warm_start) and self.__sklearn_is_fitted__()
+            self._check_params(continuing=warm)
+            if not warm:
+                vars(self).pop("classes_", None)
+            data = self._prepare(
+                X, y, sample_weight, reset=not warm, warp=self.warp_inputs
+            )
+            validation = self._prepare_validation(X_val, y_val, sample_weight_val)
+            with Progress(self, X, y, n_phases=2) as progress:
+                self._train(data, validation, warm, workers, progress)
+        return self
+
+    def _train(
+        self,
+        data: Data,
+        validation: Data | None,
+        warm: bool,
+        workers: Workers,
+        progress: Progress,
+    ) -> None:
+        transfers = self._transfers()
+        smooth = recipe.smooth_transfers(transfers)[0]
+        trainees = (
+            [self._resume(data)] if warm else self._start(data, smooth, self.n_networks)
+        )
+        options = {
+            name: getattr(self, name) for name in ("solver", "alpha", "max_iter")
+        }
+        plan = make_plan(trainees[0].model, data, dropout=self.dropout, **options)
+        length = plan.final_length
+        if not warm and (is_auto(self.alpha) or is_auto(self.max_iter)):
+            choice = recipe.choose_stage(trainees, plan, validation, workers, progress)
+            self.alpha_: float = choice.alpha
+            if is_auto(self.max_iter):
+                length = recipe.final_length(plan, choice)
+        if not is_auto(self.alpha):
+            self.alpha_ = float(self.alpha)
+        # One averaged network holds the weights of all those that went into it.
+        alpha = self.alpha_ * len(trainees) / self.n_networks_
+        with progress.phase("training", length) as report:
+            self.loss_curve_ = plan.solver(trainees, alpha, length, workers, report)
+        if not warm:
+            recipe.harden(trainees, transfers, plan, alpha, workers)
+        self.solver_ = plan.solver_name
+        self._adam = AdamState(np.empty(0), 0, float(len(data)))
+        self._keep(trainees, workers)
+
+    def _partial_fit(self, X: Any, y: Any, sample_weight: Any) -> None:
+        first = not self.__sklearn_is_fitted__()
+        self._check_params(continuing=not first)
+        data = self._prepare(X, y, sample_weight, reset=first, warp=self.warp_inputs)
+        with Workers(self.n_jobs) as workers:
+            if first:
+                (trainee,) = self._start(data, self._transfers(), n_networks=1)
+                self.alpha_, self.loss_curve_ = recipe.DEFAULT_ALPHA, []
+                self._adam = AdamState(np.empty(0), 0, 0.0)
+            else:
+                trainee = self._resume(data)
+            if not is_auto(self.alpha):
+                self.alpha_ = float(self.alpha)
+            dropout = choose_dropout(self.dropout, trainee.model.n_units, data)
+            alpha = self.alpha_ / self.n_networks_
+            self._adam, loss = stream_pass(trainee, self._adam, alpha, dropout, workers)
+            self.solver_, self.loss_curve_ = "adam", [*self.loss_curve_, loss]
+            self._keep([trainee], workers)
+
+    def unit_activations(self, X: Any) -> Array:
+        """Return each hidden unit's output.
+
+        Parameters
+        ----------
+        X : array-like or data frame of shape (n_rows, n_features)
+
+        Returns
+        -------
+        ndarray of shape (n_rows, n_units_)
+        """
+        return self._map_rows(
+            X, lambda cells: self._network.unit_outputs(self._encoder.transform(cells))
+        )
+
+
+class BiradialRBFClassifier(Classification, _BiradialRBF):
+    __doc__ = f"""A classifier with one hidden layer of biradial, or any other, units.
+
+    It takes a raw table, and chooses its own size, penalty and length of training.
+
+    Parameters
+    ----------
+    {_PARAMETERS}
+    class_weight : dict, "balanced" or None, default=None
+
+    Attributes
+    ----------
+    classes_ : ndarray of shape (n_classes,)
+    {_ATTRIBUTES}
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_iris
+    >>> X, y = load_iris(return_X_y=True)
+    >>> BiradialRBFClassifier(random_state=0).fit(X, y).predict(X[::50])
+    array([0, 1, 2])
+    """
+
+    def __init__(
+        self,
+        transfer: Any = "biradial",
+        *,
+        n_units: int | str = "auto",
+        n_networks: int | str = "auto",
+        solver: str = "auto",
+        alpha: float | str = "auto",
+        max_iter: int | str = "auto",
+        dropout: float | str = "auto",
+        linear_term: bool = True,
+        warp_inputs: bool = True,
+        train_geometry: bool = True,
+        categorical_features: Any = "from_dtype",
+        warm_start: bool = False,
+        n_jobs: int | None = None,
+        random_state: Any = None,
+        verbose: int = 0,
+        class_weight: Any = None,
+    ) -> None:
+        self.transfer = transfer
+        self.n_units = n_units
+        self.n_networks = n_networks
+        self.solver = solver
+        self.alpha = alpha
+        self.max_iter = max_iter
+        self.dropout = dropout
+        self.linear_term = linear_term
+        self.warp_inputs = warp_inputs
+        self.train_geometry = train_geometry
+        self.categorical_features = categorical_features
+        self.warm_start = warm_start
+        self.n_jobs = n_jobs
+        self.random_state = random_state
+        self.verbose = verbose
+        self.class_weight = class_weight
+
+    def partial_fit(
+        self, X: Any, y: Any, classes: Any = None, sample_weight: Any = None
+    ) -> Self:
+        """Make one pass of Adam over a batch.
+
+        The first call fixes the encoding, the size and the penalty, so give it a batch
+        that is typical and has hundreds of rows.
+
+        Parameters
+        ----------
+        X : array-like or data frame of shape (n_rows, n_features)
+        y : array-like of shape (n_rows,)
+        classes : array-like, optional
+            All the labels. The first call needs them.
+        sample_weight : array-like of shape (n_rows,), optional
+
+        Returns
+        -------
+        self
+        """
+        if isinstance(self.class_weight, str):
+            raise ValueError(
+                'partial_fit cannot use class_weight="balanced", which needs all of y. '
+                "Pass a dict from sklearn.utils.compute_class_weight."
+            )
+        with self._all_or_nothing():
+            self.classes_ = stream_classes(getattr(self, "classes_", None), classes)
+            self._partial_fit(X, y, sample_weight)
+        return self
+
+
+class BiradialRBFRegressor(Regression, _BiradialRBF):
+    __doc__ = f"""A regressor with one hidden layer of biradial, or any other, units.
+
+    It takes a raw table, and chooses its own size, penalty and length of training.
+
+    Parameters
+    ----------
+    {_PARAMETERS}
+    loss : {{"squared_error", "absolute_error", "quantile", "poisson"}}, \
+default="squared_error"
+    quantile : float in (0, 1), optional
+        The quantile that ``loss="quantile"`` predicts.
+
+    Attributes
+    ----------
+    {_ATTRIBUTES}
+
+    Examples
+    --------
+    >>> from sktransfer.datasets import make_hermite
+    >>> X, y = make_hermite(random_state=0)
+    >>> BiradialRBFRegressor(random_state=0).fit(X, y).predict([[0.0]]).round(1)
+    array([1.1])
+    """
+
+    def __init__(
+        self,
+        transfer: Any = "biradial",
+        *,
+        n_units: int | str = "auto",
+        n_networks: int | str = "auto",
+        solver: str = "auto",
+        alpha: float | str = "auto",
+        max_iter: int | str = "auto",
+        dropout: float | str = "auto",
+        linear_term: bool = True,
+        warp_inputs: bool = True,
+        train_geometry: bool = True,
+        categorical_features: Any = "from_dtype",
+        warm_start: bool = False,
+        n_jobs: int | None = None,
+        random_state: Any = None,
+        verbose: int = 0,
+        loss: str = "squared_error",
+        quantile: float | None = None,
+    ) -> None:
+        self.transfer = transfer
+        self.n_units = n_units
+        self.n_networks = n_networks
+        self.solver = solver
+        self.alpha = alpha
+        self.max_iter = max_iter
+        self.dropout = dropout
+        self.linear_term = linear_term
+        self.warp_inputs = warp_inputs
+        self.train_geometry = train_geometry
+        self.categorical_features = categorical_features
+        self.warm_start = warm_start
+        self.n_jobs = n_jobs
+        self.random_state = random_state
+        self.verbose = verbose
+        self.loss = loss
+        self.quantile = quantile
+
+    def partial_fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Make one pass of Adam over a batch.
+
+        The first call fixes the encoding, the size and the penalty, so give it a batch
+        that is typical and has hundreds of rows.
+
+        Parameters
+        ----------
+        X : array-like or data frame of shape (n_rows, n_features)
+        y : array-like of shape (n_rows,) or (n_rows, n_outputs)
+        sample_weight : array-like of shape (n_rows,), optional
+
+        Returns
+        -------
+        self
+        """
+        with self._all_or_nothing():
+            self._partial_fit(X, y, sample_weight)
+        return self

@@ -1,0 +1,181 @@
+"""From a table's cells to standardised features."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from .._storage import Record
+from .._threads import row_blocks
+from .._typing import Array
+from .sample import Sample
+from .schema import Schema
+
+NUMBER, LEVEL, IS_MISSING = range(3)
+
+# A warped feature is squeezed smoothly into this many standard deviations.
+BOUND = 5.0
+# The two values of a binary feature end up about this far apart, however rare one is.
+GAP = 2.0
+# Where a column's far tails turn logarithmic, in typical deviations from its median.
+_TAIL = 8.0
+# A bend is adopted if it leaves under this share of the misfit to a uniform spread.
+GAIN = 0.5
+# No feature exceeds this, so that its square and its products stay finite.
+_LIMIT = 1e4
+_N_STAND_INS = 16
+_GRID = (np.arange(16 * _N_STAND_INS) + 0.5) / (16 * _N_STAND_INS)
+
+
+@dataclass
+class Encoder(Record, tag="encoder"):
+    """Maps cells to features, each a rising function of one column.
+
+    A feature is a number, whether a category has one level, or whether a cell is
+    missing. The first two are NaN where the cell is. With v that value, the feature
+    is z = (asinh((v - origin) / bend) - mean) / scale, squeezed to
+    z / sqrt(1 + (z / bound)^2). Without `warp` it is ((v - origin) / bend - mean) / scale.
+
+    Attributes
+    ----------
+    columns, kinds, levels : ndarray of shape (n_features,)
+        Each feature's column, its kind, and for a `LEVEL` the level's index.
+    origins, bends, means, scales : ndarray of shape (n_features,)
+    stand_ins : ndarray of shape (n_features, 16)
+        The means of 16 equally likely slices of each feature's values.
+    warp : bool
+    """
+
+    columns: Array
+    kinds: Array
+    levels: Array
+    origins: Array
+    bends: Array
+    means: Array
+    scales: Array
+    stand_ins: Array
+    warp: bool
+
+    @classmethod
+    def fit(cls, schema: Schema, cells: Array, sample: Sample, warp: bool) -> "Encoder":
+        """Choose the features and their scales. Constant columns get none."""
+        features = []
+        for j, levels in enumerate(schema.levels):
+            values = cells[sample.rows, j].astype(float)
+            missing = np.isnan(values)
+            present, weights = values[~missing], sample.weights[~missing]
+            distinct = np.unique(present)
+            if levels is None and len(distinct) > 1:
+                features.append((j, NUMBER, 0, *_standardize(present, weights, warp)))
+            elif len(distinct) > 1:
+                shares = np.bincount(present.astype(int), weights) / weights.sum()
+                # Of two levels, one says it all.
+                for level in distinct[int(len(distinct) == 2) :].astype(int):
+                    features.append((j, LEVEL, level, *_indicator(shares[level], warp)))
+            if missing.sum() > 1 and len(present):
+                share = np.average(missing, weights=sample.weights)
+                features.append((j, IS_MISSING, 0, *_indicator(share, warp)))
+        # A network needs an input, so a table of constants gets one that is always 0.
+        features = features or [(0, NUMBER, 0, 0.0, 1.0, 0.0, np.inf, 0 * _GRID)]
+        *fields, quantiles = map(np.array, zip(*features, strict=True))
+        encoder = cls(*fields, stand_ins=np.empty(0), warp=warp)  # type: ignore[misc]
+        spread = encoder.scale(quantiles.T).T
+        encoder.stand_ins = spread.reshape(len(features), _N_STAND_INS, -1).mean(axis=2)
+        return encoder
+
+    @cached_property
+    def _positions(self) -> tuple[Array, Array]:
+        return np.flatnonzero(self.kinds == LEVEL), np.flatnonzero(
+            self.kinds == IS_MISSING
+        )
+
+    def transform(self, cells: Array) -> Array:
+        """Return the float64 features of a block of rows."""
+        values = cells[:, self.columns].astype(float, copy=False)
+        levels, flags = self._positions
+        if len(levels):
+            values[:, levels] = np.maximum(
+                1 - abs(values[:, levels] - self.levels[levels]), 0
+            )
+        if len(flags):
+            values[:, flags] = np.isnan(values[:, flags])
+        return self.scale(values)
+
+    def scale(self, values: Array) -> Array:
+        """Standardise one value per feature, in each row."""
+        with np.errstate(over="ignore"):
+            z = np.clip((values - self.origins) / self.bends, -1e300, 1e300)
+            z = ((np.arcsinh(z) if self.warp else z) - self.means) / self.scales
+        z = np.clip(z, -_LIMIT, _LIMIT)
+        return z / np.sqrt(1 + np.square(z / BOUND)) if self.warp else z
+
+    def transform_rows(self, cells: Array, rows: Array) -> Array:
+        """Return the float32 features of any number of rows, for training."""
+        features = np.empty((len(rows), len(self.columns)), np.float32)
+        for block in row_blocks(len(rows)):
+            features[block] = self.transform(cells[rows[block]])
+        return features
+
+
+def _indicator(share: float, warp: bool) -> tuple[float, float, float, float, Array]:
+    top = np.arcsinh(1.0) if warp else 1.0
+    return 0.0, 1.0, share * top, top / GAP, (1 - share < _GRID).astype(float)
+
+
+def _quantiles(values: Array, weights: Array, shares: Array | float) -> Array:
+    """Return weighted quantiles of sorted values."""
+    cumulative = np.cumsum(weights)
+    # The nudge keeps rounding in the weights from deciding a tie.
+    return values[np.searchsorted(cumulative, (shares - 1e-9) * cumulative[-1])]
+
+
+def _standardize(
+    values: Array, weights: Array, warp: bool
+) -> tuple[float, float, float, float, Array]:
+    """Return a numeric column's origin, bend, mean, scale and quantiles."""
+    order = values.argsort()
+    values, weights = values[order], weights[order]
+    quantiles = _quantiles(values, weights, _GRID)
+    origin = quantiles[len(_GRID) // 2]
+    # Among the values off the median, so that a mostly constant column has one.
+    offsets = abs(values[values != origin] / 2 - origin / 2)
+    typical = 2 * float(np.quantile(offsets, 0.5, method="lower"))
+    bend = min(_TAIL * typical, 1e300)
+    if warp:
+        origin, bend = _straighten(quantiles, origin, bend)
+
+    def bent(v: Array) -> Array:
+        with np.errstate(over="ignore"):
+            z = np.clip((v - origin) / bend, -1e100, 1e100)
+        return np.arcsinh(z) if warp else z
+
+    z = bent(values)
+    median = bent(quantiles[len(_GRID) // 2])
+    deviation = float(np.quantile(abs(z[z != median] - median), 0.5, method="lower"))
+    if warp:  # A wild cell must not squash the rest.
+        z = np.clip(z, median - _TAIL * deviation, median + _TAIL * deviation)
+    mean = np.average(z, weights=weights)
+    spread = np.sqrt(np.average(np.square(z - mean), weights=weights))
+    return origin, bend, mean, max(spread, deviation / GAP), quantiles
+
+
+def _straighten(quantiles: Array, origin: float, bend: float) -> tuple[float, float]:
+    """Return the origin and bend of a near-logarithm, if the column is that skewed."""
+    inner = quantiles[2:-2]
+    span = inner[-1] - inner[0]
+    if not 0 < span < 1e300:
+        return origin, bend
+    bends = span * np.array([1e-1, 3e-2, 1e-2, 3e-3, 1e-3])
+    origins = np.r_[origin, np.repeat([inner[0], inner[-1], origin], len(bends))]
+    bends = np.r_[bend, np.tile(bends, 3)]
+    z = np.arcsinh((inner - origins[:, None]) / bends[:, None])
+    z -= z.mean(axis=1, keepdims=True)
+    ranks = np.searchsorted(inner, inner) + np.searchsorted(inner, inner, "right")
+    ranks = ranks - ranks.mean()
+    misfits = 1 - np.dot(z, ranks) ** 2 / (
+        np.square(z).sum(axis=1) * np.dot(ranks, ranks)
+    )
+    best = misfits.argmin()
+    if misfits[best] + 0.02 < GAIN * misfits[0]:
+        return origins[best], bends[best]
+    return origin, bend

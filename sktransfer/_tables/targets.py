@@ -1,0 +1,167 @@
+"""Reading and scaling what a model is to predict."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from sklearn.utils import check_array, column_or_1d, compute_class_weight
+from sklearn.utils.multiclass import type_of_target
+
+from .._storage import Record
+from .._typing import Array
+from .columns import is_missing
+
+
+def _check_length(y: Array, n_rows: int) -> Array:
+    if len(y) != n_rows:
+        raise ValueError(
+            f"Found inconsistent numbers of samples: X has {n_rows}, and y {len(y)}."
+        )
+    return y
+
+
+def _require(y: Any) -> Any:
+    if y is None:
+        raise ValueError(
+            "This model requires y to be passed, but the target y is None."
+        )
+    return y
+
+
+def read_labels(y: Any, n_rows: int) -> Array:
+    """Return one class label per row."""
+    cells = np.asarray(_require(y))
+    if cells.dtype == object and any(map(is_missing, cells.flat)):
+        raise ValueError("y has missing labels. Drop those rows, or give them a class.")
+    if cells.dtype == object and not all(isinstance(cell, str) for cell in cells.flat):
+        if any(isinstance(cell, str) for cell in cells.flat):
+            raise ValueError("y mixes text with other labels. Give them one type.")
+        if cells.size and hasattr(y, "dtype") and not isinstance(y, np.ndarray):
+            cells = np.array(cells.tolist())  # A nullable column, with no cell missing.
+    labels = column_or_1d(cells, warn=True)
+    labels = check_array(labels, ensure_2d=False, dtype=None, input_name="y")
+    # On two labels, or scikit-learn warns when most labels are distinct.
+    fraction = labels.dtype.kind == "f" and (labels != np.floor(labels)).any()
+    kind = "continuous" if fraction else type_of_target(labels[:2], "y")
+    if kind not in ("binary", "multiclass"):
+        raise ValueError(
+            f"Unknown label type: {kind}. A classifier needs whole numbers, strings or "
+            "booleans in y; use a regressor for other numbers."
+        )
+    return _check_length(labels, n_rows)
+
+
+def find_classes(labels: Array) -> Array:
+    """Return the sorted classes, of which there must be two."""
+    classes = np.unique(labels)
+    if len(classes) < 2:
+        raise ValueError(
+            f"y has 1 class, {classes.tolist()}, but a classifier needs at least two."
+        )
+    return classes
+
+
+def encode_labels(labels: Array, classes: Array) -> Array:
+    """Return each label's index among the classes."""
+    found, inverse = np.unique(labels, return_inverse=True)
+    indices = {label: index for index, label in enumerate(classes.tolist())}
+    if unknown := [label for label in found.tolist() if label not in indices]:
+        raise ValueError(
+            f"y has labels {unknown[:5]} that are not among the model's classes, "
+            f"{classes.tolist()[:20]}. The first fit must see, or be told, them all."
+        )
+    return np.array([indices[label] for label in found.tolist()])[inverse]
+
+
+def stream_classes(known: Array | None, classes: Any) -> Array:
+    """Return the classes of a `partial_fit`, given those of the calls before it."""
+    if classes is None:
+        if known is None:
+            raise ValueError("classes must be passed on the first call to partial_fit.")
+        return known
+    classes = find_classes(read_labels(classes, len(classes)))
+    if known is not None and not np.array_equal(known, classes):
+        raise ValueError(
+            f"classes={classes.tolist()} differs from the model's, {known.tolist()}."
+        )
+    return classes
+
+
+def class_weights(class_weight: Any, classes: Array, y: Array, weights: Array) -> Array:
+    """Return each class's weight. `y` holds indices, and may lack some classes."""
+    if class_weight is None:
+        return np.ones(len(classes))
+    if isinstance(class_weight, str) and class_weight == "balanced":
+        totals = np.bincount(y, weights, len(classes))
+        even = totals.sum() / np.count_nonzero(totals)
+        return even / np.where(totals > 0, totals, even)
+    if not isinstance(class_weight, dict):
+        raise ValueError(
+            f'class_weight must be None, "balanced" or a dict; got {class_weight!r}.'
+        )
+    factors = compute_class_weight(class_weight, classes=classes, y=classes)
+    if not (np.isfinite(factors).all() and factors.min() >= 0 and factors[y].any()):
+        raise ValueError(
+            "class_weight must be finite, not negative, and above 0 for a class in y; "
+            f"got {class_weight!r}."
+        )
+    return factors
+
+
+def read_values(y: Any, n_rows: int) -> Array:
+    """Return a regression target, of shape (n_rows,) or (n_rows, n_outputs)."""
+    values = check_array(_require(y), ensure_2d=False, dtype=float, input_name="y")
+    return _check_length(values, n_rows)
+
+
+@dataclass
+class TargetScale(Record, tag="target_scale"):
+    """Maps a regression target to (y - centers) / scales, one column per output."""
+
+    centers: Array
+    scales: Array
+    is_vector: bool
+
+    @classmethod
+    def fit(cls, y: Array, weights: Array, loss: str) -> "TargetScale":
+        """Choose the scale on which a loss is of order 1."""
+        columns = y.reshape(len(y), -1)
+        unit = np.maximum(abs(columns).max(axis=0), 1e-300)  # So that no sum overflows.
+        columns = columns / unit
+        centers = np.average(columns, axis=0, weights=weights)
+        if loss == "poisson":
+            centers, scales = 0 * centers, centers
+        elif loss == "squared_error":
+            scales = np.sqrt(np.average((columns - centers) ** 2, 0, weights))
+        else:  # These losses are chosen for outliers, which must not set the scale.
+            centers = _median(columns, weights)
+            scales = np.array(
+                [
+                    2 * _median(offsets[offsets > 0], weights[offsets > 0])
+                    if offsets.any()
+                    else 0
+                    for offsets in abs(columns - centers).T
+                ]
+            )
+        # Below this a target is constant, up to rounding.
+        floor = 1e-15 * abs(centers) + 1e-300 / unit
+        return cls(centers * unit, np.maximum(scales, floor) * unit, y.ndim == 1)
+
+    def apply(self, y: Array) -> Array:
+        """Return the scaled target, of shape (n_rows, n_outputs)."""
+        columns = y.reshape(len(y), -1)
+        if columns.shape[1] != len(self.scales):
+            raise ValueError(
+                f"y has {columns.shape[1]} outputs, but the model has {len(self.scales)}."
+            )
+        with np.errstate(over="ignore"):
+            return np.clip((columns - self.centers) / self.scales, -1e9, 1e9)
+
+    def restore(self, scaled: Array) -> Array:
+        """Undo `apply`, and return the shape that the training target had."""
+        values = scaled * self.scales + self.centers
+        return values[:, 0] if self.is_vector else values
+
+
+def _median(values: Array, weights: Array) -> Array:
+    return np.quantile(values, 0.5 - 1e-9, 0, weights=weights, method="inverted_cdf")

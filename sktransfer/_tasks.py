@@ -1,0 +1,174 @@
+"""What sets a classifier apart from a regressor, for the networks trained in batches."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from sklearn.base import ClassifierMixin, MultiOutputMixin, RegressorMixin
+from sklearn.utils import Tags
+
+from ._checks import check_between, check_choice
+from ._estimator import TableEstimator
+from ._losses import LogLoss, Loss, Pinball, Poisson, SquaredError
+from ._tables import targets
+from ._tables.encoder import Encoder
+from ._tables.sample import check_weights, distinct_rows
+from ._training.objective import Data
+from ._typing import Array
+
+
+class BatchEstimator(TableEstimator):
+    """A network of raw outputs, between an encoder and a loss."""
+
+    _encoder: Encoder
+    _network: Any
+
+    def _read_target(self, y: Any, n_rows: int, *, reset: bool) -> Array:
+        """Return the checked target, as numbers."""
+        raise NotImplementedError
+
+    def _make_data(self, X: Array, y: Array, weights: Array, *, reset: bool) -> Data:
+        """Return the rows with their target and weights as the loss takes them."""
+        raise NotImplementedError
+
+    def _prepare(
+        self, X: Any, y: Any, sample_weight: Any, *, reset: bool, warp: bool = True
+    ) -> Data:
+        """Return the distinct rows, encoded, after learning the encoding if `reset`."""
+        cells = self._read(X, reset=reset)
+        y = self._read_target(y, len(cells), reset=reset)
+        sample = distinct_rows(cells, y, check_weights(sample_weight, len(cells)))
+        if reset:
+            self._encoder = Encoder.fit(self._schema, cells, sample, warp)
+        features = self._encoder.transform_rows(cells, sample.rows)
+        data = self._make_data(features, y[sample.rows], sample.weights, reset=reset)
+        return replace(data, groups=sample.groups)
+
+    def _prepare_validation(self, X_val: Any, y_val: Any, weights: Any) -> Data | None:
+        if X_val is None and y_val is None and weights is None:
+            return None
+        if X_val is None or y_val is None:
+            raise ValueError("X_val and y_val must be given together.")
+        try:
+            return self._prepare(X_val, y_val, weights, reset=False)
+        except ValueError as error:
+            raise ValueError(
+                f"In X_val, y_val or sample_weight_val: {error}"
+            ) from error
+
+    def _raw_block(self, cells: Array) -> Array:
+        return self._network.predict(self._encoder.transform(cells))
+
+
+class Classification(ClassifierMixin, BatchEstimator):
+    """Class probabilities, trained for log loss."""
+
+    classes_: Array
+
+    def _read_target(self, y: Any, n_rows: int, *, reset: bool) -> Array:
+        labels = targets.read_labels(y, n_rows)
+        if not hasattr(self, "classes_"):
+            self.classes_ = targets.find_classes(labels)
+        return targets.encode_labels(labels, self.classes_)
+
+    def _make_data(self, X: Array, y: Array, weights: Array, *, reset: bool) -> Data:
+        factors = targets.class_weights(self.class_weight, self.classes_, y, weights)
+        weights = weights * factors[y]
+        return Data(X, y, weights / weights.mean(), LogLoss(len(self.classes_)))
+
+    def decision_function(self, X: Any) -> Array:
+        """Return the log odds of the second class, or with more classes their logits.
+
+        Parameters
+        ----------
+        X : array-like or data frame of shape (n_rows, n_features)
+
+        Returns
+        -------
+        ndarray of shape (n_rows,) or (n_rows, n_classes)
+        """
+        raw = self._map_rows(X, self._raw_block)
+        return raw[:, 0] if len(self.classes_) == 2 else raw
+
+    def _proba_block(self, cells: Array) -> Array:
+        return LogLoss(len(self.classes_)).predict(self._raw_block(cells))
+
+    def predict_proba(self, X: Any) -> Array:
+        """Return each class's probability, in the order of `classes_`.
+
+        Parameters
+        ----------
+        X : array-like or data frame of shape (n_rows, n_features)
+
+        Returns
+        -------
+        ndarray of shape (n_rows, n_classes)
+        """
+        return self._map_rows(X, self._proba_block)
+
+    def predict(self, X: Any) -> Array:
+        """Return each row's most probable class.
+
+        Parameters
+        ----------
+        X : array-like or data frame of shape (n_rows, n_features)
+
+        Returns
+        -------
+        ndarray of shape (n_rows,)
+        """
+        indices = self._map_rows(
+            X, lambda cells: self._proba_block(cells).argmax(axis=1)
+        )
+        return self.classes_[indices]
+
+
+class Regression(MultiOutputMixin, RegressorMixin, BatchEstimator):
+    """One or several numeric targets, under a choice of loss."""
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.target_tags.positive_only = self.loss == "poisson"
+        return tags
+
+    def _read_target(self, y: Any, n_rows: int, *, reset: bool) -> Array:
+        losses = ("squared_error", "absolute_error", "quantile", "poisson")
+        check_choice("loss", self.loss, losses)
+        if self.loss == "quantile":
+            check_between("quantile", self.quantile, 0, 1)
+        if not reset and (self.loss == "poisson") != self._log_link:
+            raise ValueError(
+                "loss cannot change to or from 'poisson' without a new fit."
+            )
+        values = targets.read_values(y, n_rows)
+        if self.loss == "poisson" and values.min() < 0:
+            raise ValueError("loss='poisson' needs a y that is not negative.")
+        return values
+
+    def _make_data(self, X: Array, y: Array, weights: Array, *, reset: bool) -> Data:
+        if reset:
+            self._target_scale = targets.TargetScale.fit(y, weights, self.loss)
+            self._log_link: bool = self.loss == "poisson"
+        loss: Loss = {
+            "squared_error": SquaredError(),
+            "absolute_error": Pinball(0.5),
+            "quantile": Pinball(self.quantile),
+            "poisson": Poisson(),
+        }[self.loss]
+        return Data(X, self._target_scale.apply(y).astype(np.float32), weights, loss)
+
+    def predict(self, X: Any) -> Array:
+        """Return the predicted target.
+
+        Parameters
+        ----------
+        X : array-like or data frame of shape (n_rows, n_features)
+
+        Returns
+        -------
+        ndarray of shape (n_rows,) or (n_rows, n_outputs)
+        """
+        raw = self._map_rows(X, self._raw_block)
+        return self._target_scale.restore(
+            Poisson().predict(raw) if self._log_link else raw
+        )

@@ -1,0 +1,1 @@
+"""Batch training: the objective, the solvers, and the search for a penalty."""
