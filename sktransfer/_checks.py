@@ -6,6 +6,7 @@ from numbers import Integral, Real
 from typing import Any
 
 import numpy as np
+from sklearn.utils import check_random_state
 
 
 def _refuse(name: str, value: Any, wanted: str, auto: bool = False) -> None:
@@ -51,3 +52,15 @@ def check_auto_or_below(name: str, value: Any, high: float = math.inf) -> None:
         return
     if not isinstance(value, Real) or not 0 <= float(value) < high:
         _refuse(name, value, f"a number of at least 0 and below {high}", auto=True)
+
+
+def make_rng(random_state: Any) -> np.random.Generator:
+    """Return a generator seeded as scikit-learn's `random_state` says."""
+    try:
+        source = check_random_state(random_state)
+    except ValueError as error:
+        raise ValueError(
+            "random_state must be None, an integer from 0 to 2**32 - 1 or a "
+            f"RandomState; got {random_state!r}."
+        ) from error
+    return np.random.default_rng(source.randint(2**31))

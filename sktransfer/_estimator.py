@@ -6,7 +6,7 @@ from typing import Any, Self
 
 import numpy as np
 from sklearn.base import BaseEstimator
-from sklearn.utils import Tags, check_random_state
+from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from ._progress import CallbackSupportMixin
@@ -98,13 +98,3 @@ class TableEstimator(CallbackSupportMixin, BaseEstimator):
                 out[block] = result
         assert out is not None
         return out
-
-    def _make_rng(self) -> np.random.Generator:
-        try:
-            source = check_random_state(self.random_state)
-        except ValueError as error:
-            raise ValueError(
-                "random_state must be None, an integer from 0 to 2**32 - 1 or a "
-                f"RandomState; got {self.random_state!r}."
-            ) from error
-        return np.random.default_rng(source.randint(2**31))

@@ -12,10 +12,9 @@ from .transfer import Transfer
 from .transfer._base import fill_missing
 
 # Each kind of parameter's share of the penalty, and of the learning rate.
-GEOMETRY_PENALTY = 0.4
-LINEAR_PENALTY = 1.0
-READOUT_RATE = 1.0
-LINEAR_RATE = 1.0
+LINEAR_PENALTY = 3.0
+READOUT_RATE = 0.5
+LINEAR_RATE = 0.5
 
 
 @dataclass
@@ -34,6 +33,8 @@ class Network(Record, tag="network"):
         penalties and one learning rate suit them all.
     stand_ins : ndarray of shape (n_features, n_values)
         What a missing feature might have been.
+    stiffness : float
+        The penalty on moving the geometry, relative to that on the readout's weights.
     linear : bool
         Whether the readout sees the features too.
     frozen : bool
@@ -46,6 +47,7 @@ class Network(Record, tag="network"):
     offsets: Array
     gains: Array
     stand_ins: Array
+    stiffness: float
     linear: bool
     frozen: bool
 
@@ -82,7 +84,7 @@ class Network(Record, tag="network"):
     @cached_property
     def penalties(self) -> Array:
         """Each parameter's weight in the penalty."""
-        return self._per_parameter(GEOMETRY_PENALTY, 1, LINEAR_PENALTY, 0)
+        return self._per_parameter(self.stiffness, 1, LINEAR_PENALTY, 0)
 
     @cached_property
     def anchor(self) -> Array:
@@ -172,6 +174,14 @@ class Network(Record, tag="network"):
             [part.reshape(n_rows, n_outputs, -1) for part in (*parts, by_readout)],
             axis=2,
         )
+
+    def rescaled(self, factor: float, baseline: Array) -> "Network":
+        """Return the network whose raw output is `factor` times as far from a baseline."""
+        params = self.params.copy()
+        readout = self.split(params)[1]
+        readout *= factor
+        readout[-1] += (1 - factor) * baseline
+        return replace(self, params=params)
 
     def predict(self, X: Array) -> Array:
         """Return the raw outputs of a block of rows, in the precision of `X`."""

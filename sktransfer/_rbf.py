@@ -1,23 +1,20 @@
 """Networks with one hidden layer of any transfer function."""
 
-from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
 
 from . import _checks
-from ._checks import is_auto
-from ._importances import shuffle_importances
-from ._network import Network, average
+from ._checks import make_rng
+from ._network import Network
 from ._progress import Progress, with_callbacks
 from ._tables.targets import stream_classes
 from ._tasks import BatchEstimator, Classification, Regression
 from ._threads import Workers, check_n_jobs
-from ._training import recipe
-from ._training.adam import AdamState, stream_pass
-from ._training.objective import Data, Trainee
-from ._training.plan import SOLVERS, choose_dropout, choose_sizes, make_plan
-from ._training.start import start_network
+from ._training.adam import AdamState
+from ._training.layer import LayerTrainer, Outcome
+from ._training.objective import Data
+from ._training.plan import SOLVERS
 from ._typing import Array
 from .transfer import Transfer, get_transfer
 
@@ -112,39 +109,38 @@ class _BiradialRBF(BatchEstimator):
                 )
         self._structure: dict[str, str] = structure
 
-    def _start(
-        self, data: Data, transfers: list[Transfer], n_networks: Any
-    ) -> list[Trainee]:
-        sizes = choose_sizes(transfers, self.n_units, n_networks, data)
-        self.n_networks_ = len(sizes)
-        options = {"linear": bool(self.linear_term), "frozen": not self.train_geometry}
-        stand_ins = self._encoder.stand_ins
-        return [
-            Trainee.start(
-                start_network(transfers, size, data, stand_ins, rng, **options),
-                data,
-                rng,
-            )
-            for size, rng in zip(sizes, self._make_rng().spawn(len(sizes)), strict=True)
-        ]
-
-    def _resume(self, data: Data) -> Trainee:
-        network = replace(self._network, frozen=not self.train_geometry)
-        seed = [self._make_rng().integers(2**31), self.n_iter_]
-        return Trainee.start(network, data, np.random.default_rng(seed))
-
-    def _keep(self, trainees: list[Trainee], workers: Workers) -> None:
-        self._network = average([trainee.trained() for trainee in trainees])
-        self.n_units_ = self._network.n_units
-        self.n_iter_: int = len(self.loss_curve_)
-        self.feature_importances_ = shuffle_importances(
-            self._network.predict,
-            trainees[0].data,
-            self._encoder.columns,
-            self.n_features_in_,
-            trainees[0].rng,
+    def _trainer(self, data: Data, workers: Workers) -> LayerTrainer:
+        # A network that goes on training must not meet the same shuffles again.
+        seed = [make_rng(self.random_state).integers(2**31), len(self.loss_curve_)]
+        return LayerTrainer(
+            self._transfers(),
+            self.n_units,
+            self.n_networks,
+            self.solver,
+            self.alpha,
+            self.max_iter,
+            self.dropout,
+            bool(self.linear_term),
+            not self.train_geometry,
+            data,
+            self._encoder.stand_ins,
+            np.random.default_rng(seed),
             workers,
         )
+
+    def _outcome(self) -> Outcome:
+        return Outcome(
+            self._network, self.n_networks_, self.solver_, self.alpha_, self.loss_curve_
+        )
+
+    def _keep(self, outcome: Outcome, trainer: LayerTrainer) -> None:
+        self._network, self.n_units_ = outcome.network, outcome.network.n_units
+        self.n_networks_: int = outcome.n_networks
+        self.solver_: str = outcome.solver
+        self.alpha_: float = outcome.alpha
+        self.loss_curve_: list[float] = outcome.loss_curve
+        self.n_iter_ = len(outcome.loss_curve)
+        self._measure_importances(trainer.data, trainer.rng, trainer.workers)
 
     @with_callbacks
     def fit(
@@ -178,67 +174,29 @@ class _BiradialRBF(BatchEstimator):
             self._check_params(continuing=warm)
             if not warm:
                 vars(self).pop("classes_", None)
-            data = self._prepare(
-                X, y, sample_weight, reset=not warm, warp=self.warp_inputs
-            )
+                self.loss_curve_ = []
+            data = self._prepare(X, y, sample_weight, reset=not warm, warp=self.warp_inputs)
             validation = self._prepare_validation(X_val, y_val, sample_weight_val)
-            with Progress(self, X, y, n_phases=2) as progress:
-                self._train(data, validation, warm, workers, progress)
+            trainer = self._trainer(data, workers)
+            with Progress(self, X, y) as progress:
+                if warm:
+                    self._keep(trainer.resume(self._outcome(), progress), trainer)
+                else:
+                    self._keep(trainer.train(validation, progress), trainer)
+                self._adam = AdamState(np.empty(0), 0, float(len(data)))
         return self
-
-    def _train(
-        self,
-        data: Data,
-        validation: Data | None,
-        warm: bool,
-        workers: Workers,
-        progress: Progress,
-    ) -> None:
-        transfers = self._transfers()
-        smooth = recipe.smooth_transfers(transfers)[0]
-        trainees = (
-            [self._resume(data)] if warm else self._start(data, smooth, self.n_networks)
-        )
-        options = {
-            name: getattr(self, name) for name in ("solver", "alpha", "max_iter")
-        }
-        plan = make_plan(trainees[0].model, data, dropout=self.dropout, **options)
-        length = plan.final_length
-        if not warm and (is_auto(self.alpha) or is_auto(self.max_iter)):
-            choice = recipe.choose_stage(trainees, plan, validation, workers, progress)
-            self.alpha_: float = choice.alpha
-            if is_auto(self.max_iter):
-                length = recipe.final_length(plan, choice)
-        if not is_auto(self.alpha):
-            self.alpha_ = float(self.alpha)
-        # One averaged network holds the weights of all those that went into it.
-        alpha = self.alpha_ * len(trainees) / self.n_networks_
-        with progress.phase("training", length) as report:
-            self.loss_curve_ = plan.solver(trainees, alpha, length, workers, report)
-        if not warm:
-            recipe.harden(trainees, transfers, plan, alpha, workers)
-        self.solver_ = plan.solver_name
-        self._adam = AdamState(np.empty(0), 0, float(len(data)))
-        self._keep(trainees, workers)
 
     def _partial_fit(self, X: Any, y: Any, sample_weight: Any) -> None:
         first = not self.__sklearn_is_fitted__()
         self._check_params(continuing=not first)
+        if first:
+            self.loss_curve_, self._adam = [], AdamState(np.empty(0), 0, 0.0)
         data = self._prepare(X, y, sample_weight, reset=first, warp=self.warp_inputs)
         with Workers(self.n_jobs) as workers:
-            if first:
-                (trainee,) = self._start(data, self._transfers(), n_networks=1)
-                self.alpha_, self.loss_curve_ = recipe.DEFAULT_ALPHA, []
-                self._adam = AdamState(np.empty(0), 0, 0.0)
-            else:
-                trainee = self._resume(data)
-            if not is_auto(self.alpha):
-                self.alpha_ = float(self.alpha)
-            dropout = choose_dropout(self.dropout, trainee.model.n_units, data)
-            alpha = self.alpha_ / self.n_networks_
-            self._adam, loss = stream_pass(trainee, self._adam, alpha, dropout, workers)
-            self.solver_, self.loss_curve_ = "adam", [*self.loss_curve_, loss]
-            self._keep([trainee], workers)
+            trainer = self._trainer(data, workers)
+            last = trainer.begin_stream() if first else self._outcome()
+            outcome, self._adam = trainer.stream(last, self._adam)
+            self._keep(outcome, trainer)
 
     def unit_activations(self, X: Any) -> Array:
         """Return each hidden unit's output.

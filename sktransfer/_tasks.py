@@ -9,10 +9,12 @@ from sklearn.utils import Tags
 
 from ._checks import check_between, check_choice
 from ._estimator import TableEstimator
+from ._importances import shuffle_importances
 from ._losses import LogLoss, Loss, Pinball, Poisson, SquaredError
 from ._tables import targets
 from ._tables.encoder import Encoder
 from ._tables.sample import check_weights, distinct_rows
+from ._threads import Workers
 from ._training.objective import Data
 from ._typing import Array
 
@@ -55,6 +57,14 @@ class BatchEstimator(TableEstimator):
             raise ValueError(
                 f"In X_val, y_val or sample_weight_val: {error}"
             ) from error
+
+    def _measure_importances(
+        self, data: Data, rng: np.random.Generator, workers: Workers
+    ) -> None:
+        columns, n_columns = self._encoder.columns, self.n_features_in_
+        self.feature_importances_ = shuffle_importances(
+            self._network.predict, data, columns, n_columns, rng, workers
+        )
 
     def _raw_block(self, cells: Array) -> Array:
         return self._network.predict(self._encoder.transform(cells))

@@ -68,23 +68,23 @@ def column_names(table: Any) -> Sequence[Any]:
     return range(table.shape[1]) if isinstance(table, np.ndarray) else table.columns
 
 
-def read_columns(table: Any) -> Iterator[Column]:
-    """Yield the columns of what `as_table` returned."""
+def read_column(table: Any, position: int) -> Column:
+    """Return one column of what `as_table` returned."""
     if isinstance(table, np.ndarray):
-        for position, values in enumerate(table.T):
-            yield Column(position, _typed(position, values))
-        return
-    for series in table.iter_columns():
-        name, dtype = series.name, series.dtype
-        if dtype.is_temporal():
-            raise date_error(name)
-        if dtype.is_numeric() or dtype == nw.Boolean:
-            values = series.to_numpy()
-            if values.dtype == object:
-                values = np.fromiter(series.to_list(), object)
-        else:
-            values = np.fromiter(series.to_list(), object)
-        yield Column(name, _typed(name, values), dtype in (nw.Categorical, nw.Enum))
+        return Column(position, _typed(position, table[:, position]))
+    series = table[:, position]
+    name, dtype = series.name, series.dtype
+    if dtype.is_temporal():
+        raise date_error(name)
+    values = series.to_numpy() if dtype.is_numeric() or dtype == nw.Boolean else None
+    if values is None or values.dtype == object:
+        values = np.fromiter(series.to_list(), object)
+    return Column(name, _typed(name, values), dtype in (nw.Categorical, nw.Enum))
+
+
+def read_columns(table: Any) -> Iterator[Column]:
+    """Yield each column in turn."""
+    return (read_column(table, position) for position in range(table.shape[1]))
 
 
 def is_missing(cell: Any) -> bool:
@@ -129,7 +129,7 @@ def _typed(name: Any, values: Array) -> Array:
                 f"{text!r}. Make it all numbers, with NaN for missing, or all text."
             )
         # Padding is left by how a file was written, and does not make a new level.
-        return str(cell).strip() or None
+        return str(cell).strip(" ") or None
 
     texts = {cell: as_text(cell) for cell in dict.fromkeys(cells)}
     return np.fromiter(map(texts.get, cells), object, len(cells))

@@ -50,7 +50,7 @@ def check_weights(weights: Any, n_rows: int, name: str = "sample_weight") -> Arr
     return weights
 
 
-def _refine(groups: Array, columns: Iterable[Array]) -> Array:
+def refine_groups(groups: Array, columns: Iterable[Array]) -> Array:
     """Split the groups by each column in turn, numbering them in sorted order."""
     for column in columns:
         if groups.max() + 1 == len(groups):
@@ -64,8 +64,10 @@ def distinct_rows(cells: Array, y: Array, weights: Array) -> Sample:
     """Drop the rows without weight, merge the equal ones, and sort."""
     rows = np.flatnonzero(weights)
     weights = weights[rows]
-    alike = _refine(np.zeros(len(rows), np.int64), (column[rows] for column in cells.T))
-    equal = _refine(alike, y[rows].reshape(len(rows), -1).T)
+    alike = refine_groups(
+        np.zeros(len(rows), np.int64), (column[rows] for column in cells.T)
+    )
+    equal = refine_groups(alike, y[rows].reshape(len(rows), -1).T)
     if len(rows) >= _MOSTLY_REPEATS * (alike.max() + 1):
         alike = equal = np.lexsort([weights, equal]).argsort()
     first = np.unique(equal, return_index=True)[1]

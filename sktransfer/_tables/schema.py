@@ -2,6 +2,7 @@
 
 import re
 from collections import Counter
+from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import repeat
 from typing import Any
@@ -68,13 +69,17 @@ class Schema(Record, tag="schema"):
                     cells[:, j] = as_numbers(column, self.parsed[j])
                 else:
                     cells[:, j] = as_codes(column, levels)
-        if (infinite := np.isinf(cells)).any():
-            name = column_names(table)[infinite.any(axis=0).argmax()]
-            raise ValueError(
-                f"Column {name!r} of X contains infinity. Replace it with a finite "
-                "number, or with NaN if it stands for a missing value."
-            )
+        refuse_infinity(cells, column_names(table))
         return cells
+
+
+def refuse_infinity(cells: Array, names: Sequence[Any]) -> None:
+    """Raise an error that names the first column with an infinite cell."""
+    if (infinite := np.isinf(cells)).any():
+        raise ValueError(
+            f"Column {names[infinite.any(axis=0).argmax()]!r} of X contains infinity. "
+            "Replace it with a finite number, or with NaN if it stands for a missing value."
+        )
 
 
 def _categorical_mask(choice: Any, names: list[Any]) -> Array:

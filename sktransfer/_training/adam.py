@@ -17,7 +17,7 @@ RATE = 0.04
 BATCH = 256
 MIN_BATCHES = 4
 _WARM_UP = 0.1
-BETA1, BETA2 = 0.9, 0.99
+BETA1, BETA2 = 0.9, 0.95
 # In a stream the rate starts here, and has fallen by 30% after this many rows.
 _STREAM_RATE, _STREAM_ROWS = 0.02, 20_000
 

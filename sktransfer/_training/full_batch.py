@@ -115,7 +115,7 @@ def _least_squares(
         residuals,
         start,
         jacobian,
-        ftol=1e-5,
+        ftol=1e-4,
         xtol=1e-10,
         gtol=1e-14,
         max_nfev=10**9,

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any, Protocol, TypeAlias
 
 import numpy as np
@@ -46,6 +47,16 @@ class Data:
 
     def __len__(self) -> int:
         return len(self.X)
+
+    @cached_property
+    def baseline(self) -> Array:
+        """The best constant raw output."""
+        return self.loss.baseline(self.y, self.weights)
+
+    def constant_loss(self, raw: Array) -> float:
+        """Return the mean loss of one raw output for all rows."""
+        losses = self.loss(np.tile(raw, (len(self), 1)), self.y)[0]
+        return float(np.dot(losses, self.weights) / (self.weights.sum() or 1))
 
     def take(self, rows: Array) -> "Data":
         """Return a copy of some rows, without groups."""

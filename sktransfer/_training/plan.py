@@ -26,7 +26,7 @@ FEW_ROWS = 2000
 _MANY_ROWS = 20_000
 # "auto" takes least squares up to this many parameters and Jacobian cells.
 _SMALL_NETWORK, _SMALL_JACOBIAN = 200, 200_000
-DROPOUT = 0.1
+DROPOUT = 0.07
 REG_DROPOUT = 0.03
 ALPHA0 = 10.0
 FACTOR = 5.0
@@ -34,7 +34,7 @@ N_STAGES = 7
 STAGE = 8
 FINAL = 80
 NETWORKS = 2
-LBFGS_ROWS = 0
+LBFGS_ROWS = 1000
 
 
 @dataclass
@@ -51,6 +51,8 @@ class Plan:
         The solver's iterations in a stage.
     final_length : int
         The most iterations in the training on all rows.
+    fixed_length : bool
+        Whether the user set that number.
     """
 
     solver_name: str
@@ -58,6 +60,7 @@ class Plan:
     alphas: list[float]
     stage_length: int
     final_length: int
+    fixed_length: bool
 
 
 def choose_sizes(
@@ -107,7 +110,7 @@ def _choose_solver(solver: str, model: Any, data: Data) -> str:
         return solver
     if is_squared and n_free <= _SMALL_NETWORK and cells <= _SMALL_JACOBIAN:
         return "least_squares"
-    if len(data) <= LBFGS_ROWS:
+    if len(data) <= LBFGS_ROWS and model.n_units < min(UNITS // 2, len(data) / 2) and n_free <= 500:
         return "lbfgs"
     return "adam"
 
@@ -133,10 +136,10 @@ def make_plan(
         alphas = ALPHA0 / FACTOR ** np.arange(N_STAGES)
     else:  # These converge, so on clean data they gain from far weaker penalties.
         function = lbfgs if name == "lbfgs" else least_squares
-        stage, final = (50, 500) if name == "lbfgs" else (15, 200)
+        stage, final = (50, 500) if name == "lbfgs" else (12, 300)
         alphas = ALPHA0 / 10.0 ** np.arange(7 if name == "lbfgs" else 12)
     if not is_auto(alpha):
         alphas = np.full(N_STAGES, float(alpha))
     if not is_auto(max_iter):
         stage, final = min(stage, max_iter), max_iter
-    return Plan(name, function, alphas.tolist(), stage, final)
+    return Plan(name, function, alphas.tolist(), stage, final, not is_auto(max_iter))

@@ -10,20 +10,24 @@ from ..transfer import Transfer
 from ..transfer._base import fill_missing
 from .objective import Data
 
+# A local unit starts with this mean output over the rows, as a share of its peak.
+COVERAGE = 0.15
+# The penalty on moving such a unit, relative to that on its weight.
+STIFFNESS = 0.4
+# The root of the summed variances of the units, after their gains.
+SPREAD = 3.0
+CENTER = False
+PP = False
 # k-means sees this many rows per centre, and the transfers this many in all.
 _ROWS_PER_CENTER = 20
 _SAMPLE_ROWS = 256
-# The root of the summed variances of the scaled units.
-SPREAD = 3.0
-CENTER = False
-BALANCE = 0.0
 
 
 def draw_rows(weights: Array, count: int, rng: np.random.Generator) -> Array:
     """Return up to `count` different rows, the heavier ones more likely."""
     if count >= len(weights):
         return rng.permutation(len(weights))
-    keys = rng.exponential(size=len(weights)) / np.maximum(weights, 1e-300)
+    keys = rng.exponential(size=len(weights)) / np.maximum(weights, 1e-300, dtype=float)
     return np.sort(np.argpartition(keys, count)[:count])
 
 
@@ -32,9 +36,19 @@ def cluster(points: Array, count: int, rng: np.random.Generator) -> Array:
     points = np.unique(points.astype(float).round(3), axis=0)
     if count >= len(points):
         return rng.permutation(points)
-    seeds = points[rng.choice(len(points), count, replace=False)]
+    seeding = "k-means++" if PP or points.shape[1] < 5 else "random"
+    model = KMeans(count, init=seeding, n_init=1, max_iter=10, random_state=rng.integers(2**31))
     with serial_openmp():
-        return KMeans(count, init=seeds, max_iter=10).fit(points).cluster_centers_
+        return model.fit(points).cluster_centers_
+
+
+def crowding(n_units: int, n_features: int) -> float:
+    """Return how many times less than usual units can cover and still fill the space.
+
+    It is above 1 only in very few dimensions.
+    """
+    per_axis = n_units ** (1 / max(n_features, 2))
+    return float(np.clip(per_axis / 3, 1, 2.5) ** 2)
 
 
 def start_network(
@@ -46,32 +60,26 @@ def start_network(
     *,
     linear: bool,
     frozen: bool,
+    narrow: bool = False,
 ) -> Network:
     """Return a network that predicts the best constant."""
-    weights = data.weights
-    if BALANCE and data.y.ndim == 1:
-        weights = weights / np.bincount(data.y, weights)[data.y] ** BALANCE
-    rows = draw_rows(weights, max(_SAMPLE_ROWS, _ROWS_PER_CENTER * n_units), rng)
+    rows = draw_rows(data.weights, max(_SAMPLE_ROWS, _ROWS_PER_CENTER * n_units), rng)
     points = fill_missing(data.X[rows], stand_ins).astype(float)
     centers = cluster(points, n_units, rng)
     centers = np.resize(centers, (max(len(centers), len(transfers)), points.shape[1]))
+    narrowing = crowding(*centers.shape) if narrow else 1.0
     sample = rng.permutation(points)[:_SAMPLE_ROWS]
     geometry, offsets, gains = [], [], []
-    for transfer, own in zip(
-        transfers, np.array_split(centers, len(transfers)), strict=True
-    ):
-        params = transfer.initialize(own, sample, rng)
-        outputs = transfer.forward(
-            params.astype(np.float32), sample.astype(np.float32)
-        )[0]
-        means = outputs.mean(axis=0, dtype=float)
+    for transfer, own in zip(transfers, np.array_split(centers, len(transfers)), strict=True):
+        params = transfer.initialize(own, sample, COVERAGE / narrowing, rng)
+        outputs = transfer.forward(params.astype(np.float32), sample.astype(np.float32))[0]
         spread = np.sqrt(outputs.var(axis=0, dtype=float).mean() * len(centers))
         geometry.append(params)
-        offsets.append(means * (CENTER or not transfer.separable))
+        # Local units are mostly near 0 already, and dropout works best on them so.
+        offsets.append(outputs.mean(axis=0, dtype=float) * (not transfer.local or (CENTER and data.y.ndim == 1)))
         gains.append(np.full(len(own), SPREAD / spread if spread > 1e-12 else 1))
-    baseline = data.loss.baseline(data.y, data.weights)
-    readout = np.zeros((len(centers) + linear * points.shape[1] + 1, len(baseline)))
-    readout[-1] = baseline
+    readout = np.zeros((len(centers) + linear * points.shape[1] + 1, len(data.baseline)))
+    readout[-1] = data.baseline
     return Network(
         transfers,
         [len(params) for params in geometry],
@@ -79,6 +87,7 @@ def start_network(
         np.concatenate(offsets),
         np.concatenate(gains),
         stand_ins,
+        STIFFNESS * narrowing**1.5,  # A narrow unit changes more when it moves as far.
         linear,
         frozen,
     )

@@ -47,7 +47,7 @@ class Transfer(BaseEstimator, ABC):
         """Return the number of parameters of one unit."""
 
     @abstractmethod
-    def initialize(self, centers: Array, X: Array, rng: np.random.Generator) -> Array:
+    def initialize(self, centers: Array, X: Array, coverage: float, rng: np.random.Generator) -> Array:
         """Return starting parameters.
 
         Parameters
@@ -56,6 +56,9 @@ class Transfer(BaseEstimator, ABC):
             Where the units should be, from k-means.
         X : ndarray of shape (n_rows, n_features)
             A sample of the training rows, without NaN.
+        coverage : float
+            The mean output over the rows, as a share of its peak, that suits a local
+            unit. It is a hint, which a function may ignore.
         rng : numpy.random.Generator
 
         Returns

@@ -12,20 +12,10 @@ from ._base import Separable
 from ._loops import PerFeature
 from ._starts import covering, with_blocks
 
-SHARP = 1.0
-SLOPE = 0.0
+# A window starts with s b this far above ln 2N, which puts the unit's peak near 0.9.
+_SHARPNESS = 2.0
 # A semi-local unit starts this far from the local one, where its gradient is 0.
 NEARLY_LOCAL = 0.1
-
-
-def window_shape(log_width: float, n_features: int) -> tuple[float, float]:
-    """Return the log half-width and log slope that a window starts with.
-
-    Their product grows with the features, or the unit's peak would vanish.
-    """
-    if SLOPE:
-        return log_width, np.log(SLOPE)
-    return log_width, np.log(SHARP + np.log(2 * n_features)) - log_width
 
 
 @inlined
@@ -144,11 +134,13 @@ class Biradial(Separable):
     def n_params(self, n_features: int) -> int:
         return 3 * n_features
 
-    def initialize(self, centers: Array, X: Array, rng: np.random.Generator) -> Array:
-        def build(log_width: float) -> Array:
-            return with_blocks(centers, *window_shape(log_width, X.shape[1]))
+    def initialize(self, centers: Array, X: Array, coverage: float, rng: np.random.Generator) -> Array:
+        log_product = np.log(_SHARPNESS + np.log(2 * X.shape[1]))
 
-        return covering(self, build, centers, X)
+        def build(log_width: float) -> Array:
+            return with_blocks(centers, log_width, log_product - log_width)
+
+        return covering(self, build, centers, X, coverage)
 
     def marginalize(self, params: Array, X: Array, stand_ins: Array | None) -> Pass:
         return _windows(params, X, stand_ins)
@@ -166,8 +158,8 @@ class TwoSlopeBiradial(Separable):
     def n_params(self, n_features: int) -> int:
         return 4 * n_features
 
-    def initialize(self, centers: Array, X: Array, rng: np.random.Generator) -> Array:
-        params = Biradial().initialize(centers, X, rng)
+    def initialize(self, centers: Array, X: Array, coverage: float, rng: np.random.Generator) -> Array:
+        params = Biradial().initialize(centers, X, coverage, rng)
         return np.hstack([params, params[:, -X.shape[1] :]])
 
     def marginalize(self, params: Array, X: Array, stand_ins: Array | None) -> Pass:
@@ -199,8 +191,8 @@ class SemiBiradial(Separable):
     def n_params(self, n_features: int) -> int:
         return 3 * n_features + 2 * (n_features if self.per_feature else 1)
 
-    def initialize(self, centers: Array, X: Array, rng: np.random.Generator) -> Array:
-        params = Biradial().initialize(centers, X, rng)
+    def initialize(self, centers: Array, X: Array, coverage: float, rng: np.random.Generator) -> Array:
+        params = Biradial().initialize(centers, X, coverage, rng)
         extra = self.n_params(X.shape[1]) - params.shape[1]
         return np.pad(params, [(0, 0), (0, extra)], constant_values=NEARLY_LOCAL)
 

@@ -35,7 +35,7 @@ def check_transfer(transfer: str | Transfer, *, random_state: int = 0) -> None:
         for n_features in (1, 3):
             X = rng.normal(size=(_N_ROWS, n_features))
             centers = X[:_N_UNITS].copy()
-            start = function.initialize(centers, X, rng)
+            start = function.initialize(centers, X, 0.15, rng)
             shape = (_N_UNITS, function.n_params(n_features))
             _require_shape("The result of initialize", start, shape)
             _check_finite(function, start, centers, "at a centre")

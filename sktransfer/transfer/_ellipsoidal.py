@@ -32,8 +32,8 @@ class _Ellipsoidal(Transfer):
     def n_params(self, n_features: int) -> int:
         return 2 * n_features
 
-    def initialize(self, centers: Array, X: Array, rng: np.random.Generator) -> Array:
-        return covering(self, lambda width: with_blocks(centers, width), centers, X)
+    def initialize(self, centers: Array, X: Array, coverage: float, rng: np.random.Generator) -> Array:
+        return covering(self, lambda width: with_blocks(centers, width), centers, X, coverage)
 
 
 class EllipsoidalGaussian(_Ellipsoidal, Separable):
@@ -100,7 +100,7 @@ class NormalizedGaussian(_Ellipsoidal):
 
     name, equation = "normalized_gaussian", "30"
 
-    def initialize(self, centers: Array, X: Array, rng: np.random.Generator) -> Array:
+    def initialize(self, centers: Array, X: Array, coverage: float, rng: np.random.Generator) -> Array:
         normals = random_hyperplanes(centers, X, rng)[:, :-1]
         return with_blocks(normals, np.log(2))
 
@@ -165,8 +165,8 @@ class Mahalanobis(Transfer):
     def n_params(self, n_features: int) -> int:
         return n_features * (n_features + 3) // 2
 
-    def initialize(self, centers: Array, X: Array, rng: np.random.Generator) -> Array:
-        params = EllipsoidalGaussian().initialize(centers, X, rng)
+    def initialize(self, centers: Array, X: Array, coverage: float, rng: np.random.Generator) -> Array:
+        params = EllipsoidalGaussian().initialize(centers, X, coverage, rng)
         extra = self.n_params(X.shape[1]) - params.shape[1]
         return np.pad(params, [(0, 0), (0, extra)])
 

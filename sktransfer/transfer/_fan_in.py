@@ -31,7 +31,7 @@ class FanIn(Transfer):
     def n_params(self, n_features: int) -> int:
         return n_features + 1
 
-    def initialize(self, centers: Array, X: Array, rng: np.random.Generator) -> Array:
+    def initialize(self, centers: Array, X: Array, coverage: float, rng: np.random.Generator) -> Array:
         return random_hyperplanes(centers, X, rng)
 
     def forward(self, params: Array, X: Array) -> Pass:

@@ -32,8 +32,8 @@ class _Radial(Transfer):
     def n_params(self, n_features: int) -> int:
         return n_features + 1
 
-    def initialize(self, centers: Array, X: Array, rng: np.random.Generator) -> Array:
-        return covering(self, lambda width: with_columns(centers, width), centers, X)
+    def initialize(self, centers: Array, X: Array, coverage: float, rng: np.random.Generator) -> Array:
+        return covering(self, lambda width: with_columns(centers, width), centers, X, coverage)
 
 
 class Gaussian(_Radial, Separable):
@@ -71,7 +71,7 @@ class Distance(Transfer):
     def n_params(self, n_features: int) -> int:
         return n_features
 
-    def initialize(self, centers: Array, X: Array, rng: np.random.Generator) -> Array:
+    def initialize(self, centers: Array, X: Array, coverage: float, rng: np.random.Generator) -> Array:
         return centers.copy()
 
     def forward(self, params: Array, X: Array) -> Pass:
@@ -79,7 +79,7 @@ class Distance(Transfer):
 
 
 class _Quadric(_Radial):
-    def initialize(self, centers: Array, X: Array, rng: np.random.Generator) -> Array:
+    def initialize(self, centers: Array, X: Array, coverage: float, rng: np.random.Generator) -> Array:
         return with_columns(centers, np.log(_CORE * typical_distance(centers, X)))
 
 
@@ -128,7 +128,7 @@ class ThinPlate(_Radial):
 
     name, equation = "thin_plate", "18"
 
-    def initialize(self, centers: Array, X: Array, rng: np.random.Generator) -> Array:
+    def initialize(self, centers: Array, X: Array, coverage: float, rng: np.random.Generator) -> Array:
         # Here the typical row is at the bottom of the bowl, and the logarithm, which
         # is all that tells units apart from one quadratic, counts for most.
         return with_columns(centers, np.log(typical_distance(centers, X)) + 0.5)

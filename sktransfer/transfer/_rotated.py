@@ -133,9 +133,9 @@ class RotatedBiradial(Transfer):
     def n_params(self, n_features: int) -> int:
         return 4 * n_features - 1
 
-    def initialize(self, centers: Array, X: Array, rng: np.random.Generator) -> Array:
+    def initialize(self, centers: Array, X: Array, coverage: float, rng: np.random.Generator) -> Array:
         shears = np.zeros_like(centers[:, 1:])
-        return np.hstack([Biradial().initialize(centers, X, rng), shears])
+        return np.hstack([Biradial().initialize(centers, X, coverage, rng), shears])
 
     def forward(self, params: Array, X: Array) -> Pass:
         return _sheared(_sheared_differences, params, X)
@@ -154,9 +154,9 @@ class RotatedSemiBiradial(Transfer):
     def n_params(self, n_features: int) -> int:
         return 6 * n_features - 1
 
-    def initialize(self, centers: Array, X: Array, rng: np.random.Generator) -> Array:
+    def initialize(self, centers: Array, X: Array, coverage: float, rng: np.random.Generator) -> Array:
         rest = with_blocks(centers, NEARLY_LOCAL, NEARLY_LOCAL, 0)[:, X.shape[1] : -1]
-        return np.hstack([Biradial().initialize(centers, X, rng), rest])
+        return np.hstack([Biradial().initialize(centers, X, coverage, rng), rest])
 
     def forward(self, params: Array, X: Array) -> Pass:
         return _sheared(_sheared_semis, params, X)
@@ -175,8 +175,8 @@ class ObliqueWindowProduct(Transfer):
     def n_params(self, n_features: int) -> int:
         return 4 * n_features - 1
 
-    def initialize(self, centers: Array, X: Array, rng: np.random.Generator) -> Array:
-        windows = Biradial().initialize(centers, X, rng)
+    def initialize(self, centers: Array, X: Array, coverage: float, rng: np.random.Generator) -> Array:
+        windows = Biradial().initialize(centers, X, coverage, rng)
         axes = np.delete(windows, np.arange(1, 4) * X.shape[1] - 1, axis=1)
         return np.hstack([axes, _start_oblique(centers, X, rng)])
 
@@ -198,7 +198,7 @@ class ObliqueWindowSum(Transfer):
     def n_params(self, n_features: int) -> int:
         return 5 * n_features
 
-    def initialize(self, centers: Array, X: Array, rng: np.random.Generator) -> Array:
+    def initialize(self, centers: Array, X: Array, coverage: float, rng: np.random.Generator) -> Array:
         n_units, n_features = centers.shape
         weights = rng.uniform(1, 5, centers.shape) / np.sqrt(n_features)
         axes = with_blocks(centers[:, :-1], 0, np.log(2))

@@ -8,8 +8,6 @@ from scipy.spatial.distance import cdist
 from .._typing import Array
 from ._base import Transfer
 
-# A local unit starts with this mean output over the rows, as a share of its peak.
-COVERAGE = 0.15
 # The standard deviation of a fan-in activation over the rows, at the start.
 FAN_IN_SPREAD = 1.5
 
@@ -32,7 +30,7 @@ def typical_distance(centers: Array, X: Array) -> float:
 
 
 def covering(
-    transfer: Transfer, build: Callable[[float], Array], centers: Array, X: Array
+    transfer: Transfer, build: Callable[[float], Array], centers: Array, X: Array, coverage: float
 ) -> Array:
     """Return ``build(log_width)`` at the width where the units cover enough rows."""
     rows = np.vstack([centers, X]).astype(np.float32)
@@ -40,7 +38,7 @@ def covering(
     for _ in range(8):
         middle = (low + high) / 2
         outputs = transfer.forward(build(middle).astype(np.float32), rows)[0]
-        if outputs[len(centers) :].mean() > COVERAGE * outputs.diagonal().mean():
+        if outputs[len(centers) :].mean() > coverage * outputs.diagonal().mean():
             high = middle
         else:
             low = middle

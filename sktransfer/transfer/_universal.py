@@ -29,7 +29,7 @@ class Circular(Transfer):
     def n_params(self, n_features: int) -> int:
         return n_features + 2
 
-    def initialize(self, centers: Array, X: Array, rng: np.random.Generator) -> Array:
+    def initialize(self, centers: Array, X: Array, coverage: float, rng: np.random.Generator) -> Array:
         return np.pad(random_hyperplanes(centers, X, rng), [(0, 0), (0, 1)])
 
     def forward(self, params: Array, X: Array) -> Pass:
@@ -54,7 +54,7 @@ class Conic(Transfer):
     def n_params(self, n_features: int) -> int:
         return 2 * n_features + 2
 
-    def initialize(self, centers: Array, X: Array, rng: np.random.Generator) -> Array:
+    def initialize(self, centers: Array, X: Array, coverage: float, rng: np.random.Generator) -> Array:
         planes = random_hyperplanes(centers, X, rng)
         planes[:, -1] += np.quantile(cdist(centers, X), 0.2, axis=1)
         return np.column_stack([planes, centers, -np.ones(len(centers))])
@@ -78,8 +78,8 @@ class GaussianLorentzian(Transfer):
     def n_params(self, n_features: int) -> int:
         return 2 * n_features + 2
 
-    def initialize(self, centers: Array, X: Array, rng: np.random.Generator) -> Array:
-        spheres = InverseQuadratic().initialize(centers, X, rng)
+    def initialize(self, centers: Array, X: Array, coverage: float, rng: np.random.Generator) -> Array:
+        spheres = InverseQuadratic().initialize(centers, X, coverage, rng)
         spheres[:, -1] += 0.5  # The ridge narrows the unit too.
         return np.hstack([random_hyperplanes(centers, X, rng), spheres])
 
@@ -120,9 +120,9 @@ class ExpQuadratic(Transfer):
     def n_params(self, n_features: int) -> int:
         return 2 * n_features + 1
 
-    def initialize(self, centers: Array, X: Array, rng: np.random.Generator) -> Array:
+    def initialize(self, centers: Array, X: Array, coverage: float, rng: np.random.Generator) -> Array:
         normals = rng.normal(size=centers.shape) / np.sqrt(X.shape[1])
-        return np.hstack([normals, Gaussian().initialize(centers, X, rng)])
+        return np.hstack([normals, Gaussian().initialize(centers, X, coverage, rng)])
 
     def forward(self, params: Array, X: Array) -> Pass:
         distances = _stretched_distance(params[:, :-1], X)

@@ -31,7 +31,7 @@ CASES += [
 
 def started(transfer, n_features, rng, n_units=5):
     X = rng.normal(size=(40, n_features))
-    return transfer.initialize(X[:n_units].copy(), X, rng), X
+    return transfer.initialize(X[:n_units].copy(), X, 0.15, rng), X
 
 
 def test_the_catalogue_is_the_36_functions():

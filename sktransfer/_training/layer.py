@@ -1,0 +1,151 @@
+"""Training a network of one hidden layer, from k-means to the averaged result."""
+
+from dataclasses import dataclass, replace
+from itertools import zip_longest
+from typing import Any
+
+import numpy as np
+
+from .._checks import is_auto
+from .._network import Network, average
+from .._progress import Progress, quiet
+from .._threads import Workers
+from .._typing import Array
+from ..transfer import Transfer
+from .adam import AdamState, stream_pass
+from .objective import Data, Trainee
+from .plan import Plan, choose_dropout, choose_sizes, make_plan
+from .search import DEFAULT_ALPHA, Choice, choose_stage, final_length
+from .start import crowding, start_network
+
+# A best stage with less confidence than this has learned its rows by heart, a sign of
+# structure as fine as their spacing. Narrow units then get a try, and are kept unless
+# their held-out loss is this many times higher.
+_BY_HEART, _NARROW_MARGIN = 0.5, 1.05
+# Under a weaker penalty narrow units drift, and leave gaps between them.
+NARROW_ALPHA = 0.01
+
+
+@dataclass
+class Outcome:
+    """A trained network, and how it came about."""
+
+    network: Network
+    n_networks: int
+    solver: str
+    alpha: float
+    loss_curve: list[float]
+
+
+@dataclass
+class LayerTrainer:
+    """The estimator's parameters, any of which may be "auto", and the rows to fit."""
+
+    transfers: list[Transfer]
+    n_units: Any
+    n_networks: Any
+    solver: str
+    alpha: Any
+    max_iter: Any
+    dropout: Any
+    linear: bool
+    frozen: bool
+    data: Data
+    stand_ins: Array
+    rng: np.random.Generator
+    workers: Workers
+
+    def start(self, transfers: list[Transfer], *, narrow: bool = False) -> list[Trainee]:
+        """Return the networks to be averaged, untrained."""
+        sizes = choose_sizes(transfers, self.n_units, self.n_networks, self.data)
+        options = {"linear": self.linear, "frozen": self.frozen, "narrow": narrow}
+        trainees = []
+        for size, rng in zip(sizes, self.rng.spawn(len(sizes)), strict=True):
+            network = start_network(transfers, size, self.data, self.stand_ins, rng, **options)
+            trainees.append(Trainee.start(network, self.data, rng))
+        return trainees
+
+    def _plan(self, network: Network) -> Plan:
+        return make_plan(
+            network,
+            self.data,
+            solver=self.solver,
+            alpha=self.alpha,
+            max_iter=self.max_iter,
+            dropout=self.dropout,
+        )
+
+    def train(self, validation: Data | None, progress: Progress) -> Outcome:
+        """Choose what is left open on held-out rows, then train on all the rows."""
+        smooth, *steeper = self._layers()
+        trainees = self.start(smooth)
+        plan = self._plan(trainees[0].model)
+        choice = choose_stage(trainees, plan, validation, self.workers, progress)
+        if choice.confidence < _BY_HEART and self._can_narrow(trainees[0].model):
+            others = self.start(smooth, narrow=True)
+            gentle = replace(plan, alphas=[a for a in plan.alphas if a >= NARROW_ALPHA])
+            other = choose_stage(others, gentle, validation, self.workers, progress)
+            if other.loss < _NARROW_MARGIN * choice.loss:
+                trainees, plan, choice = others, gentle, other
+        curve = self._finish(trainees, plan, choice, progress)
+        for layer in steeper:
+            for trainee in trainees:
+                frozen = self.frozen or layer is self.transfers
+                trainee.model = replace(trainee.model, transfers=layer, frozen=frozen)
+            plan.solver(trainees, choice.alpha, plan.stage_length, self.workers, quiet)
+        network = average([trainee.trained() for trainee in trainees])
+        if is_auto(self.alpha):
+            network = network.rescaled(choice.confidence, self.data.baseline)
+        return Outcome(network, len(trainees), plan.solver_name, choice.alpha, curve)
+
+    def resume(self, last: Outcome, progress: Progress) -> Outcome:
+        """Go on training an averaged network, as one."""
+        trainee, alpha = self._take_up(last)
+        plan = self._plan(trainee.model)
+        if is_auto(self.max_iter):
+            plan = replace(plan, final_length=plan.stage_length)
+        # The network holds the weights of all those that went into it.
+        choice = Choice(len(plan.alphas), alpha / last.n_networks)
+        curve = self._finish([trainee], plan, choice, progress)
+        return Outcome(trainee.trained(), last.n_networks, plan.solver_name, alpha, curve)
+
+    def begin_stream(self) -> Outcome:
+        """Return one untrained network."""
+        (trainee,) = replace(self, n_networks=1).start(self.transfers)
+        return Outcome(trainee.model, 1, "adam", DEFAULT_ALPHA, [])
+
+    def stream(self, last: Outcome, state: AdamState) -> tuple[Outcome, AdamState]:
+        """Make one pass of Adam over the rows, as the next batch of a stream."""
+        trainee, alpha = self._take_up(last)
+        dropout = choose_dropout(self.dropout, trainee.model.n_units, self.data)
+        state, loss = stream_pass(trainee, state, alpha / last.n_networks, dropout, self.workers)
+        curve = [*last.loss_curve, loss]
+        return Outcome(trainee.trained(), last.n_networks, "adam", alpha, curve), state
+
+    def _take_up(self, last: Outcome) -> tuple[Trainee, float]:
+        network = replace(last.network, frozen=self.frozen)
+        alpha = last.alpha if is_auto(self.alpha) else float(self.alpha)
+        return Trainee.start(network, self.data, self.rng), alpha
+
+    def _finish(
+        self, trainees: list[Trainee], plan: Plan, choice: Choice, progress: Progress
+    ) -> list[float]:
+        length = final_length(plan, choice)
+        with progress.phase("training", length) as report:
+            return plan.solver(trainees, choice.alpha, length, self.workers, report)
+
+    def _can_narrow(self, network: Network) -> bool:
+        return (
+            is_auto(self.alpha)
+            and all(transfer.local for transfer in self.transfers)
+            and crowding(network.n_units, len(self.stand_ins)) > 1
+        )
+
+    def _layers(self) -> list[list[Transfer]]:
+        """Return the layers to train in turn: any smooth stand-ins, then the real one."""
+        steps = zip_longest(*(transfer.surrogates() for transfer in self.transfers))
+        smooth = [
+            [surrogate or own for surrogate, own in zip(step, self.transfers, strict=True)]
+            for step in steps
+        ]
+        return [*smooth, self.transfers]
