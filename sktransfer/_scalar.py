@@ -21,10 +21,10 @@ HALF: Any = np.float32(0.5)
 ONE: Any = np.float32(1)
 TWO: Any = np.float32(2)
 
-# Exponentials saturate here, so that a product of two is a normal float32.
-MAX_EXPONENT: Any = np.float32(40)
+# Exponentials saturate here, so that a product of two and a slope fits a float32.
+MAX_EXPONENT: Any = np.float32(35)
 # Smaller outputs become 0, because arithmetic on denormal numbers is slow.
-TINY: Any = np.float32(1e-17)
+TINY: Any = np.float32(1e-15)
 # Widths and slopes stay within e^-15 and e^15 of a standardised feature's scale.
 MAX_LOG_SCALE: Any = np.float32(15)
 
@@ -36,15 +36,15 @@ def clip(x: float, bound: float) -> float:
     return x if x > -bound else -bound
 
 
-def _exp(x: float) -> float:
-    return math.exp(x)
+def _exp2(x: float) -> float:
+    return math.exp2(x)
 
 
 @intrinsic
-def _polynomial_exp(_: Any, x: Any) -> tuple[Any, Callable[..., Any]]:
-    # math.exp is a library call, which stops LLVM vectorising. With x / ln 2 = n + r,
-    # e^x = 2^n 2^r: a polynomial gives 2^r, and n is added to its exponent bits.
-    mantissa, degree = (23, 5) if x == types.float32 else (52, 10)
+def _polynomial_exp2(_: Any, x: Any) -> tuple[Any, Callable[..., Any]]:
+    # math.exp is a library call, which stops LLVM vectorising. With x = n + r,
+    # 2^x = 2^n 2^r: a polynomial gives 2^r, and n is added to its exponent bits.
+    mantissa, degree = (23, 4) if x == types.float32 else (52, 10)
     fit = np.polynomial.Chebyshev.interpolate(np.exp2, degree, domain=[-0.5, 0.5])
     coefficients = fit.convert(kind=np.polynomial.Polynomial).coef
 
@@ -57,9 +57,8 @@ def _polynomial_exp(_: Any, x: Any) -> tuple[Any, Callable[..., Any]]:
 
         # Adding this much rounds to an integer, and leaves it in the lowest bits.
         rounder = real(1.5 * 2**mantissa)
-        scaled = multiply(args[0], real(1 / math.log(2)))
-        rounded = add(scaled, rounder)
-        power = subtract(scaled, subtract(rounded, rounder))
+        rounded = add(args[0], rounder)
+        power = subtract(args[0], subtract(rounded, rounder))
         # Estrin's scheme: the kernels wait on latency, and it is shorter than Horner's.
         terms = [real(float(coefficient)) for coefficient in coefficients]
         while len(terms) > 1:
@@ -75,27 +74,84 @@ def _polynomial_exp(_: Any, x: Any) -> tuple[Any, Callable[..., Any]]:
     return x(x), generate
 
 
-@overload(_exp, jit_options={**OPTIONS, "forceinline": True})
-def _compiled_exp(x):  # type: ignore[no-untyped-def]  # Numba compares signatures.
-    return lambda x: _polynomial_exp(x)
+@overload(_exp2, jit_options={**OPTIONS, "forceinline": True})
+def _compiled_exp2(x):  # type: ignore[no-untyped-def]  # Numba compares signatures.
+    return lambda x: _polynomial_exp2(x)
+
+
+def in_bits(x: float) -> float:
+    """Return x / ln 2."""
+    return x / math.log(2)
+
+
+@overload(in_bits, jit_options={**OPTIONS, "forceinline": True})
+def _compiled_in_bits(x):  # type: ignore[no-untyped-def]
+    factor = np.array(1 / math.log(2), x.name)[()]
+    return lambda x: x * factor
+
+
+@inlined
+def exp2(x: float) -> float:
+    """Return 2^x, saturating as `exp` does."""
+    return _exp2(clip(x, in_bits(MAX_EXPONENT)))
 
 
 @inlined
 def exp(x: float) -> float:
-    """Return e^x, saturating at e^-40 and e^40."""
-    return _exp(clip(x, MAX_EXPONENT))
+    """Return e^x, saturating at e^-35 and e^35."""
+    return exp2(in_bits(x))
 
 
 @inlined
 def positive(log_value: float) -> float:
     """Return a width or slope from the logarithm that is trained."""
-    return _exp(clip(log_value, MAX_LOG_SCALE))
+    return _exp2(in_bits(clip(log_value, MAX_LOG_SCALE)))
 
 
 @inlined
 def sigmoid(x: float) -> float:
     """Return 1 / (1 + e^-x)."""
     return ONE / (ONE + exp(-x))
+
+
+@inlined
+def tanh(x: float) -> float:
+    """Return the hyperbolic tangent."""
+    return TWO * sigmoid(x + x) - ONE
+
+
+def log(x: float) -> float:
+    """Return the natural logarithm of a positive, normal number."""
+    return math.log(x)
+
+
+@intrinsic
+def _series_log(_: Any, x: Any) -> tuple[Any, Callable[..., Any]]:
+    # With x = 2^n m and m within a factor of sqrt(2) of 1, ln x = n ln 2 + 2 atanh(r)
+    # for r = (m - 1) / (m + 1), whose series converges fast.
+    mantissa, n_terms = (23, 4) if x == types.float32 else (52, 9)
+    root_half = np.array(0.5**0.5, x.name).view(f"int{x.bitwidth}").item()
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        real, integer = args[0].type, ir.IntType(x.bitwidth)
+        add = partial(builder.fadd, flags=("contract",))
+        multiply = partial(builder.fmul, flags=("contract",))
+        bits = builder.bitcast(args[0], integer)
+        n = builder.ashr(builder.sub(bits, integer(root_half)), integer(mantissa))
+        m = builder.bitcast(builder.sub(bits, builder.shl(n, integer(mantissa))), real)
+        r = builder.fdiv(add(m, real(-1)), add(m, real(1)))
+        square, series = multiply(r, r), real(0)
+        for k in reversed(range(n_terms)):
+            series = add(multiply(series, square), real(2 / (2 * k + 1)))
+        whole = multiply(builder.sitofp(n, real), real(math.log(2)))
+        return add(multiply(series, r), whole)
+
+    return x(x), generate
+
+
+@overload(log, jit_options={**OPTIONS, "forceinline": True})
+def _compiled_log(x):  # type: ignore[no-untyped-def]
+    return lambda x: _series_log(x)
 
 
 def add_scaled(

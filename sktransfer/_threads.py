@@ -107,6 +107,6 @@ class Workers:
             raise CancelledError
 
 
-def row_blocks(n_rows: int, size: int = 1024) -> list[slice]:
-    """Cut the rows into blocks, which by default fit a core's cache."""
+def row_blocks(n_rows: int, size: int = 2048) -> list[slice]:
+    """Cut the rows into blocks, by default long enough to hide Python's overhead."""
     return [slice(start, start + size) for start in range(0, n_rows, size)]

@@ -52,7 +52,9 @@ class GaussianBar(Transfer):
     def n_params(self, n_features: int) -> int:
         return 3 * n_features
 
-    def initialize(self, centers: Array, X: Array, coverage: float, rng: np.random.Generator) -> Array:
+    def initialize(
+        self, centers: Array, X: Array, coverage: float, rng: np.random.Generator
+    ) -> Array:
         return np.hstack([with_blocks(centers, 0), rng.normal(size=centers.shape)])
 
     def forward(self, params: Array, X: Array) -> Pass:
@@ -70,7 +72,9 @@ class SigmoidalBar(Transfer):
     def n_params(self, n_features: int) -> int:
         return 3 * n_features
 
-    def initialize(self, centers: Array, X: Array, coverage: float, rng: np.random.Generator) -> Array:
+    def initialize(
+        self, centers: Array, X: Array, coverage: float, rng: np.random.Generator
+    ) -> Array:
         return np.hstack([with_blocks(centers, 4), rng.normal(size=centers.shape)])
 
     def forward(self, params: Array, X: Array) -> Pass:

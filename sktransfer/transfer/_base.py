@@ -7,6 +7,7 @@ import numpy as np
 from sklearn.base import BaseEstimator
 
 from .._typing import Array, Pass
+from ._algebra import chain
 
 
 def fill_missing(X: Array, stand_ins: Array) -> Array:
@@ -47,7 +48,9 @@ class Transfer(BaseEstimator, ABC):
         """Return the number of parameters of one unit."""
 
     @abstractmethod
-    def initialize(self, centers: Array, X: Array, coverage: float, rng: np.random.Generator) -> Array:
+    def initialize(
+        self, centers: Array, X: Array, coverage: float, rng: np.random.Generator
+    ) -> Array:
         """Return starting parameters.
 
         Parameters
@@ -112,3 +115,49 @@ class Separable(Transfer):
     def forward(self, params: Array, X: Array) -> Pass:
         """Evaluate the units on a block of rows."""
         return self.marginalize(params, X, None)
+
+
+class Normalizable(Separable):
+    """A separable function whose factors have known integrals, so that it is a density.
+
+    A unit's parameters begin with its centre.
+    """
+
+    heavy_tailed: ClassVar[bool] = False
+
+    @abstractmethod
+    def log_density(self, params: Array, X: Array) -> Pass:
+        """Return the log of each unit over its integral, in the features present."""
+
+    @abstractmethod
+    def with_moments(self, centers: Array, spreads: Array) -> Array:
+        """Return one unit's parameters, for about these standard deviations."""
+
+    @abstractmethod
+    def limits(self, floors: Array) -> tuple[Array, Array]:
+        """Return bounds on a unit's parameters that keep its spreads above `floors`."""
+
+    @abstractmethod
+    def draw(self, params: Array, rng: np.random.Generator) -> Array:
+        """Return one random point from each unit."""
+
+
+class Activated(Transfer):
+    """An output function of one number per unit, its activation. It can be stacked."""
+
+    @abstractmethod
+    def activation(self, params: Array, X: Array) -> Pass:
+        """Return the activations, and their vjp."""
+
+    @abstractmethod
+    def input_gradient(self, params: Array, X: Array, weights: Array) -> Array:
+        """Return the gradient in X of the activations' weighted sum."""
+
+    @abstractmethod
+    def output(self, activations: Array) -> tuple[Array, Array]:
+        """Return the output function's values and derivatives."""
+
+    def forward(self, params: Array, X: Array) -> Pass:
+        """Evaluate the units on a block of rows."""
+        activation = self.activation(params, X)
+        return chain(activation, *self.output(activation[0]))

@@ -1,21 +1,23 @@
 """Products of one soft window per feature."""
 
+import math
 from typing import Any
 
 import numpy as np
 
 from .._checks import check_flag
 from .._compile import inlined
-from .._scalar import ONE, TWO, ZERO, exp, positive
+from .._scalar import MAX_EXPONENT, ONE, TWO, ZERO, exp, exp2, in_bits, log, positive
 from .._typing import Array, Pass
-from ._base import Separable
+from ._base import Normalizable, Separable
 from ._loops import PerFeature
 from ._starts import covering, with_blocks
 
-# A window starts with s b this far above ln 2N, which puts the unit's peak near 0.9.
-_SHARPNESS = 2.0
+# A window starts with s b this far above ln 2N, which puts the unit's peak near 0.8.
+_SHARPNESS = 1.5
 # A semi-local unit starts this far from the local one, where its gradient is 0.
 NEARLY_LOCAL = 0.1
+_SMALL: Any = np.float32(1e-4)
 
 
 @inlined
@@ -27,20 +29,24 @@ def unpack_window(params: Array, unit: int, i: int) -> Any:
 
 
 @inlined
-def window(x: float, _: float, unpacked: Any) -> Any:
+def window_power(x: float, _: float, unpacked: Any) -> float:
+    """Return p = e^(s(|x - t| - b))."""
+    center, half_width, slope, _ = unpacked
+    return exp2(in_bits(slope) * (abs(x - center) - half_width))
+
+
+@inlined
+def window(x: float, p: float, unpacked: Any) -> Any:
     """Return the factor of eq. 35, and its log-derivatives in t, log b and log s."""
     # With p = e^(s(|x - t| - b)) and c = e^(-2sb) the two sigmoids' product is
     # p / ((1 + p)(p + c)): one exponential and one division serve both edges.
     center, half_width, slope, c = unpacked
     offset = x - center
-    distance = abs(offset)
-    p = exp(slope * (distance - half_width))
     inverse = ONE / ((ONE + p) * (p + c))
     value = p * inverse
-    pull = (p * p - c) * inverse * slope
-    by_width = slope * half_width * (ONE - (ONE - c) * value)
-    by_center = pull if offset > ZERO else -pull
-    return value, (by_center, by_width, by_width - pull * distance)
+    by_center = math.copysign((p * p - c) * inverse * slope, offset)
+    by_width = slope * half_width - slope * half_width * (ONE - c) * value
+    return value, (by_center, by_width, by_width - by_center * offset)
 
 
 @inlined
@@ -107,14 +113,46 @@ def _semi_window(x: float, _: float, unpacked: Any) -> Any:
     return value, (down - up, by_width, by_width + (up - down) * offset, *by_leaks)
 
 
-_windows = PerFeature(unpack_window, window, n_kinds=3, product=True)
+@inlined
+def _unpack_density(params: Array, unit: int, i: int) -> Any:
+    shape = _, half_width, slope, c = unpack_window(params, unit, i)
+    # The window's integral is 2b / (1 - e^(-2sb)). For small sb, use its series.
+    z = TWO * slope * half_width
+    height = ONE - c if z > _SMALL else z * (ONE - z / TWO)
+    return shape, log(height / (TWO * half_width)), z * c / height
+
+
+@inlined
+def _log_window_power(x: float, x_next: float, unpacked: Any) -> float:
+    return window_power(x, x_next, unpacked[0])
+
+
+@inlined
+def _log_window(x: float, p: float, unpacked: Any) -> Any:
+    shape, log_scale, growth = unpacked
+    center, half_width, slope, _ = shape
+    value, (by_center, by_width, by_slope) = window(x, p, shape)
+    # Where the exponential saturates, the logarithm goes on as a straight line.
+    beyond = max(slope * (abs(x - center) - half_width) - MAX_EXPONENT, ZERO)
+    partials = (by_center, by_width + growth - ONE, by_slope + growth)
+    return log(value) - beyond + log_scale, partials
+
+
+_log_windows = PerFeature(
+    _unpack_density, _log_window, n_kinds=3, product=False, prepare=_log_window_power
+)
+_windows = PerFeature(
+    unpack_window, window, n_kinds=3, product=True, prepare=window_power
+)
 _two_slope_windows = PerFeature(
     _unpack_two_slopes, _two_slope_window, n_kinds=4, product=True
 )
-_semi_windows = PerFeature(_unpack_semi_window, _semi_window, n_kinds=5, product=True)
+_semi_windows = PerFeature(
+    _unpack_semi_window, _semi_window, n_kinds=5, product=True, can_grow=True
+)
 
 
-class Biradial(Separable):
+class Biradial(Normalizable):
     """prod_i sigma(s_i (x_i - t_i + b_i)) (1 - sigma(s_i (x_i - t_i - b_i))).
 
     A soft box with a centre t, a half-width b and a slope s in each feature. A unit's
@@ -134,7 +172,9 @@ class Biradial(Separable):
     def n_params(self, n_features: int) -> int:
         return 3 * n_features
 
-    def initialize(self, centers: Array, X: Array, coverage: float, rng: np.random.Generator) -> Array:
+    def initialize(
+        self, centers: Array, X: Array, coverage: float, rng: np.random.Generator
+    ) -> Array:
         log_product = np.log(_SHARPNESS + np.log(2 * X.shape[1]))
 
         def build(log_width: float) -> Array:
@@ -144,6 +184,25 @@ class Biradial(Separable):
 
     def marginalize(self, params: Array, X: Array, stand_ins: Array | None) -> Pass:
         return _windows(params, X, stand_ins)
+
+    def log_density(self, params: Array, X: Array) -> Pass:
+        return _log_windows(params, X)
+
+    def with_moments(self, centers: Array, spreads: Array) -> Array:
+        # The variance is b^2 / 3 + pi^2 / (3 s^2).
+        return np.r_[centers, np.log(1.2 * spreads), np.log(2.5 / spreads)]
+
+    def limits(self, floors: Array) -> tuple[Array, Array]:
+        free = np.full(len(floors), np.inf)
+        return np.r_[-free, np.log(floors / 4), -np.full(len(floors), 5)], np.r_[
+            free, free, np.log(2.5 / floors)
+        ]
+
+    def draw(self, params: Array, rng: np.random.Generator) -> Array:
+        # The window is a uniform density, blurred by a logistic one.
+        centers, log_widths, log_slopes = np.hsplit(params, 3)
+        inside = rng.uniform(-1, 1, centers.shape) * np.exp(log_widths)
+        return rng.logistic(centers + inside, np.exp(-log_slopes))
 
 
 class TwoSlopeBiradial(Separable):
@@ -158,7 +217,9 @@ class TwoSlopeBiradial(Separable):
     def n_params(self, n_features: int) -> int:
         return 4 * n_features
 
-    def initialize(self, centers: Array, X: Array, coverage: float, rng: np.random.Generator) -> Array:
+    def initialize(
+        self, centers: Array, X: Array, coverage: float, rng: np.random.Generator
+    ) -> Array:
         params = Biradial().initialize(centers, X, coverage, rng)
         return np.hstack([params, params[:, -X.shape[1] :]])
 
@@ -191,7 +252,9 @@ class SemiBiradial(Separable):
     def n_params(self, n_features: int) -> int:
         return 3 * n_features + 2 * (n_features if self.per_feature else 1)
 
-    def initialize(self, centers: Array, X: Array, coverage: float, rng: np.random.Generator) -> Array:
+    def initialize(
+        self, centers: Array, X: Array, coverage: float, rng: np.random.Generator
+    ) -> Array:
         params = Biradial().initialize(centers, X, coverage, rng)
         extra = self.n_params(X.shape[1]) - params.shape[1]
         return np.pad(params, [(0, 0), (0, extra)], constant_values=NEARLY_LOCAL)

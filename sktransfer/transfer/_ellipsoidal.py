@@ -4,12 +4,12 @@ A unit's 2N parameters are [t, log b].
 """
 
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
 from .._compile import inlined
-from .._scalar import MAX_LOG_SCALE, ONE, TWO, sigmoid
+from .._scalar import MAX_LOG_SCALE, ONE, TWO, log, sigmoid
 from .._typing import Array, Pass
 from ._activations import (
     decay,
@@ -20,29 +20,70 @@ from ._activations import (
     scaled_squared_offset,
     unpack_center_and_width,
 )
-from ._base import Separable, Transfer
+from ._base import Normalizable, Transfer
 from ._loops import OutputFunction, PerFeature
 from ._starts import covering, random_hyperplanes, with_blocks
 
 # Mahalanobis units are evaluated in groups of about this many whitened numbers.
 _GROUP_SIZE = 2**17
+_LOG_PI: Any = np.float32(np.log(np.pi))
 
 
 class _Ellipsoidal(Transfer):
     def n_params(self, n_features: int) -> int:
         return 2 * n_features
 
-    def initialize(self, centers: Array, X: Array, coverage: float, rng: np.random.Generator) -> Array:
-        return covering(self, lambda width: with_blocks(centers, width), centers, X, coverage)
+    def initialize(
+        self, centers: Array, X: Array, coverage: float, rng: np.random.Generator
+    ) -> Array:
+        return covering(
+            self, lambda width: with_blocks(centers, width), centers, X, coverage
+        )
 
 
-class EllipsoidalGaussian(_Ellipsoidal, Separable):
+class _EllipsoidalDensity(_Ellipsoidal, Normalizable):
+    # A factor's b for a spread of 1.
+    _width: ClassVar[float]
+
+    def with_moments(self, centers: Array, spreads: Array) -> Array:
+        return np.r_[centers, np.log(self._width * spreads)]
+
+    def limits(self, floors: Array) -> tuple[Array, Array]:
+        free = np.full(len(floors), np.inf)
+        return self.with_moments(-free, floors), np.r_[free, free]
+
+
+@inlined
+def _unpack_density(params: Array, unit: int, i: int) -> Any:
+    shape = unpack_center_and_width(params, unit, i)
+    return shape, log(shape[1])
+
+
+@inlined
+def _log_gaussian(x: float, x_next: float, unpacked: Any) -> Any:
+    shape, log_scale = unpacked
+    square, (by_center, by_width) = scaled_squared_offset(x, x_next, shape)
+    return log_scale - square - _LOG_PI / TWO, (-by_center, -by_width - ONE)
+
+
+_log_gaussians = PerFeature(_unpack_density, _log_gaussian, n_kinds=2, product=False)
+
+
+class EllipsoidalGaussian(_EllipsoidalDensity):
     """exp(-D^2), with D^2 = sum_i ((x_i - t_i) / b_i)^2."""
 
     name, equation, local = "ellipsoidal_gaussian", "22", True
+    _width = 2**0.5
 
     def marginalize(self, params: Array, X: Array, stand_ins: Array | None) -> Pass:
         return decay(scaled_distance(params, X, stand_ins))
+
+    def log_density(self, params: Array, X: Array) -> Pass:
+        return _log_gaussians(params, X)
+
+    def draw(self, params: Array, rng: np.random.Generator) -> Array:
+        centers, log_widths = np.hsplit(params, 2)
+        return rng.normal(centers, np.exp(log_widths) / self._width)
 
 
 @OutputFunction
@@ -82,13 +123,31 @@ _cauchy_factors = PerFeature(
 )
 
 
-class QuadraticProduct(_Ellipsoidal, Separable):
+@inlined
+def _log_cauchy(x: float, x_next: float, unpacked: Any) -> Any:
+    shape, log_scale = unpacked
+    value, (by_center, by_width) = _cauchy_factor(x, x_next, shape)
+    return log_scale + log(value) - _LOG_PI, (by_center, by_width - ONE)
+
+
+_log_cauchys = PerFeature(_unpack_density, _log_cauchy, n_kinds=2, product=False)
+
+
+class QuadraticProduct(_EllipsoidalDensity):
     """prod_i 1 / (1 + ((x_i - t_i) / b_i)^2)."""
 
     name, equation, local = "quadratic_product", "27", True
+    heavy_tailed, _width = True, 0.7
 
     def marginalize(self, params: Array, X: Array, stand_ins: Array | None) -> Pass:
         return _cauchy_factors(params, X, stand_ins)
+
+    def log_density(self, params: Array, X: Array) -> Pass:
+        return _log_cauchys(params, X)
+
+    def draw(self, params: Array, rng: np.random.Generator) -> Array:
+        centers, log_widths = np.hsplit(params, 2)
+        return centers + np.exp(log_widths) * rng.standard_cauchy(centers.shape)
 
 
 class NormalizedGaussian(_Ellipsoidal):
@@ -100,7 +159,9 @@ class NormalizedGaussian(_Ellipsoidal):
 
     name, equation = "normalized_gaussian", "30"
 
-    def initialize(self, centers: Array, X: Array, coverage: float, rng: np.random.Generator) -> Array:
+    def initialize(
+        self, centers: Array, X: Array, coverage: float, rng: np.random.Generator
+    ) -> Array:
         normals = random_hyperplanes(centers, X, rng)[:, :-1]
         return with_blocks(normals, np.log(2))
 
@@ -165,7 +226,9 @@ class Mahalanobis(Transfer):
     def n_params(self, n_features: int) -> int:
         return n_features * (n_features + 3) // 2
 
-    def initialize(self, centers: Array, X: Array, coverage: float, rng: np.random.Generator) -> Array:
+    def initialize(
+        self, centers: Array, X: Array, coverage: float, rng: np.random.Generator
+    ) -> Array:
         params = EllipsoidalGaussian().initialize(centers, X, coverage, rng)
         extra = self.n_params(X.shape[1]) - params.shape[1]
         return np.pad(params, [(0, 0), (0, extra)])

@@ -3,40 +3,38 @@
 A unit's N + 1 parameters are [W, theta]. The paper's slope s is part of W.
 """
 
-from abc import abstractmethod
 from typing import Any
 
 import numpy as np
 
 from .._checks import check_between, check_count
 from .._compile import inlined
-from .._scalar import HALF, ONE, TWO, ZERO, clip, sigmoid
+from .._scalar import HALF, ONE, ZERO, clip, tanh
 from .._typing import Array, Pass
 from ._activations import fan_in, logistic, lorentzian
-from ._algebra import chain
-from ._base import Transfer
+from ._base import Activated, Transfer
 from ._loops import OutputFunction
 from ._starts import random_hyperplanes
 
 _STEEPNESSES = (1, 2, 4, 8, 16)
 
 
-class FanIn(Transfer):
+class FanIn(Activated):
     """An output function of I = W.x + theta."""
-
-    @abstractmethod
-    def output(self, activations: Array) -> tuple[Array, Array]:
-        """Return the output function's values and derivatives."""
 
     def n_params(self, n_features: int) -> int:
         return n_features + 1
 
-    def initialize(self, centers: Array, X: Array, coverage: float, rng: np.random.Generator) -> Array:
+    def initialize(
+        self, centers: Array, X: Array, coverage: float, rng: np.random.Generator
+    ) -> Array:
         return random_hyperplanes(centers, X, rng)
 
-    def forward(self, params: Array, X: Array) -> Pass:
-        activation = fan_in(params, X)
-        return chain(activation, *self.output(activation[0]))
+    def activation(self, params: Array, X: Array) -> Pass:
+        return fan_in(params, X)
+
+    def input_gradient(self, params: Array, X: Array, weights: Array) -> Array:
+        return np.dot(params[:, :-1].T, weights.T).T
 
 
 @OutputFunction
@@ -131,7 +129,7 @@ class Logistic(FanIn):
 @OutputFunction
 @inlined
 def _tanh(a: float, _: float) -> Any:
-    value = TWO * sigmoid(a + a) - ONE
+    value = tanh(a)
     return value, ONE - value * value
 
 

@@ -29,6 +29,11 @@ def _has_missing(X: Array) -> Array:
     return found
 
 
+@inlined
+def _x_next(x: float, x_next: float, unpacked: Any) -> float:
+    return x_next
+
+
 class PerFeature:
     """A product of one factor, or a sum of one term, per feature.
 
@@ -46,6 +51,11 @@ class PerFeature:
         The number of parameters per feature.
     product : bool
         Whether the values are multiplied or added.
+    can_grow : bool, default=False
+        Whether a factor can be above 1.
+    prepare : inlined function, optional
+        Takes the arguments of `formula`, which then gets its result as `x_next`. It
+        runs as a loop of its own: a processor overlaps two short loops' rows better.
     """
 
     def __init__(
@@ -55,35 +65,62 @@ class PerFeature:
         *,
         n_kinds: int,
         product: bool,
+        can_grow: bool = False,
+        prepare: Callable[..., Any] = _x_next,
     ) -> None:
+        in_two_steps = prepare is not _x_next
         neutral = ONE if product else ZERO
+
+        @inlined
+        def combine(total: float, value: float) -> float:
+            if not product:
+                return total + value
+            total *= value
+            if can_grow:
+                total = total if total < _MAX_PRODUCT else _MAX_PRODUCT
+            return total if total > TINY else TINY
 
         def forward(params: Array, X: Array, stand_ins: Array, out: Array) -> None:
             n_features, n_rows = X.shape
             n_stand_ins = stand_ins.shape[1]
-            has_missing = _has_missing(X)
+            has_missing, early = _has_missing(X), np.empty(n_rows, X.dtype)
             for unit in range(params.shape[0]):
                 for row in range(n_rows):
                     out[unit, row] = neutral
                 for i in range(n_features):
                     unpacked = unpack(params, unit, i)
                     following = min(i + 1, n_features - 1)
-                    absent = neutral
-                    if has_missing[i] and n_stand_ins:
-                        absent = ZERO
-                        for k in range(n_stand_ins):
-                            absent += formula(stand_ins[i, k], ZERO, unpacked)[0]
-                        absent /= np.float32(n_stand_ins)
+                    for row in range(n_rows if in_two_steps else 0):
+                        early[row] = prepare(X[i, row], X[following, row], unpacked)
+                    if not has_missing[i]:
+                        for row in range(n_rows):
+                            value = formula(
+                                X[i, row],
+                                early[row] if in_two_steps else X[following, row],
+                                unpacked,
+                            )[0]
+                            out[unit, row] = combine(out[unit, row], value)
+                        continue
+                    absent = ZERO if n_stand_ins else neutral
+                    for k in range(n_stand_ins):
+                        value = formula(
+                            stand_ins[i, k],
+                            prepare(stand_ins[i, k], ZERO, unpacked),
+                            unpacked,
+                        )[0]
+                        absent += value / np.float32(n_stand_ins)
                     for row in range(n_rows):
                         x = X[i, row]
-                        value = formula(x, X[following, row], unpacked)[0]
-                        value = value if x == x else absent
-                        if product:
-                            value *= out[unit, row]
-                            value = value if value < _MAX_PRODUCT else _MAX_PRODUCT
-                            out[unit, row] = value if value > TINY else ZERO
-                        else:
-                            out[unit, row] += value
+                        value = formula(
+                            x,
+                            early[row] if in_two_steps else X[following, row],
+                            unpacked,
+                        )[0]
+                        out[unit, row] = combine(
+                            out[unit, row], value if x == x else absent
+                        )
+                for row in range(n_rows if product else 0):
+                    out[unit, row] = out[unit, row] if out[unit, row] > TINY else ZERO
 
         def backward(
             params: Array,
@@ -95,25 +132,42 @@ class PerFeature:
         ) -> None:
             n_features, n_rows = X.shape
             n_stand_ins = stand_ins.shape[1]
-            has_missing = _has_missing(X)
+            has_missing, early = _has_missing(X), np.empty(n_rows, X.dtype)
             for unit in range(params.shape[0]):
                 for i in range(n_features):
                     unpacked = unpack(params, unit, i)
                     following = min(i + 1, n_features - 1)
-                    totals = zeros
-                    for row in range(n_rows):
-                        x, weight = X[i, row], weights[unit, row]
-                        weight = weight if x == x else ZERO
-                        x = x if x == x else ZERO
-                        partials = formula(x, X[following, row], unpacked)[1]
-                        totals = add_scaled(totals, weight, partials)
-                    if has_missing[i] and n_stand_ins:
-                        absent_weight, mass, mean = ZERO, ZERO, zeros
+                    for row in range(n_rows if in_two_steps else 0):
+                        early[row] = prepare(X[i, row], X[following, row], unpacked)
+                    totals, absent_weight = zeros, ZERO
+                    if not has_missing[i]:
+                        for row in range(n_rows):
+                            partials = formula(
+                                X[i, row],
+                                early[row] if in_two_steps else X[following, row],
+                                unpacked,
+                            )[1]
+                            totals = add_scaled(totals, weights[unit, row], partials)
+                    else:
                         for row in range(n_rows):
                             x, weight = X[i, row], weights[unit, row]
                             absent_weight += ZERO if x == x else weight
+                            weight = weight if x == x else ZERO
+                            x = x if x == x else ZERO
+                            partials = formula(
+                                x,
+                                early[row] if in_two_steps else X[following, row],
+                                unpacked,
+                            )[1]
+                            totals = add_scaled(totals, weight, partials)
+                    if has_missing[i] and n_stand_ins:
+                        mass, mean = ZERO, zeros
                         for k in range(n_stand_ins):
-                            value, partials = formula(stand_ins[i, k], ZERO, unpacked)
+                            value, partials = formula(
+                                stand_ins[i, k],
+                                prepare(stand_ins[i, k], ZERO, unpacked),
+                                unpacked,
+                            )
                             share = value + TINY * TINY if product else ONE
                             mass += share
                             mean = add_scaled(mean, share, partials)

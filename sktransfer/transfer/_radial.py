@@ -24,16 +24,21 @@ def relative_distance(params: Array, X: Array, stand_ins: Array | None = None) -
 
 def _multiquadric(params: Array, X: Array, exponent: float) -> Pass:
     inner = add(squared_distance(params[:, :-1], X), power_of_scale(params[:, -1], 2))
-    values = np.exp(exponent * np.log(inner[0]))
-    return chain(inner, values, exponent * values / inner[0])
+    bases = np.maximum(inner[0], 1e-7)  # So that a negative power fits a float32.
+    values = np.exp(exponent * np.log(bases))
+    return chain(inner, values, exponent * values / bases)
 
 
 class _Radial(Transfer):
     def n_params(self, n_features: int) -> int:
         return n_features + 1
 
-    def initialize(self, centers: Array, X: Array, coverage: float, rng: np.random.Generator) -> Array:
-        return covering(self, lambda width: with_columns(centers, width), centers, X, coverage)
+    def initialize(
+        self, centers: Array, X: Array, coverage: float, rng: np.random.Generator
+    ) -> Array:
+        return covering(
+            self, lambda width: with_columns(centers, width), centers, X, coverage
+        )
 
 
 class Gaussian(_Radial, Separable):
@@ -71,7 +76,9 @@ class Distance(Transfer):
     def n_params(self, n_features: int) -> int:
         return n_features
 
-    def initialize(self, centers: Array, X: Array, coverage: float, rng: np.random.Generator) -> Array:
+    def initialize(
+        self, centers: Array, X: Array, coverage: float, rng: np.random.Generator
+    ) -> Array:
         return centers.copy()
 
     def forward(self, params: Array, X: Array) -> Pass:
@@ -79,7 +86,9 @@ class Distance(Transfer):
 
 
 class _Quadric(_Radial):
-    def initialize(self, centers: Array, X: Array, coverage: float, rng: np.random.Generator) -> Array:
+    def initialize(
+        self, centers: Array, X: Array, coverage: float, rng: np.random.Generator
+    ) -> Array:
         return with_columns(centers, np.log(_CORE * typical_distance(centers, X)))
 
 
@@ -128,7 +137,9 @@ class ThinPlate(_Radial):
 
     name, equation = "thin_plate", "18"
 
-    def initialize(self, centers: Array, X: Array, coverage: float, rng: np.random.Generator) -> Array:
+    def initialize(
+        self, centers: Array, X: Array, coverage: float, rng: np.random.Generator
+    ) -> Array:
         # Here the typical row is at the bottom of the bowl, and the logarithm, which
         # is all that tells units apart from one quadratic, counts for most.
         return with_columns(centers, np.log(typical_distance(centers, X)) + 0.5)

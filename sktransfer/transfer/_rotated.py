@@ -21,6 +21,7 @@ from ._biradial import (
     unpack_leaks,
     unpack_window,
     window,
+    window_power,
 )
 from ._loops import PerFeature
 from ._starts import FAN_IN_SPREAD, random_hyperplanes, with_blocks
@@ -38,7 +39,7 @@ def _unpack_difference(params: Array, unit: int, i: int) -> Any:
 @inlined
 def _difference(x: float, _: float, unpacked: Any) -> Any:
     shape, height, growth = unpacked
-    value, (by_center, by_width, by_slope) = window(x, x, shape)
+    value, (by_center, by_width, by_slope) = window(x, window_power(x, x, shape), shape)
     return height * value, (by_center, by_width + growth, by_slope + growth)
 
 
@@ -133,7 +134,9 @@ class RotatedBiradial(Transfer):
     def n_params(self, n_features: int) -> int:
         return 4 * n_features - 1
 
-    def initialize(self, centers: Array, X: Array, coverage: float, rng: np.random.Generator) -> Array:
+    def initialize(
+        self, centers: Array, X: Array, coverage: float, rng: np.random.Generator
+    ) -> Array:
         shears = np.zeros_like(centers[:, 1:])
         return np.hstack([Biradial().initialize(centers, X, coverage, rng), shears])
 
@@ -154,7 +157,9 @@ class RotatedSemiBiradial(Transfer):
     def n_params(self, n_features: int) -> int:
         return 6 * n_features - 1
 
-    def initialize(self, centers: Array, X: Array, coverage: float, rng: np.random.Generator) -> Array:
+    def initialize(
+        self, centers: Array, X: Array, coverage: float, rng: np.random.Generator
+    ) -> Array:
         rest = with_blocks(centers, NEARLY_LOCAL, NEARLY_LOCAL, 0)[:, X.shape[1] : -1]
         return np.hstack([Biradial().initialize(centers, X, coverage, rng), rest])
 
@@ -175,7 +180,9 @@ class ObliqueWindowProduct(Transfer):
     def n_params(self, n_features: int) -> int:
         return 4 * n_features - 1
 
-    def initialize(self, centers: Array, X: Array, coverage: float, rng: np.random.Generator) -> Array:
+    def initialize(
+        self, centers: Array, X: Array, coverage: float, rng: np.random.Generator
+    ) -> Array:
         windows = Biradial().initialize(centers, X, coverage, rng)
         axes = np.delete(windows, np.arange(1, 4) * X.shape[1] - 1, axis=1)
         return np.hstack([axes, _start_oblique(centers, X, rng)])
@@ -198,7 +205,9 @@ class ObliqueWindowSum(Transfer):
     def n_params(self, n_features: int) -> int:
         return 5 * n_features
 
-    def initialize(self, centers: Array, X: Array, coverage: float, rng: np.random.Generator) -> Array:
+    def initialize(
+        self, centers: Array, X: Array, coverage: float, rng: np.random.Generator
+    ) -> Array:
         n_units, n_features = centers.shape
         weights = rng.uniform(1, 5, centers.shape) / np.sqrt(n_features)
         axes = with_blocks(centers[:, :-1], 0, np.log(2))

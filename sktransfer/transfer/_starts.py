@@ -30,7 +30,11 @@ def typical_distance(centers: Array, X: Array) -> float:
 
 
 def covering(
-    transfer: Transfer, build: Callable[[float], Array], centers: Array, X: Array, coverage: float
+    transfer: Transfer,
+    build: Callable[[float], Array],
+    centers: Array,
+    X: Array,
+    coverage: float,
 ) -> Array:
     """Return ``build(log_width)`` at the width where the units cover enough rows."""
     rows = np.vstack([centers, X]).astype(np.float32)

@@ -13,12 +13,17 @@ from ._activations import (
     squared_distance,
 )
 from ._algebra import add, chain, multiply, per_unit, power_of_scale
-from ._base import Transfer
+from ._base import Activated, Transfer
 from ._radial import Gaussian, InverseQuadratic, relative_distance
 from ._starts import random_hyperplanes
 
 
-class Circular(Transfer):
+class _Sigmoidal(Activated):
+    def output(self, activations: Array) -> tuple[Array, Array]:
+        return logistic.evaluate(activations)
+
+
+class Circular(_Sigmoidal):
     """sigma(W.x + W_0 + W_(N+1) |x|^2), whose boundary is a plane or a sphere.
 
     A unit's N + 2 parameters are [W, W_0, N W_(N+1)].
@@ -29,20 +34,26 @@ class Circular(Transfer):
     def n_params(self, n_features: int) -> int:
         return n_features + 2
 
-    def initialize(self, centers: Array, X: Array, coverage: float, rng: np.random.Generator) -> Array:
+    def initialize(
+        self, centers: Array, X: Array, coverage: float, rng: np.random.Generator
+    ) -> Array:
         return np.pad(random_hyperplanes(centers, X, rng), [(0, 0), (0, 1)])
 
-    def forward(self, params: Array, X: Array) -> Pass:
+    def input_gradient(self, params: Array, X: Array, weights: Array) -> Array:
+        bowl = np.dot(weights, params[:, -1:]) * X * (2 / X.shape[1])
+        return np.dot(weights, params[:, :-2]) + bowl
+
+    def activation(self, params: Array, X: Array) -> Pass:
         mean_squares = np.square(X).mean(axis=1)
 
         def vjp(weights: Array) -> Array:
             return np.dot(mean_squares, weights)[:, None]
 
         bowl = np.outer(params[:, -1], mean_squares).T, vjp
-        return logistic(add(fan_in(params[:, :-1], X), bowl))
+        return add(fan_in(params[:, :-1], X), bowl)
 
 
-class Conic(Transfer):
+class Conic(_Sigmoidal):
     """sigma(W.x + theta + omega |x - t|), whose boundary is a conic section.
 
     The bias theta stands for the paper's input N + 1, and takes in its -W.t. A unit's
@@ -54,16 +65,25 @@ class Conic(Transfer):
     def n_params(self, n_features: int) -> int:
         return 2 * n_features + 2
 
-    def initialize(self, centers: Array, X: Array, coverage: float, rng: np.random.Generator) -> Array:
+    def initialize(
+        self, centers: Array, X: Array, coverage: float, rng: np.random.Generator
+    ) -> Array:
         planes = random_hyperplanes(centers, X, rng)
         planes[:, -1] += np.quantile(cdist(centers, X), 0.2, axis=1)
         return np.column_stack([planes, centers, -np.ones(len(centers))])
 
-    def forward(self, params: Array, X: Array) -> Pass:
+    def input_gradient(self, params: Array, X: Array, weights: Array) -> Array:
+        planes, centers, openings = np.hsplit(params, [X.shape[1] + 1, -1])
+        slopes = square_root.evaluate(squared_distance(centers, X)[0])[1]
+        pulls = 2 * weights * slopes * openings.T
+        cones = pulls.sum(axis=1, keepdims=True) * X - np.dot(pulls, centers)
+        return np.dot(weights, planes[:, :-1]) + cones
+
+    def activation(self, params: Array, X: Array) -> Pass:
         planes, centers, openings = np.hsplit(params, [X.shape[1] + 1, -1])
         distances = square_root(squared_distance(centers, X))
         cones = multiply(distances, per_unit(openings[:, 0]))
-        return logistic(add(fan_in(planes, X), cones))
+        return add(fan_in(planes, X), cones)
 
 
 class GaussianLorentzian(Transfer):
@@ -78,7 +98,9 @@ class GaussianLorentzian(Transfer):
     def n_params(self, n_features: int) -> int:
         return 2 * n_features + 2
 
-    def initialize(self, centers: Array, X: Array, coverage: float, rng: np.random.Generator) -> Array:
+    def initialize(
+        self, centers: Array, X: Array, coverage: float, rng: np.random.Generator
+    ) -> Array:
         spheres = InverseQuadratic().initialize(centers, X, coverage, rng)
         spheres[:, -1] += 0.5  # The ridge narrows the unit too.
         return np.hstack([random_hyperplanes(centers, X, rng), spheres])
@@ -120,7 +142,9 @@ class ExpQuadratic(Transfer):
     def n_params(self, n_features: int) -> int:
         return 2 * n_features + 1
 
-    def initialize(self, centers: Array, X: Array, coverage: float, rng: np.random.Generator) -> Array:
+    def initialize(
+        self, centers: Array, X: Array, coverage: float, rng: np.random.Generator
+    ) -> Array:
         normals = rng.normal(size=centers.shape) / np.sqrt(X.shape[1])
         return np.hstack([normals, Gaussian().initialize(centers, X, coverage, rng)])
 
