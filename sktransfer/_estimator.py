@@ -1,6 +1,6 @@
 """What every estimator shares: reading tables and targets, pickling, and tags."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from typing import Any, Self
 
@@ -15,16 +15,29 @@ from ._tables.columns import as_table
 from ._tables.schema import Schema
 from ._threads import Workers, row_blocks
 from ._typing import Array
-from .transfer import get_transfer
+from .transfer import Transfer, available_transfers, get_transfer
 
 # Rows up to this many are evaluated at once, with no threads to set up.
 _FEW_ROWS = 64
+
+
+def _describe(value: Any) -> Any:
+    """Return plain data that is equal for equal parameters."""
+    if isinstance(value, Transfer):
+        return [type(value).__name__, str(value.get_params())]
+    return (
+        [_describe(item) for item in value]
+        if isinstance(value, tuple | list)
+        else value
+    )
 
 
 class TableEstimator(CallbackSupportMixin, BaseEstimator):
     """An estimator that takes a table as its user has it."""
 
     _schema: Schema
+    # Whether a level that training lacked gets a code of its own, or counts as missing.
+    _keeps_unseen = False
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -70,10 +83,39 @@ class TableEstimator(CallbackSupportMixin, BaseEstimator):
             vars(self).update(before)
             raise
 
+    def _get_transfer(self) -> Transfer:
+        """Return the transfer function, if this estimator takes it."""
+        transfer = get_transfer(self.transfer)
+        if not self._takes_transfer(transfer):
+            raise ValueError(
+                f"{type(self).__name__} cannot use transfer={self.transfer!r}. It takes "
+                f"{', '.join(available_transfers(self))}."
+            )
+        return transfer
+
+    def _fix(self, names: Iterable[str]) -> None:
+        """Note the parameters that a model cannot change once it has begun to learn."""
+        self._fixed = {name: _describe(getattr(self, name)) for name in names}
+
+    def _refuse_changes(self) -> None:
+        for name, before in self._fixed.items():
+            if _describe(getattr(self, name)) != before:
+                raise ValueError(
+                    f"{name} cannot change while a fitted model goes on learning. "
+                    "Set it back, or start afresh with a clone."
+                )
+
+    def _raw_block(self, cells: Array) -> Array:
+        """Return the fitted network's raw outputs for a block of rows."""
+        raise NotImplementedError
+
     def _as_table(self, X: Any, *, reset: bool) -> Any:
         table = as_table(X)
         named = table if isinstance(table, np.ndarray) else X
-        validate_data(self, named, skip_check_array=True, reset=reset)
+        # scikit-learn's check costs as much as predicting a row, so skip a sure pass.
+        plain = named is table and not reset and not hasattr(self, "feature_names_in_")
+        if not plain or table.shape[1] != self.n_features_in_:
+            validate_data(self, named, skip_check_array=True, reset=reset)
         return table
 
     def _read(self, X: Any, *, reset: bool = False) -> Array:
@@ -81,11 +123,12 @@ class TableEstimator(CallbackSupportMixin, BaseEstimator):
         table = self._as_table(X, reset=reset)
         if reset:
             self._schema = Schema.infer(table, self.categorical_features)
-        return self._schema.read(table)
+        return self._schema.read(table, keep_unseen=self._keeps_unseen)
 
     def _map_rows(self, X: Any, function: Callable[[Array], Array]) -> Array:
         """Apply a function of the fitted model to a table's cells, block by block."""
-        check_is_fitted(self)
+        if not hasattr(self, "n_features_in_"):
+            check_is_fitted(self)
         cells = self._read(X)
         if len(cells) <= _FEW_ROWS:
             return function(cells)

@@ -68,17 +68,15 @@ class Poisson(Loss):
 
 
 class LogLoss(Loss):
-    """Cross-entropy of class indices. Two classes share one output, the log odds."""
+    """Cross-entropy of class indices. Two classes may share one output, the log odds."""
 
     def __init__(self, n_classes: int) -> None:
         self.n_classes = n_classes
 
     def __call__(self, raw: Array, y: Array) -> tuple[Array, Array]:
-        if self.n_classes == 2:
-            odds = raw[:, 0]
-            return np.logaddexp(0, odds) - odds * y.astype(raw.dtype), (
-                expit(odds) - y.astype(raw.dtype)
-            )[:, None]
+        if raw.shape[1] == 1:
+            truth = y.astype(raw.dtype)[:, None]
+            return (np.logaddexp(0, raw) - raw * truth)[:, 0], expit(raw) - truth
         shifted, gradient, totals = _softmax(raw)
         rows = np.arange(len(y))
         gradient[rows, y] -= 1
@@ -89,9 +87,7 @@ class LogLoss(Loss):
         return np.diff(logs) if self.n_classes == 2 else logs - logs.mean()
 
     def predict(self, raw: Array) -> Array:
-        return (
-            expit(np.hstack([-raw, raw])) if self.n_classes == 2 else _softmax(raw)[1]
-        )
+        return expit(np.hstack([-raw, raw])) if raw.shape[1] == 1 else _softmax(raw)[1]
 
 
 def _softmax(raw: Array) -> tuple[Array, Array, Array]:

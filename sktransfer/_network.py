@@ -11,10 +11,10 @@ from ._typing import Array, Pass
 from .transfer import Transfer
 from .transfer._base import fill_missing
 
-# Each kind of parameter's share of the penalty, and of the learning rate.
-LINEAR_PENALTY = 3.0
-READOUT_RATE = 0.5
-LINEAR_RATE = 0.5
+# The linear term's penalty, relative to that of a unit's weight.
+_LINEAR_PENALTY = 3.0
+# Learning rates, relative to the geometry's.
+_READOUT_RATE, _LINEAR_RATE = 0.8, 0.5
 
 
 @dataclass
@@ -79,12 +79,14 @@ class Network(Record, tag="network"):
     @cached_property
     def rates(self) -> Array:
         """Each parameter's relative learning rate, which is 0 if it is not trained."""
-        return self._per_parameter(float(not self.frozen), READOUT_RATE, LINEAR_RATE, 1)
+        return self._per_parameter(
+            float(not self.frozen), _READOUT_RATE, _LINEAR_RATE, 1
+        )
 
     @cached_property
     def penalties(self) -> Array:
         """Each parameter's weight in the penalty."""
-        return self._per_parameter(self.stiffness, 1, LINEAR_PENALTY, 0)
+        return self._per_parameter(self.stiffness, 1, _LINEAR_PENALTY, 0)
 
     @cached_property
     def anchor(self) -> Array:
@@ -178,14 +180,18 @@ class Network(Record, tag="network"):
     def rescaled(self, factor: float, baseline: Array) -> "Network":
         """Return the network whose raw output is `factor` times as far from a baseline."""
         params = self.params.copy()
-        readout = self.split(params)[1]
-        readout *= factor
-        readout[-1] += (1 - factor) * baseline
+        rescale_readout(self.split(params)[1], factor, baseline)
         return replace(self, params=params)
 
     def predict(self, X: Array) -> Array:
         """Return the raw outputs of a block of rows, in the precision of `X`."""
         return self.forward(self.params.astype(X.dtype, copy=False), X)[0]
+
+
+def rescale_readout(readout: Array, factor: float, baseline: Array) -> None:
+    """Scale in place, about a baseline, the outputs of a readout with its biases last."""
+    readout *= factor
+    readout[-1] += (1 - factor) * baseline
 
 
 def average(networks: list[Network]) -> Network:

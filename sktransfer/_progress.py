@@ -29,7 +29,9 @@ class Progress:
     n_phases : int, optional
     """
 
-    def __init__(self, estimator: Any, X: Any, y: Any, n_phases: int | None = None) -> None:
+    def __init__(
+        self, estimator: Any, X: Any, y: Any, n_phases: int | None = None
+    ) -> None:
         self._verbose = getattr(estimator, "verbose", 0)
         self._arguments = {"estimator": estimator, "X": X, "y": y}
         self._root = estimator._init_callback_context(max_subtasks=n_phases)

@@ -8,7 +8,6 @@ from . import _checks
 from ._checks import make_rng
 from ._network import Network
 from ._progress import Progress, with_callbacks
-from ._tables.targets import stream_classes
 from ._tasks import BatchEstimator, Classification, Regression
 from ._threads import Workers, check_n_jobs
 from ._training.adam import AdamState
@@ -97,17 +96,10 @@ class _BiradialRBF(BatchEstimator):
         _checks.check_auto_or_below("alpha", self.alpha)
         _checks.check_auto_or_below("dropout", self.dropout, 1)
         check_n_jobs(self.n_jobs)
-        structure = {name: str(getattr(self, name)) for name in _STRUCTURE}
-        structure["transfer"] = str(
-            [t.get_params() | {"": t.name} for t in self._transfers()]
-        )
-        for name in _STRUCTURE if continuing else ():
-            if structure[name] != self._structure[name]:
-                raise ValueError(
-                    f"{name} cannot change while a fitted network goes on training. "
-                    "Call fit with warm_start=False to start afresh."
-                )
-        self._structure: dict[str, str] = structure
+        if continuing:
+            self._refuse_changes()
+        else:
+            self._fix(_STRUCTURE)
 
     def _trainer(self, data: Data, workers: Workers) -> LayerTrainer:
         # A network that goes on training must not meet the same shuffles again.
@@ -175,7 +167,7 @@ class _BiradialRBF(BatchEstimator):
             if not warm:
                 vars(self).pop("classes_", None)
                 self.loss_curve_ = []
-            data = self._prepare(X, y, sample_weight, reset=not warm, warp=self.warp_inputs)
+            data = self._prepare(X, y, sample_weight, reset=not warm)
             validation = self._prepare_validation(X_val, y_val, sample_weight_val)
             trainer = self._trainer(data, workers)
             with Progress(self, X, y) as progress:
@@ -191,7 +183,7 @@ class _BiradialRBF(BatchEstimator):
         self._check_params(continuing=not first)
         if first:
             self.loss_curve_, self._adam = [], AdamState(np.empty(0), 0, 0.0)
-        data = self._prepare(X, y, sample_weight, reset=first, warp=self.warp_inputs)
+        data = self._prepare(X, y, sample_weight, reset=first)
         with Workers(self.n_jobs) as workers:
             trainer = self._trainer(data, workers)
             last = trainer.begin_stream() if first else self._outcome()
@@ -294,13 +286,8 @@ class BiradialRBFClassifier(Classification, _BiradialRBF):
         -------
         self
         """
-        if isinstance(self.class_weight, str):
-            raise ValueError(
-                'partial_fit cannot use class_weight="balanced", which needs all of y. '
-                "Pass a dict from sklearn.utils.compute_class_weight."
-            )
         with self._all_or_nothing():
-            self.classes_ = stream_classes(getattr(self, "classes_", None), classes)
+            self._take_classes(classes)
             self._partial_fit(X, y, sample_weight)
         return self
 

@@ -4,18 +4,20 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
-from sklearn.base import ClassifierMixin, MultiOutputMixin, RegressorMixin
+from sklearn.base import MultiOutputMixin, RegressorMixin
 from sklearn.utils import Tags
 
 from ._checks import check_between, check_choice
+from ._classes import LogitsMixin
 from ._estimator import TableEstimator
-from ._importances import shuffle_importances
+from ._importances import count_probe_rows, shuffle_importances
 from ._losses import LogLoss, Loss, Pinball, Poisson, SquaredError
 from ._tables import targets
-from ._tables.encoder import Encoder
-from ._tables.sample import check_weights, distinct_rows
+from ._tables.encoder import Encoder, encode_rows
+from ._tables.sample import Sample, check_weights, distinct_rows
 from ._threads import Workers
 from ._training.objective import Data
+from ._training.start import draw_rows
 from ._typing import Array
 
 
@@ -33,16 +35,18 @@ class BatchEstimator(TableEstimator):
         """Return the rows with their target and weights as the loss takes them."""
         raise NotImplementedError
 
-    def _prepare(
-        self, X: Any, y: Any, sample_weight: Any, *, reset: bool, warp: bool = True
-    ) -> Data:
+    def _fit_encoder(self, cells: Array, sample: Sample) -> Any:
+        warp = bool(getattr(self, "warp_inputs", True))
+        return Encoder.fit(self._schema, cells, sample, warp=warp, squeeze=warp)
+
+    def _prepare(self, X: Any, y: Any, sample_weight: Any, *, reset: bool) -> Data:
         """Return the distinct rows, encoded, after learning the encoding if `reset`."""
         cells = self._read(X, reset=reset)
         y = self._read_target(y, len(cells), reset=reset)
         sample = distinct_rows(cells, y, check_weights(sample_weight, len(cells)))
         if reset:
-            self._encoder = Encoder.fit(self._schema, cells, sample, warp)
-        features = self._encoder.transform_rows(cells, sample.rows)
+            self._encoder = self._fit_encoder(cells, sample)
+        features = encode_rows(self._encoder, cells, sample.rows)
         data = self._make_data(features, y[sample.rows], sample.weights, reset=reset)
         return replace(data, groups=sample.groups)
 
@@ -62,75 +66,29 @@ class BatchEstimator(TableEstimator):
         self, data: Data, rng: np.random.Generator, workers: Workers
     ) -> None:
         columns, n_columns = self._encoder.columns, self.n_features_in_
+        rows = draw_rows(data.weights, count_probe_rows(len(data), n_columns), rng)
         self.feature_importances_ = shuffle_importances(
-            self._network.predict, data, columns, n_columns, rng, workers
+            self._network.predict,
+            data.X[rng.permutation(rows)],
+            columns,
+            n_columns,
+            workers,
         )
 
     def _raw_block(self, cells: Array) -> Array:
         return self._network.predict(self._encoder.transform(cells))
 
 
-class Classification(ClassifierMixin, BatchEstimator):
+class Classification(LogitsMixin, BatchEstimator):
     """Class probabilities, trained for log loss."""
 
-    classes_: Array
-
     def _read_target(self, y: Any, n_rows: int, *, reset: bool) -> Array:
-        labels = targets.read_labels(y, n_rows)
-        if not hasattr(self, "classes_"):
-            self.classes_ = targets.find_classes(labels)
-        return targets.encode_labels(labels, self.classes_)
+        return self._read_classes(y, n_rows)
 
     def _make_data(self, X: Array, y: Array, weights: Array, *, reset: bool) -> Data:
         factors = targets.class_weights(self.class_weight, self.classes_, y, weights)
         weights = weights * factors[y]
         return Data(X, y, weights / weights.mean(), LogLoss(len(self.classes_)))
-
-    def decision_function(self, X: Any) -> Array:
-        """Return the log odds of the second class, or with more classes their logits.
-
-        Parameters
-        ----------
-        X : array-like or data frame of shape (n_rows, n_features)
-
-        Returns
-        -------
-        ndarray of shape (n_rows,) or (n_rows, n_classes)
-        """
-        raw = self._map_rows(X, self._raw_block)
-        return raw[:, 0] if len(self.classes_) == 2 else raw
-
-    def _proba_block(self, cells: Array) -> Array:
-        return LogLoss(len(self.classes_)).predict(self._raw_block(cells))
-
-    def predict_proba(self, X: Any) -> Array:
-        """Return each class's probability, in the order of `classes_`.
-
-        Parameters
-        ----------
-        X : array-like or data frame of shape (n_rows, n_features)
-
-        Returns
-        -------
-        ndarray of shape (n_rows, n_classes)
-        """
-        return self._map_rows(X, self._proba_block)
-
-    def predict(self, X: Any) -> Array:
-        """Return each row's most probable class.
-
-        Parameters
-        ----------
-        X : array-like or data frame of shape (n_rows, n_features)
-
-        Returns
-        -------
-        ndarray of shape (n_rows,)
-        """
-        indices = self._map_rows(
-            X, lambda cells: self._proba_block(cells).argmax(axis=1)
-        )
-        return self.classes_[indices]
 
 
 class Regression(MultiOutputMixin, RegressorMixin, BatchEstimator):

@@ -1,6 +1,6 @@
 """Splitting a frame or an array into columns of numbers and columns of text."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from decimal import Decimal
 from numbers import Real
@@ -40,6 +40,14 @@ class Column:
     def is_text(self) -> bool:
         """Whether the values are strings."""
         return bool(self.values.dtype == object)
+
+    @property
+    def present(self) -> Array:
+        """Whether each cell has a value."""
+        values = self.values
+        return (
+            np.not_equal(values, np.array(None)) if self.is_text else ~np.isnan(values)
+        )
 
 
 def as_table(X: Any) -> Any:
@@ -133,3 +141,34 @@ def _typed(name: Any, values: Array) -> Array:
 
     texts = {cell: as_text(cell) for cell in dict.fromkeys(cells)}
     return np.fromiter(map(texts.get, cells), object, len(cells))
+
+
+def with_cells_filled(
+    X: Any, fills: Array, decode: Callable[[int, Array], Array]
+) -> Any:
+    """Return a copy of a table with ``decode(column, fills)`` where `fills` is not NaN."""
+    table = as_table(X)
+    if isinstance(table, np.ndarray):
+        table = table.astype(np.result_type(table, np.float32))
+    else:
+        table = table.clone()
+    for j in np.flatnonzero(~np.isnan(fills).all(axis=0)).tolist():
+        rows = np.flatnonzero(~np.isnan(fills[:, j]))
+        values = decode(j, fills[rows, j])
+        if isinstance(table, np.ndarray):
+            table[rows, j] = values
+            continue
+        series = table[:, j]
+        cells = np.fromiter(series.to_list(), object)
+        cells[rows] = values
+        dtype = series.dtype
+        if read_column(table, j).values.dtype == values.dtype == float:
+            cells = cells.astype(float)
+            dtype = dtype if dtype.is_numeric() or dtype == nw.Boolean else nw.Float64
+        elif dtype != nw.Categorical:
+            cells, dtype = cells.astype(str), nw.String
+        filled = nw.new_series(
+            series.name, cells.tolist(), backend=table.implementation
+        )
+        table = table.with_columns(filled.cast(dtype))
+    return table if isinstance(table, np.ndarray) else table.to_native()

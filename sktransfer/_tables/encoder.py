@@ -1,7 +1,8 @@
 """From a table's cells to standardised features."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, fields, replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -13,14 +14,14 @@ from .schema import Schema
 
 NUMBER, LEVEL, IS_MISSING = range(3)
 
-# A warped feature is squeezed smoothly into this many standard deviations.
-BOUND = 5.0
+# A feature can be squeezed smoothly into this many standard deviations.
+_BOUND = 5.0
 # The two values of a binary feature end up about this far apart, however rare one is.
-GAP = 2.0
+_GAP = 2.0
 # Where a column's far tails turn logarithmic, in typical deviations from its median.
 _TAIL = 8.0
 # A bend is adopted if it leaves under this share of the misfit to a uniform spread.
-GAIN = 0.5
+_MISFIT_SHARE = 0.5
 # No feature exceeds this, so that its square and its products stay finite.
 _LIMIT = 1e4
 _N_STAND_INS = 16
@@ -34,7 +35,7 @@ class Encoder(Record, tag="encoder"):
     A feature is a number, whether a category has one level, or whether a cell is
     missing. The first two are NaN where the cell is. With v that value, the feature
     is z = (asinh((v - origin) / bend) - mean) / scale, squeezed to
-    z / sqrt(1 + (z / bound)^2). Without `warp` it is ((v - origin) / bend - mean) / scale.
+    z / sqrt(1 + (z / bound)^2). Without `warp` the asinh is left out.
 
     Attributes
     ----------
@@ -44,6 +45,7 @@ class Encoder(Record, tag="encoder"):
     stand_ins : ndarray of shape (n_features, 16)
         The means of 16 equally likely slices of each feature's values.
     warp : bool
+    bound : float
     """
 
     columns: Array
@@ -55,9 +57,12 @@ class Encoder(Record, tag="encoder"):
     scales: Array
     stand_ins: Array
     warp: bool
+    bound: float
 
     @classmethod
-    def fit(cls, schema: Schema, cells: Array, sample: Sample, warp: bool) -> "Encoder":
+    def fit(
+        cls, schema: Schema, cells: Array, sample: Sample, *, warp: bool, squeeze: bool
+    ) -> "Encoder":
         """Choose the features and their scales. Constant columns get none."""
         features = []
         for j, levels in enumerate(schema.levels):
@@ -77,17 +82,16 @@ class Encoder(Record, tag="encoder"):
                 features.append((j, IS_MISSING, 0, *_indicator(share, warp)))
         # A network needs an input, so a table of constants gets one that is always 0.
         features = features or [(0, NUMBER, 0, 0.0, 1.0, 0.0, np.inf, 0 * _GRID)]
-        *fields, quantiles = map(np.array, zip(*features, strict=True))
-        encoder = cls(*fields, stand_ins=np.empty(0), warp=warp)  # type: ignore[misc]
+        *arrays, quantiles = map(np.array, zip(*features, strict=True))
+        bound = _BOUND if squeeze else np.inf
+        encoder = cls(*arrays, stand_ins=np.empty(0), warp=warp, bound=bound)  # type: ignore[misc]
         spread = encoder.scale(quantiles.T).T
         encoder.stand_ins = spread.reshape(len(features), _N_STAND_INS, -1).mean(axis=2)
         return encoder
 
     @cached_property
-    def _positions(self) -> tuple[Array, Array]:
-        return np.flatnonzero(self.kinds == LEVEL), np.flatnonzero(
-            self.kinds == IS_MISSING
-        )
+    def _positions(self) -> list[Array]:
+        return [np.flatnonzero(self.kinds == kind) for kind in (LEVEL, IS_MISSING)]
 
     def transform(self, cells: Array) -> Array:
         """Return the float64 features of a block of rows."""
@@ -107,19 +111,38 @@ class Encoder(Record, tag="encoder"):
             z = np.clip((values - self.origins) / self.bends, -1e300, 1e300)
             z = ((np.arcsinh(z) if self.warp else z) - self.means) / self.scales
         z = np.clip(z, -_LIMIT, _LIMIT)
-        return z / np.sqrt(1 + np.square(z / BOUND)) if self.warp else z
+        return z / np.sqrt(1 + np.square(z / self.bound))
 
-    def transform_rows(self, cells: Array, rows: Array) -> Array:
-        """Return the float32 features of any number of rows, for training."""
-        features = np.empty((len(rows), len(self.columns)), np.float32)
-        for block in row_blocks(len(rows)):
-            features[block] = self.transform(cells[rows[block]])
-        return features
+    def select(self, kept: Array) -> "Encoder":
+        """Return the encoder of some of the features."""
+        values = {field.name: getattr(self, field.name) for field in fields(self)}
+        return replace(self, **{n: v[kept] for n, v in values.items() if np.ndim(v)})
+
+    def unscale(self, features: Array) -> Array:
+        """Undo `scale`, for an encoder that does not squeeze."""
+        z = features * self.scales + self.means
+        return self.origins + self.bends * (
+            np.sinh(np.clip(z, -300, 300)) if self.warp else z
+        )
+
+    def log_slopes(self, cells: Array) -> Array:
+        """Return log(d feature / d cell), for numbers that are not squeezed."""
+        offsets = cells[:, self.columns] - self.origins
+        stretch = np.hypot(self.bends, offsets * self.warp)
+        return -np.log(stretch) - np.log(self.scales)
+
+
+def encode_rows(encoder: Any, cells: Array, rows: Array) -> Array:
+    """Return the float32 features of any number of rows, for training."""
+    features = np.empty((len(rows), len(encoder.columns)), np.float32)
+    for block in row_blocks(len(rows)):
+        features[block] = encoder.transform(cells[rows[block]])
+    return features
 
 
 def _indicator(share: float, warp: bool) -> tuple[float, float, float, float, Array]:
     top = np.arcsinh(1.0) if warp else 1.0
-    return 0.0, 1.0, share * top, top / GAP, (1 - share < _GRID).astype(float)
+    return 0.0, 1.0, share * top, top / _GAP, (1 - share < _GRID).astype(float)
 
 
 def _quantiles(values: Array, weights: Array, shares: Array | float) -> Array:
@@ -152,11 +175,13 @@ def _standardize(
     z = bent(values)
     median = bent(quantiles[len(_GRID) // 2])
     deviation = float(np.quantile(abs(z[z != median] - median), 0.5, method="lower"))
-    if warp:  # A wild cell must not squash the rest.
-        z = np.clip(z, median - _TAIL * deviation, median + _TAIL * deviation)
+    reach = deviation * (_TAIL if warp else _TAIL**2)
+    z = np.clip(
+        z, median - reach, median + reach
+    )  # A wild cell must not squash the rest.
     mean = np.average(z, weights=weights)
     spread = np.sqrt(np.average(np.square(z - mean), weights=weights))
-    return origin, bend, mean, max(spread, deviation / GAP), quantiles
+    return origin, bend, mean, max(spread, deviation / _GAP), quantiles
 
 
 def _straighten(quantiles: Array, origin: float, bend: float) -> tuple[float, float]:
@@ -176,6 +201,6 @@ def _straighten(quantiles: Array, origin: float, bend: float) -> tuple[float, fl
         np.square(z).sum(axis=1) * np.dot(ranks, ranks)
     )
     best = misfits.argmin()
-    if misfits[best] + 0.02 < GAIN * misfits[0]:
+    if misfits[best] + 0.02 < _MISFIT_SHARE * misfits[0]:
         return origins[best], bends[best]
     return origin, bend

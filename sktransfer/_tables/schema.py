@@ -11,7 +11,14 @@ import numpy as np
 
 from .._storage import Record
 from .._typing import Array
-from .columns import Column, column_names, date_error, is_numeric_array, read_columns
+from .columns import (
+    Column,
+    column_names,
+    date_error,
+    is_numeric_array,
+    read_column,
+    read_columns,
+)
 
 # A category keeps its most frequent levels. The rest count as missing.
 MAX_LEVELS = 100
@@ -31,7 +38,7 @@ class Schema(Record, tag="schema"):
     Attributes
     ----------
     levels : list of (list or None)
-        Each categorical column's sorted levels, and None for a numeric column.
+        Each categorical column's levels, and None for a numeric column.
     parsed : list of bool
         Whether a numeric column came as text.
     """
@@ -57,9 +64,47 @@ class Schema(Record, tag="schema"):
                     schema.levels[j] = _frequent_levels(counts)
         return schema
 
-    def read(self, table: Any) -> Array:
-        """Return the cells, of shape (n_rows, n_columns). They may be `table` itself."""
-        if is_numeric_array(table) and all(levels is None for levels in self.levels):
+    @property
+    def categorical(self) -> Array:
+        """Whether each column is categorical."""
+        return np.array([levels is not None for levels in self.levels])
+
+    def extended(self, table: Any, blank: Array) -> "Schema":
+        """Return the schema with a stream's new levels appended, in order of arrival.
+
+        A `blank` column has had no value yet, so it may still turn out to be text.
+        """
+        if is_numeric_array(table) and self.levels.count(None) == len(self.levels):
+            return self
+        schema = Schema(list(self.levels), list(self.parsed))
+        for j in np.flatnonzero(self.categorical | blank):
+            column, known = read_column(table, j), self.levels[j]
+            found = list(count_levels(column))
+            if known is None and (self.parsed[j] or not column.is_text):
+                continue
+            if known is None and _spells_numbers(column.name, found):
+                schema.parsed[j] = True
+                continue
+            as_codes(column, known or [])  # It refuses levels of another type.
+            schema.levels[j] = list(dict.fromkeys([*(known or []), *found]))[
+                :MAX_LEVELS
+            ]
+        return schema
+
+    def decode(self, column: int, values: Array) -> Array:
+        """Return what one column's cells stand for."""
+        if (levels := self.levels[column]) is None:
+            return values
+        is_text = not levels or isinstance(levels[0], str)
+        named = np.array([*levels, None], object if is_text else float)
+        return named[np.nan_to_num(values, nan=-1).astype(int)]
+
+    def read(self, table: Any, *, keep_unseen: bool = False) -> Array:
+        """Return the cells, of shape (n_rows, n_columns). They may be `table` itself.
+
+        An unknown level is NaN, or with `keep_unseen` the number of known levels.
+        """
+        if is_numeric_array(table) and self.levels.count(None) == len(self.levels):
             cells = table
         else:
             cells = np.empty(table.shape, order="F")
@@ -68,7 +113,9 @@ class Schema(Record, tag="schema"):
                 if levels is None:
                     cells[:, j] = as_numbers(column, self.parsed[j])
                 else:
-                    cells[:, j] = as_codes(column, levels)
+                    cells[:, j] = as_codes(
+                        column, levels, len(levels) if keep_unseen else np.nan
+                    )
         refuse_infinity(cells, column_names(table))
         return cells
 
@@ -102,11 +149,7 @@ def _categorical_mask(choice: Any, names: list[Any]) -> Array:
 
 def count_levels(column: Column) -> Counter[Any]:
     """Count each value that is not missing."""
-    values = column.values
-    present = (
-        np.not_equal(values, np.array(None)) if column.is_text else values == values
-    )
-    return Counter(values[present].tolist())
+    return Counter(column.values[column.present].tolist())
 
 
 def _frequent_levels(counts: Counter[Any]) -> list[Any]:
@@ -151,8 +194,8 @@ def as_numbers(column: Column, parsed: bool) -> Array:
     return column.values.astype(float)
 
 
-def as_codes(column: Column, levels: list[Any]) -> Array:
-    """Return each cell's index in `levels`, or NaN."""
+def as_codes(column: Column, levels: list[Any], unseen: float = np.nan) -> Array:
+    """Return each cell's index in `levels`, or else `unseen`, or NaN if it is missing."""
     was_text = bool(levels) and isinstance(levels[0], str)
     if levels and column.is_text != was_text and (found := count_levels(column)):
         raise ValueError(
@@ -160,5 +203,5 @@ def as_codes(column: Column, levels: list[Any]) -> Array:
             f"holds {next(iter(found))!r}. Give it the type that it had in training."
         )
     codes = {level: code for code, level in enumerate(levels)}
-    found_codes = map(codes.get, column.values.tolist(), repeat(np.nan))
-    return np.fromiter(found_codes, float, len(column.values))
+    found_codes = map(codes.get, column.values.tolist(), repeat(unseen))
+    return np.where(column.present, np.fromiter(found_codes, float), np.nan)

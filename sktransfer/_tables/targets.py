@@ -110,8 +110,17 @@ def class_weights(class_weight: Any, classes: Array, y: Array, weights: Array) -
 
 def read_values(y: Any, n_rows: int) -> Array:
     """Return a regression target, of shape (n_rows,) or (n_rows, n_outputs)."""
-    values = check_array(_require(y), ensure_2d=False, dtype=float, input_name="y")
+    values = np.asarray(_require(y))
+    # scikit-learn's check costs as much as learning a row, so skip a sure pass.
+    if not (values.dtype == float and values.ndim == 1 and np.isfinite(values).all()):
+        values = check_array(y, ensure_2d=False, dtype=float, input_name="y")
     return _check_length(values, n_rows)
+
+
+def check_outputs(y: Array, n_outputs: int) -> None:
+    """Require a target with as many outputs as the model has."""
+    if y[0].size != n_outputs:
+        raise ValueError(f"y has {y[0].size} outputs, but the model has {n_outputs}.")
 
 
 @dataclass
@@ -150,10 +159,7 @@ class TargetScale(Record, tag="target_scale"):
     def apply(self, y: Array) -> Array:
         """Return the scaled target, of shape (n_rows, n_outputs)."""
         columns = y.reshape(len(y), -1)
-        if columns.shape[1] != len(self.scales):
-            raise ValueError(
-                f"y has {columns.shape[1]} outputs, but the model has {len(self.scales)}."
-            )
+        check_outputs(y, len(self.scales))
         with np.errstate(over="ignore"):
             return np.clip((columns - self.centers) / self.scales, -1e9, 1e9)
 

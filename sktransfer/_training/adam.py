@@ -13,11 +13,13 @@ from .._threads import Workers
 from .._typing import Array
 from .objective import Trainee
 
-RATE = 0.04
-BATCH = 256
-MIN_BATCHES = 4
+_RATE = 0.04
+_BATCH = 256
+# A small table is cut finer, down to 32 rows, to give this many steps in a pass.
+_MIN_BATCHES = 4
+# The share of the steps in which the rate rises.
 _WARM_UP = 0.1
-BETA1, BETA2 = 0.9, 0.95
+_BETA1, _BETA2 = 0.9, 0.95
 # In a stream the rate starts here, and has fallen by 30% after this many rows.
 _STREAM_RATE, _STREAM_ROWS = 0.02, 20_000
 
@@ -56,7 +58,7 @@ class AdamState(Record, tag="adam"):
 
 def count_batches(n_rows: int) -> int:
     """Return the number of steps in one pass over the rows."""
-    return max(-(-n_rows // BATCH), min(MIN_BATCHES, -(-n_rows // 32)))
+    return max(-(-n_rows // _BATCH), min(_MIN_BATCHES, -(-n_rows // 32)))
 
 
 def adam_pass(
@@ -79,10 +81,10 @@ def adam_pass(
     constants = np.array([model.rates, model.penalties, model.anchor], np.float32)
     total_weight = trainee.total_weight
     batches = np.array_split(rng.permutation(trainee.rows), len(rates))
-    noise = _dropout_noise(dropout, 2 << (model.n_units * BATCH).bit_length())
+    noise = _dropout_noise(dropout, 2 << (model.n_units * _BATCH).bit_length())
     starts = rng.integers(len(noise) // 2, size=len(rates))
     scalars = np.array(
-        [0, strength, len(rates) / total_weight, BETA1, BETA2], np.float32
+        [0, strength, len(rates) / total_weight, _BETA1, _BETA2], np.float32
     )
     loss, mask = 0.0, None
     for rows, rate, start in zip(batches, rates, starts, strict=True):
@@ -95,7 +97,7 @@ def adam_pass(
         loss += value
         state.n_steps += 1
         scalars[0] = (
-            rate * (1 - BETA2**state.n_steps) ** 0.5 / (1 - BETA1**state.n_steps)
+            rate * (1 - _BETA2**state.n_steps) ** 0.5 / (1 - _BETA1**state.n_steps)
         )
         _update(params, gradient, state.moments, constants, scalars)
     trainee.params = params
@@ -109,10 +111,8 @@ def adam(
     workers: Workers,
     report: Report,
     dropout: float = 0.0,
-    rate: float = 0.0,
 ) -> list[float]:
     """Train for `max_iter` passes, at a rate that warms up and then falls to 0."""
-    rate = rate or RATE
     states = [AdamState(np.empty(0), 0, 0.0) for _ in trainees]
     curve: list[float] = []
 
@@ -120,7 +120,7 @@ def adam(
         trainee = trainees[k]
         n_batches = count_batches(len(trainee.rows))
         done = (len(curve) + (np.arange(n_batches) + 0.5) / n_batches) / max_iter
-        rates = rate * np.minimum(done / _WARM_UP, (1 - done) / (1 - _WARM_UP))
+        rates = _RATE * np.minimum(done / _WARM_UP, (1 - done) / (1 - _WARM_UP))
         strength = alpha / trainee.total_weight
         return adam_pass(
             trainee,
@@ -146,7 +146,7 @@ def stream_pass(
     state = AdamState(state.moments.copy(), state.n_steps, state.n_rows + n_rows)
     n_batches = count_batches(n_rows)
     # A small batch has a noisy gradient, so it gets a short step.
-    rate = _STREAM_RATE * (n_rows / n_batches / BATCH) ** 0.5
+    rate = _STREAM_RATE * (n_rows / n_batches / _BATCH) ** 0.5
     rate /= (1 + state.n_rows / _STREAM_ROWS) ** 0.5
     # Until it has seen some gradients Adam moves every parameter by the full rate.
     rates = rate * np.minimum(1, (state.n_steps + 1 + np.arange(n_batches)) / 10)

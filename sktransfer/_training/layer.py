@@ -15,15 +15,14 @@ from ..transfer import Transfer
 from .adam import AdamState, stream_pass
 from .objective import Data, Trainee
 from .plan import Plan, choose_dropout, choose_sizes, make_plan
-from .search import DEFAULT_ALPHA, Choice, choose_stage, final_length
+from .search import DEFAULT_ALPHA, Choice, final_length, search, split
 from .start import crowding, start_network
 
-# A best stage with less confidence than this has learned its rows by heart, a sign of
-# structure as fine as their spacing. Narrow units then get a try, and are kept unless
-# their held-out loss is this many times higher.
-_BY_HEART, _NARROW_MARGIN = 0.5, 1.05
+# Where rows were learned by heart, narrow units get a try. They are kept unless their
+# held-out loss is this many times higher.
+_NARROW_MARGIN = 1.05
 # Under a weaker penalty narrow units drift, and leave gaps between them.
-NARROW_ALPHA = 0.01
+_NARROW_ALPHA = 0.01
 
 
 @dataclass
@@ -55,13 +54,17 @@ class LayerTrainer:
     rng: np.random.Generator
     workers: Workers
 
-    def start(self, transfers: list[Transfer], *, narrow: bool = False) -> list[Trainee]:
+    def start(
+        self, transfers: list[Transfer], *, narrow: bool = False
+    ) -> list[Trainee]:
         """Return the networks to be averaged, untrained."""
         sizes = choose_sizes(transfers, self.n_units, self.n_networks, self.data)
         options = {"linear": self.linear, "frozen": self.frozen, "narrow": narrow}
         trainees = []
         for size, rng in zip(sizes, self.rng.spawn(len(sizes)), strict=True):
-            network = start_network(transfers, size, self.data, self.stand_ins, rng, **options)
+            network = start_network(
+                transfers, size, self.data, self.stand_ins, rng, **options
+            )
             trainees.append(Trainee.start(network, self.data, rng))
         return trainees
 
@@ -80,11 +83,13 @@ class LayerTrainer:
         smooth, *steeper = self._layers()
         trainees = self.start(smooth)
         plan = self._plan(trainees[0].model)
-        choice = choose_stage(trainees, plan, validation, self.workers, progress)
-        if choice.confidence < _BY_HEART and self._can_narrow(trainees[0].model):
+        choice = self._choose(trainees, plan, validation, progress)
+        if choice.by_heart and self._can_narrow(trainees[0].model):
             others = self.start(smooth, narrow=True)
-            gentle = replace(plan, alphas=[a for a in plan.alphas if a >= NARROW_ALPHA])
-            other = choose_stage(others, gentle, validation, self.workers, progress)
+            gentle = replace(
+                plan, alphas=[a for a in plan.alphas if a >= _NARROW_ALPHA]
+            )
+            other = self._choose(others, gentle, validation, progress)
             if other.loss < _NARROW_MARGIN * choice.loss:
                 trainees, plan, choice = others, gentle, other
         curve = self._finish(trainees, plan, choice, progress)
@@ -107,7 +112,9 @@ class LayerTrainer:
         # The network holds the weights of all those that went into it.
         choice = Choice(len(plan.alphas), alpha / last.n_networks)
         curve = self._finish([trainee], plan, choice, progress)
-        return Outcome(trainee.trained(), last.n_networks, plan.solver_name, alpha, curve)
+        return Outcome(
+            trainee.trained(), last.n_networks, plan.solver_name, alpha, curve
+        )
 
     def begin_stream(self) -> Outcome:
         """Return one untrained network."""
@@ -118,7 +125,9 @@ class LayerTrainer:
         """Make one pass of Adam over the rows, as the next batch of a stream."""
         trainee, alpha = self._take_up(last)
         dropout = choose_dropout(self.dropout, trainee.model.n_units, self.data)
-        state, loss = stream_pass(trainee, state, alpha / last.n_networks, dropout, self.workers)
+        state, loss = stream_pass(
+            trainee, state, alpha / last.n_networks, dropout, self.workers
+        )
         curve = [*last.loss_curve, loss]
         return Outcome(trainee.trained(), last.n_networks, "adam", alpha, curve), state
 
@@ -126,6 +135,21 @@ class LayerTrainer:
         network = replace(last.network, frozen=self.frozen)
         alpha = last.alpha if is_auto(self.alpha) else float(self.alpha)
         return Trainee.start(network, self.data, self.rng), alpha
+
+    def _choose(
+        self,
+        trainees: list[Trainee],
+        plan: Plan,
+        validation: Data | None,
+        progress: Progress,
+    ) -> Choice:
+        """Leave the trainees at the stage that validates best, and with all the rows."""
+        if plan.fixed_alpha and plan.fixed_length:
+            return Choice(len(plan.alphas), plan.alphas[0])
+        searchers, held_out = split(trainees, validation)
+        choice = search(searchers, held_out, plan, self.workers, progress)
+        trainees[:] = [kept.with_all_rows() for kept in searchers[: len(trainees)]]
+        return choice
 
     def _finish(
         self, trainees: list[Trainee], plan: Plan, choice: Choice, progress: Progress
@@ -145,7 +169,10 @@ class LayerTrainer:
         """Return the layers to train in turn: any smooth stand-ins, then the real one."""
         steps = zip_longest(*(transfer.surrogates() for transfer in self.transfers))
         smooth = [
-            [surrogate or own for surrogate, own in zip(step, self.transfers, strict=True)]
+            [
+                surrogate or own
+                for surrogate, own in zip(step, self.transfers, strict=True)
+            ]
             for step in steps
         ]
         return [*smooth, self.transfers]

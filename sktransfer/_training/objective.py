@@ -53,9 +53,9 @@ class Data:
         """The best constant raw output."""
         return self.loss.baseline(self.y, self.weights)
 
-    def constant_loss(self, raw: Array) -> float:
-        """Return the mean loss of one raw output for all rows."""
-        losses = self.loss(np.tile(raw, (len(self), 1)), self.y)[0]
+    def mean_loss(self, raw: Array) -> float:
+        """Return the weighted mean loss of some raw outputs."""
+        losses = self.loss(raw, self.y)[0]
         return float(np.dot(losses, self.weights) / (self.weights.sum() or 1))
 
     def take(self, rows: Array) -> "Data":
@@ -96,6 +96,10 @@ class Trainee:
     def total_weight(self) -> float:
         """The weight of the rows in training."""
         return float(self.data.weights[self.rows].sum(dtype=float)) or 1.0
+
+    def with_all_rows(self) -> "Trainee":
+        """Return a copy that trains on the rows that were held out, too."""
+        return replace(self, rows=np.arange(len(self.data)))
 
     def trained(self) -> Any:
         """Return the model as it stands."""

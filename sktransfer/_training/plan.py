@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -15,26 +15,35 @@ from .objective import Data, Solver
 
 SOLVERS = ("auto", "lbfgs", "least_squares", "adam")
 # Adam holds about 80 bytes per parameter, and L-BFGS 250.
-MAX_PARAMS = 20_000_000
-
-UNITS = 128
-# A network of "auto" size gets fewer units rather than more parameters than this.
-_AUTO_PARAMS = 100_000
-# With fewer rows, more networks are averaged, and so more folds are validated.
-FEW_ROWS = 2000
+_MAX_PARAMS = 20_000_000
+# A network of "auto" size has this many units, or fewer to stay within the parameters.
+_AUTO_UNITS, _AUTO_PARAMS = 128, 100_000
+# Two networks are averaged, or with fewer rows than this four.
+_FEW_ROWS = 2000
 # Past this many rows, Adam makes fewer passes.
 _MANY_ROWS = 20_000
-# "auto" takes least squares up to this many parameters and Jacobian cells.
-_SMALL_NETWORK, _SMALL_JACOBIAN = 200, 200_000
-DROPOUT = 0.07
-REG_DROPOUT = 0.03
-ALPHA0 = 10.0
-FACTOR = 5.0
-N_STAGES = 7
-STAGE = 8
-FINAL = 80
-NETWORKS = 2
-LBFGS_ROWS = 1000
+# SciPy's solvers are as good as Adam, or better, on small networks and few rows.
+_LEAST_SQUARES_PARAMS, _LEAST_SQUARES_CELLS = 200, 200_000
+_LBFGS_PARAMS, _LBFGS_ROWS = 500, 1000
+# Only a network with this many units has some to spare for dropout.
+_WIDE = 64
+_CLASS_DROPOUT, _VALUE_DROPOUT = 0.1, 0.03
+_STRONGEST_ALPHA = 10.0
+
+
+class _Schedule(NamedTuple):
+    n_stages: int
+    alpha_ratio: float
+    stage_length: int
+    final_length: int
+
+
+# SciPy's solvers converge, so on clean data they gain from far weaker penalties.
+_SCHEDULES = {
+    "adam": _Schedule(7, 5.0, 8, 60),
+    "lbfgs": _Schedule(7, 10.0, 50, 500),
+    "least_squares": _Schedule(12, 10.0, 12, 300),
+}
 
 
 @dataclass
@@ -51,8 +60,8 @@ class Plan:
         The solver's iterations in a stage.
     final_length : int
         The most iterations in the training on all rows.
-    fixed_length : bool
-        Whether the user set that number.
+    fixed_alpha, fixed_length : bool
+        Whether the user set the penalty, and that number.
     """
 
     solver_name: str
@@ -60,6 +69,7 @@ class Plan:
     alphas: list[float]
     stage_length: int
     final_length: int
+    fixed_alpha: bool
     fixed_length: bool
 
 
@@ -70,12 +80,12 @@ def choose_sizes(
     n_features = data.X.shape[1]
     per_unit = max(transfer.n_params(n_features) for transfer in transfers)
     if is_auto(n_units):
-        count = NETWORKS * (2 if len(data) < FEW_ROWS else 1)
+        count = 4 if len(data) < _FEW_ROWS else 2
         count = count if is_auto(n_networks) else n_networks
-        size = np.clip(_AUTO_PARAMS // max(per_unit, 1), 8, UNITS)
+        size = np.clip(_AUTO_PARAMS // max(per_unit, 1), 8, _AUTO_UNITS)
         n_units = count * max(int(size), len(transfers))
     else:
-        count = max(1, n_units // UNITS) if is_auto(n_networks) else n_networks
+        count = max(1, n_units // _AUTO_UNITS) if is_auto(n_networks) else n_networks
     if n_units < count * len(transfers):
         raise ValueError(
             f"n_units={n_units} is too few for {count} network(s) of {len(transfers)} "
@@ -83,13 +93,18 @@ def choose_sizes(
         )
     sizes = [n_units // count + (k < n_units % count) for k in range(count)]
     sizes = [min(size, max(len(data), len(transfers))) for size in sizes]
-    if sum(sizes) * per_unit > MAX_PARAMS:
-        raise ValueError(
-            f"{sum(sizes):,} units on {n_features:,} features would have "
-            f"{sum(sizes) * per_unit:,} parameters, and the limit is {MAX_PARAMS:,}. "
-            "Lower n_units, choose a transfer with fewer parameters, or drop features."
-        )
+    check_size(sum(sizes) * per_unit, "n_units")
     return sizes
+
+
+def check_size(n_params: int, option: str) -> None:
+    """Refuse a model too large to train, naming the option that sets its size."""
+    if n_params > _MAX_PARAMS:
+        raise ValueError(
+            f"The model would have {n_params:,} parameters, and the limit is "
+            f"{_MAX_PARAMS:,}. Lower {option}, choose a transfer with fewer parameters, "
+            "or drop features."
+        )
 
 
 def _choose_solver(solver: str, model: Any, data: Data) -> str:
@@ -108,19 +123,18 @@ def _choose_solver(solver: str, model: Any, data: Data) -> str:
         )
     if solver != "auto":
         return solver
-    if is_squared and n_free <= _SMALL_NETWORK and cells <= _SMALL_JACOBIAN:
+    if is_squared and n_free <= _LEAST_SQUARES_PARAMS and cells <= _LEAST_SQUARES_CELLS:
         return "least_squares"
-    if len(data) <= LBFGS_ROWS and model.n_units < min(UNITS // 2, len(data) / 2) and n_free <= 500:
-        return "lbfgs"
-    return "adam"
+    is_small = n_free <= _LBFGS_PARAMS and model.n_units < min(_WIDE, len(data) / 2)
+    return "lbfgs" if is_small and len(data) <= _LBFGS_ROWS else "adam"
 
 
 def choose_dropout(dropout: Any, n_units: int, data: Data) -> float:
     """Return the share of units that Adam drops from each row."""
     if not is_auto(dropout):
         return float(dropout)
-    share = DROPOUT if isinstance(data.loss, LogLoss) else REG_DROPOUT
-    return share * (n_units >= UNITS // 2)
+    share = _CLASS_DROPOUT if isinstance(data.loss, LogLoss) else _VALUE_DROPOUT
+    return share * (n_units >= _WIDE)
 
 
 def make_plan(
@@ -128,18 +142,18 @@ def make_plan(
 ) -> Plan:
     """Fill in whichever of the estimator's parameters are "auto"."""
     name = _choose_solver(solver, model, data)
-    function: Solver
+    n_stages, ratio, stage, final = _SCHEDULES[name]
+    function: Solver = lbfgs if name == "lbfgs" else least_squares
     if name == "adam":
         function = partial(adam, dropout=choose_dropout(dropout, model.n_units, data))
         scale = min(1, (_MANY_ROWS / len(data)) ** 0.7)
-        stage, final = max(1, round(STAGE * scale)), max(2, round(FINAL * scale))
-        alphas = ALPHA0 / FACTOR ** np.arange(N_STAGES)
-    else:  # These converge, so on clean data they gain from far weaker penalties.
-        function = lbfgs if name == "lbfgs" else least_squares
-        stage, final = (50, 500) if name == "lbfgs" else (12, 300)
-        alphas = ALPHA0 / 10.0 ** np.arange(7 if name == "lbfgs" else 12)
-    if not is_auto(alpha):
-        alphas = np.full(N_STAGES, float(alpha))
+        stage, final = max(1, round(stage * scale)), max(2, round(final * scale))
+    alphas = [
+        _STRONGEST_ALPHA / ratio**k if is_auto(alpha) else float(alpha)
+        for k in range(n_stages)
+    ]
     if not is_auto(max_iter):
         stage, final = min(stage, max_iter), max_iter
-    return Plan(name, function, alphas.tolist(), stage, final, not is_auto(max_iter))
+    return Plan(
+        name, function, alphas, stage, final, not is_auto(alpha), not is_auto(max_iter)
+    )

@@ -12,7 +12,7 @@ import numpy as np
 from scipy.optimize import minimize_scalar
 
 from .._losses import LogLoss
-from .._progress import Progress, Report, quiet
+from .._progress import Progress, quiet
 from .._threads import Workers, row_blocks
 from .._typing import Array
 from .objective import Data, Trainee
@@ -20,17 +20,15 @@ from .plan import Plan
 
 # The penalty where there are too few rows to choose one, or only one pass over them.
 DEFAULT_ALPHA = 0.01
-N_FOLDS = 5
+_N_FOLDS = 5
 # Folds are added, up to all of them, until about this many rows are validated.
-MIN_HELD_OUT = 150
+_MIN_HELD_OUT = 150
 # More held-out rows than this per model add time and no certainty.
 _MAX_HELD_OUT = 4000
-PATIENCE = 2
-MIN_GAIN = 0.0
+# The search ends after this many stages that do not lower the loss by this share.
+_PATIENCE, _MIN_GAIN = 2, 0.01
 # A model has learned something once its loss is this share of a constant's.
 _LEARNED = 0.9
-CAL = True
-TOP = 1.0
 
 
 @dataclass
@@ -42,10 +40,10 @@ class Choice:
     loss: float = np.inf
     confidence: float = 1.0
 
-
-def can_hold_out(data: Data) -> bool:
-    """Tell whether there are rows enough to spare some."""
-    return data.groups is not None and data.groups.max() >= 2 * N_FOLDS
+    @property
+    def by_heart(self) -> bool:
+        """Whether a far too sure model did best, a sign of structure as fine as the rows."""
+        return self.confidence < 0.5
 
 
 def deal_folds(
@@ -57,17 +55,32 @@ def deal_folds(
     return (order.argsort() % n_folds)[groups]
 
 
-def hold_out(trainees: list[Trainee], rng: np.random.Generator) -> list[Data]:
-    """Take a different fold from each trainee's rows, and return the folds."""
-    data = trainees[0].data
-    assert data.groups is not None
-    n_folds = max(N_FOLDS, (data.groups.max() + 1) // _MAX_HELD_OUT)
+def split(
+    trainees: list[Trainee], validation: Data | None
+) -> tuple[list[Trainee], list[Data]]:
+    """Return trainees for the search, and the rows that judge each one.
+
+    Without `validation` each gives up a different fold, and on a small table copies of
+    the first take further folds. A table too small to spare any gets no judges.
+    """
+    data, rng = trainees[0].data, trainees[0].rng
+    if validation is not None:
+        return list(trainees), [validation] * len(trainees)
+    if data.groups is None or data.groups.max() < 2 * _N_FOLDS:
+        return list(trainees), []
+    n_wanted = min(_N_FOLDS, -(-_MIN_HELD_OUT * _N_FOLDS // len(data)))
+    extra = rng.spawn(max(0, n_wanted - len(trainees)))
+    trainees = trainees + [replace(trainees[0], rng=own) for own in extra]
+    n_folds = max(_N_FOLDS, (data.groups.max() + 1) // _MAX_HELD_OUT)
     folds = deal_folds(data.y, data.groups, n_folds, rng)
-    held_out = []
-    for k, trainee in enumerate(trainees):
-        trainee.rows = np.flatnonzero(folds != k % n_folds)
-        held_out.append(data.take(np.flatnonzero(folds == k % n_folds)))
-    return held_out
+    held = [folds == k % n_folds for k in range(len(trainees))]
+    return (
+        [
+            replace(t, rows=np.flatnonzero(~out))
+            for t, out in zip(trainees, held, strict=True)
+        ],
+        [data.take(np.flatnonzero(out)) for out in held],
+    )
 
 
 def validate(
@@ -90,68 +103,52 @@ def validate(
         for block in row_blocks(len(data))
     ]
     raw = np.vstack(list(workers.map(predict, tasks)))
-    y = np.concatenate([data.y for data in held_out])
-    weights = np.concatenate([data.weights for data in held_out])
-    loss, baseline = held_out[0].loss, trainees[0].data.baseline
-
-    def mean_loss(confidence: float) -> float:
-        losses = loss(baseline + confidence * (raw - baseline), y)[0]
-        return float(np.dot(losses, weights) / (weights.sum() or 1))
-
-    if not isinstance(loss, LogLoss) or not CAL:
-        return mean_loss(1), 1.0
-    found = minimize_scalar(mean_loss, bounds=(0.05, TOP), options={"xatol": 0.02})
+    rows, baseline = _pooled(held_out), trainees[0].data.baseline
+    if not isinstance(rows.loss, LogLoss):
+        return rows.mean_loss(raw), 1.0
+    found = minimize_scalar(
+        lambda confidence: rows.mean_loss(baseline + confidence * (raw - baseline)),
+        bounds=(0.05, 1),
+        options={"xatol": 0.02},
+    )
     return float(found.fun), float(found.x)
 
 
-def _search(
+def _pooled(parts: Sequence[Data]) -> Data:
+    """Return the targets and weights of several sets of rows, without their features."""
+    y = np.concatenate([data.y for data in parts])
+    weights = np.concatenate([data.weights for data in parts])
+    return Data(np.empty((len(y), 0)), y, weights, parts[0].loss)
+
+
+def search(
     trainees: list[Trainee],
     held_out: Sequence[Data],
     plan: Plan,
     workers: Workers,
-    report: Report,
-) -> Choice:
-    best, kept = Choice(1, plan.alphas[0]), [replace(t) for t in trainees]
-    guess = np.mean([data.constant_loss(trainees[0].data.baseline) for data in held_out])
-    for stage, alpha in enumerate(plan.alphas, 1):
-        plan.solver(trainees, alpha, plan.stage_length, workers, quiet)
-        loss, confidence = validate(trainees, held_out, workers)
-        if loss < best.loss * (1 - MIN_GAIN):
-            best = Choice(stage, alpha, loss, confidence)
-            kept = [replace(trainee) for trainee in trainees]
-        # Some patterns, such as parity, show only once the penalty is weak enough.
-        has_learned = best.loss < _LEARNED * guess
-        if report(loss) or (has_learned and stage - best.stage >= PATIENCE):
-            break
-    trainees[:] = kept
-    return best
-
-
-def choose_stage(
-    trainees: list[Trainee],
-    plan: Plan,
-    validation: Data | None,
-    workers: Workers,
     progress: Progress,
 ) -> Choice:
-    """Leave the trainees at the stage that validates best, and with all the rows."""
-    data, rng = trainees[0].data, trainees[0].rng
-    is_set = plan.alphas[0] == plan.alphas[-1]
-    if (is_set and plan.fixed_length) or (validation is None and not can_hold_out(data)):
-        return Choice(len(plan.alphas), plan.alphas[0] if is_set else DEFAULT_ALPHA)
-    searchers = list(trainees)
-    if validation is None:
-        n_folds = min(N_FOLDS, -(-MIN_HELD_OUT * N_FOLDS // len(data)))
-        extra = rng.spawn(max(0, n_folds - len(trainees)))
-        searchers += [replace(trainees[0], rng=own) for own in extra]
-        held_out = hold_out(searchers, rng)
-    else:
-        held_out = [validation] * len(trainees)
+    """Leave the trainees as they were after the stage that validates best."""
+    if not held_out:
+        alpha = plan.alphas[0] if plan.fixed_alpha else DEFAULT_ALPHA
+        plan.solver(trainees, alpha, plan.stage_length, workers, quiet)
+        return Choice(len(plan.alphas), alpha)
+    best, kept = Choice(1, plan.alphas[0]), [replace(t) for t in trainees]
+    rows = _pooled(held_out)
+    guess = rows.mean_loss(np.tile(trainees[0].data.baseline, (len(rows), 1)))
     with progress.phase("validation", len(plan.alphas)) as report:
-        choice = _search(searchers, held_out, plan, workers, report)
-    all_rows = np.arange(len(data))
-    trainees[:] = [replace(kept, rows=all_rows) for kept in searchers[: len(trainees)]]
-    return choice
+        for stage, alpha in enumerate(plan.alphas, 1):
+            plan.solver(trainees, alpha, plan.stage_length, workers, quiet)
+            loss, confidence = validate(trainees, held_out, workers)
+            if loss < best.loss * (1 - _MIN_GAIN):
+                best = Choice(stage, alpha, loss, confidence)
+                kept = [replace(trainee) for trainee in trainees]
+            # Some patterns, such as parity, show only once the penalty is weak enough.
+            has_learned = best.loss < _LEARNED * guess
+            if report(loss) or (has_learned and stage - best.stage >= _PATIENCE):
+                break
+    trainees[:] = kept
+    return best
 
 
 def final_length(plan: Plan, choice: Choice) -> int:

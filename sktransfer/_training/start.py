@@ -3,6 +3,7 @@
 import numpy as np
 from sklearn.cluster import KMeans
 
+from .._losses import LogLoss
 from .._network import Network
 from .._threads import serial_openmp
 from .._typing import Array
@@ -13,11 +14,9 @@ from .objective import Data
 # A local unit starts with this mean output over the rows, as a share of its peak.
 COVERAGE = 0.15
 # The penalty on moving such a unit, relative to that on its weight.
-STIFFNESS = 0.4
+_STIFFNESS = 0.4
 # The root of the summed variances of the units, after their gains.
-SPREAD = 3.0
-CENTER = False
-PP = False
+_SPREAD = 3.0
 # k-means sees this many rows per centre, and the transfers this many in all.
 _ROWS_PER_CENTER = 20
 _SAMPLE_ROWS = 256
@@ -36,8 +35,7 @@ def cluster(points: Array, count: int, rng: np.random.Generator) -> Array:
     points = np.unique(points.astype(float).round(3), axis=0)
     if count >= len(points):
         return rng.permutation(points)
-    seeding = "k-means++" if PP or points.shape[1] < 5 else "random"
-    model = KMeans(count, init=seeding, n_init=1, max_iter=10, random_state=rng.integers(2**31))
+    model = KMeans(count, n_init=1, max_iter=10, random_state=rng.integers(2**31))
     with serial_openmp():
         return model.fit(points).cluster_centers_
 
@@ -70,15 +68,22 @@ def start_network(
     narrowing = crowding(*centers.shape) if narrow else 1.0
     sample = rng.permutation(points)[:_SAMPLE_ROWS]
     geometry, offsets, gains = [], [], []
-    for transfer, own in zip(transfers, np.array_split(centers, len(transfers)), strict=True):
+    for transfer, own in zip(
+        transfers, np.array_split(centers, len(transfers)), strict=True
+    ):
         params = transfer.initialize(own, sample, COVERAGE / narrowing, rng)
-        outputs = transfer.forward(params.astype(np.float32), sample.astype(np.float32))[0]
+        outputs = transfer.forward(
+            params.astype(np.float32), sample.astype(np.float32)
+        )[0]
         spread = np.sqrt(outputs.var(axis=0, dtype=float).mean() * len(centers))
         geometry.append(params)
-        # Local units are mostly near 0 already, and dropout works best on them so.
-        offsets.append(outputs.mean(axis=0, dtype=float) * (not transfer.local or (CENTER and data.y.ndim == 1)))
-        gains.append(np.full(len(own), SPREAD / spread if spread > 1e-12 else 1))
-    readout = np.zeros((len(centers) + linear * points.shape[1] + 1, len(data.baseline)))
+        # Dropout adds less noise to a numeric output if local units rest at 0.
+        is_centered = isinstance(data.loss, LogLoss) or not transfer.local
+        offsets.append(outputs.mean(axis=0, dtype=float) * is_centered)
+        gains.append(np.full(len(own), _SPREAD / spread if spread > 1e-12 else 1))
+    readout = np.zeros(
+        (len(centers) + linear * points.shape[1] + 1, len(data.baseline))
+    )
     readout[-1] = data.baseline
     return Network(
         transfers,
@@ -87,7 +92,7 @@ def start_network(
         np.concatenate(offsets),
         np.concatenate(gains),
         stand_ins,
-        STIFFNESS * narrowing**1.5,  # A narrow unit changes more when it moves as far.
+        _STIFFNESS * narrowing**1.5,  # A narrow unit changes more when it moves as far.
         linear,
         frozen,
     )
