@@ -1,0 +1,10 @@
+"""If-then rules, extracted from a fitted network."""
+
+from .._storage import publish
+from ._conditions import Interval, Levels
+from ._extract import extract_rules
+from ._ruleset import Rule, RuleSet
+
+__all__ = ["Interval", "Levels", "Rule", "RuleSet", "extract_rules"]
+
+publish(__name__)
