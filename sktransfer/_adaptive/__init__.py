@@ -1,0 +1,1 @@
+"""TA-MLP: a multilayer perceptron whose units learn their activation functions."""
