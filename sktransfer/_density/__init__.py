@@ -1,0 +1,1 @@
+"""FSM: class densities as mixtures of separable units."""

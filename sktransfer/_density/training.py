@@ -1,0 +1,84 @@
+"""Training a mixture in stages, each with more units and a weaker penalty."""
+
+import math
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from .._losses import LogLoss
+from .._progress import Progress, Report, quiet
+from .._threads import Workers
+from .._training.adam import adam
+from .._training.objective import Data, Trainee
+from .._training.plan import Plan, make_plan
+from .._training.search import final_length, search, split
+from .growth import reshape
+from .mixture import HybridLoss, Mixture
+
+# The density's weight in the loss, over the number of columns.
+_DENSITY_WEIGHT = 0.1
+_FIRST_ALPHA, _ALPHA_RATIO = 8.0, 2.5
+# The units per class in the first stage. Each later one may double their number.
+_FIRST_UNITS = 2
+
+
+def _grow_and_adapt(
+    trainees: list[Trainee],
+    alpha: float,
+    max_iter: int,
+    workers: Workers,
+    report: Report,
+    max_units: int,
+) -> list[float]:
+    for trainee in trainees:
+        wanted = max(_FIRST_UNITS * trainee.model.n_classes, 2 * trainee.model.n_units)
+        reshape(trainee, min(wanted, max_units))
+    return adam(trainees, alpha, max_iter, workers, report)
+
+
+def _plan(empty: Mixture, data: Data, max_units: int, max_iter: Any) -> Plan:
+    plan = make_plan(
+        empty, data, solver="adam", alpha="auto", max_iter=max_iter, dropout=0
+    )
+    n_doublings = max(0, round(math.log2(max_units / (_FIRST_UNITS * empty.n_classes))))
+    # New units have further to go in a stage, and the last training has less.
+    return replace(
+        plan,
+        solver=partial(_grow_and_adapt, max_units=max_units),
+        alphas=[_FIRST_ALPHA / _ALPHA_RATIO**k for k in range(n_doublings + 2)],
+        stage_length=plan.stage_length * 3 // 2,
+        final_length=plan.final_length // (1 if plan.fixed_length else 2),
+    )
+
+
+def train(
+    empty: Mixture,
+    data: Data,
+    n_columns: int,
+    *,
+    max_units: int,
+    max_iter: Any,
+    validation: Data | None,
+    rng: np.random.Generator,
+    workers: Workers,
+    progress: Progress,
+) -> tuple[Mixture, list[float]]:
+    """Grow for as long as held-out rows gain, then adapt on all the rows."""
+    loss = HybridLoss(empty.n_classes, _DENSITY_WEIGHT / max(n_columns, 1))
+    data = replace(data, loss=loss)
+    plan = _plan(empty, data, max_units, max_iter)
+    trainees, held_out = split([Trainee.start(empty, data, rng)], validation)
+    held_out = [replace(rows, loss=LogLoss(empty.n_classes)) for rows in held_out]
+    choice = search(trainees, held_out, plan, workers, progress)
+    final = trainees[0].with_all_rows()
+    if choice.by_heart and choice.stage >= len(plan.alphas) - 1:
+        # Units helped to the end, so the rows that were held out need theirs too.
+        for _ in plan.alphas:
+            plan.solver([final], choice.alpha, 2 * plan.stage_length, workers, quiet)
+    reshape(final, limit=0)
+    length = final_length(plan, choice)
+    with progress.phase("training", length) as report:
+        curve = adam([final], choice.alpha, length, workers, report)
+    return final.trained(), curve
