@@ -28,6 +28,8 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder, StandardScaler
 from sklearn.svm import SVC, SVR
 
+import sktransfer
+
 TASKS = ("classification", "regression")
 PEERS = ("MLP", "SVM", "RandomForest", "HistGradientBoosting")
 
@@ -48,10 +50,15 @@ class Table:
         n_rows = len(self.y)
         yield from folds[: 5 if n_rows < 2_500 else 2 if n_rows < 10_000 else 1]
 
+    def blanked(self, rows: np.ndarray, share: float, seed: int) -> pd.DataFrame:
+        """Return some rows with a random share of their cells missing."""
+        X = self.X.iloc[rows]
+        return X.mask(np.random.default_rng(seed).random(X.shape) < share)
+
     def error(self, rows: np.ndarray, predicted: np.ndarray) -> float:
         """Return the misclassified share, or RMSE over the standard deviation."""
         if self.task == "classification":
-            return float(np.mean(predicted != self.y[rows]))
+            return float(np.mean(np.ravel(predicted) != self.y[rows]))
         return float(root_mean_squared_error(self.y[rows], predicted) / self.y.std())
 
 
@@ -82,8 +89,17 @@ def load_tables(folder: Path, names: list[str] | None = None) -> list[Table]:
     return tables
 
 
+def make_ours(family: str, task: str, seed: int) -> BaseEstimator | None:
+    """Return this package's classifier or regressor of a family, if it has one."""
+    kind = "Classifier" if task == "classification" else "Regressor"
+    model = getattr(sktransfer, family + kind, None)
+    return model and model(random_state=seed)
+
+
 def make_peer(name: str, task: str, seed: int) -> BaseEstimator:
     """Return a scikit-learn model at its defaults, behind the usual preprocessing."""
+    if name == "CatBoost":
+        return _make_catboost(task, seed)
     classifier, regressor = {
         "MLP": (MLPClassifier, MLPRegressor),
         "SVM": (SVC, SVR),
@@ -98,14 +114,27 @@ def make_peer(name: str, task: str, seed: int) -> BaseEstimator:
         model.set_params(random_state=seed)
     if task == "regression" and name in ("MLP", "SVM"):
         model = TransformedTargetRegressor(model, transformer=StandardScaler())
-    encoder = make_column_transformer(
+    return make_pipeline(make_encoder(), model)
+
+
+def _make_catboost(task: str, seed: int) -> BaseEstimator:
+    import catboost
+
+    kind = "Classifier" if task == "classification" else "Regressor"
+    model = getattr(catboost, f"CatBoost{kind}")
+    options = {"random_seed": seed, "verbose": False, "allow_writing_files": False}
+    return make_pipeline(make_encoder(), model(**options))
+
+
+def make_encoder() -> BaseEstimator:
+    """Return median imputation, standard scaling and one-hot encoding."""
+    return make_column_transformer(
         (
             make_pipeline(SimpleImputer(strategy="median"), StandardScaler()),
             make_column_selector(dtype_include="number"),
         ),
         remainder=OneHotEncoder(handle_unknown="ignore", sparse_output=False),
     )
-    return make_pipeline(encoder, model)
 
 
 def geometric_means(ratios: pd.DataFrame) -> pd.DataFrame:

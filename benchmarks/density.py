@@ -1,0 +1,49 @@
+"""FSM as a detector of a class that it has never seen, and on the two spirals."""
+
+import numpy as np
+import pandas as pd
+from protocol import load_tables, make_encoder, table_parser
+from sklearn.ensemble import IsolationForest
+from sklearn.metrics import roc_auc_score
+from sklearn.mixture import GaussianMixture
+from sklearn.neighbors import LocalOutlierFactor
+from sklearn.pipeline import make_pipeline
+
+from sktransfer import FSMClassifier
+from sktransfer.datasets import make_two_spirals
+
+# Up to this many classes of a table, evenly spread, are left out in turn.
+N_LEFT_OUT = 7
+
+
+def main() -> None:
+    arguments = table_parser(__doc__).parse_args()
+    seed, results = arguments.seed, []
+    for table in load_tables(arguments.data, arguments.tables or ["letter", "segment", "satimage"]):
+        (train, test), classes = next(table.folds()), np.unique(table.y)
+        peers = {
+            "IsolationForest": IsolationForest(random_state=seed),
+            "GaussianMixture": GaussianMixture(len(classes) - 1, random_state=seed),
+            "LocalOutlierFactor": LocalOutlierFactor(novelty=True),
+        }
+        models = {name: make_pipeline(make_encoder(), peer) for name, peer in peers.items()}
+        for unseen in classes[:: -(-len(classes) // N_LEFT_OUT)]:
+            rows = train[table.y[train] != unseen]
+            for name, model in {"FSM": FSMClassifier(random_state=seed), **models}.items():
+                model.fit(table.X.iloc[rows], table.y[rows])
+                scores = model.score_samples(table.X.iloc[test])
+                results.append((table.name, name, roc_auc_score(table.y[test] != unseen, scores)))
+    frame = pd.DataFrame(results, columns=["table", "model", "AUC"])
+    means = frame.pivot_table("AUC", "table", "model")
+    shortfalls = 1 - means.mean()
+    print(means.round(3), "\n\nShortfall from 1, over IsolationForest's")
+    print((shortfalls / shortfalls["IsolationForest"]).round(2).to_string())
+
+    X, y = make_two_spirals()
+    for seed in range(5):
+        model = FSMClassifier(random_state=seed).fit(X, y)
+        print(f"Two spirals: {model.n_units_} units, {np.sum(model.predict(X) != y)} errors")
+
+
+if __name__ == "__main__":
+    main()
