@@ -19,20 +19,29 @@ N_LEFT_OUT = 7
 def main() -> None:
     arguments = table_parser(__doc__).parse_args()
     seed, results = arguments.seed, []
-    for table in load_tables(arguments.data, arguments.tables or ["letter", "segment", "satimage"]):
+    for table in load_tables(
+        arguments.data, arguments.tables or ["letter", "segment", "satimage"]
+    ):
         (train, test), classes = next(table.folds()), np.unique(table.y)
         peers = {
             "IsolationForest": IsolationForest(random_state=seed),
             "GaussianMixture": GaussianMixture(len(classes) - 1, random_state=seed),
             "LocalOutlierFactor": LocalOutlierFactor(novelty=True),
         }
-        models = {name: make_pipeline(make_encoder(), peer) for name, peer in peers.items()}
+        models = {
+            name: make_pipeline(make_encoder(), peer) for name, peer in peers.items()
+        }
         for unseen in classes[:: -(-len(classes) // N_LEFT_OUT)]:
             rows = train[table.y[train] != unseen]
-            for name, model in {"FSM": FSMClassifier(random_state=seed), **models}.items():
+            for name, model in {
+                "FSM": FSMClassifier(random_state=seed),
+                **models,
+            }.items():
                 model.fit(table.X.iloc[rows], table.y[rows])
                 scores = model.score_samples(table.X.iloc[test])
-                results.append((table.name, name, roc_auc_score(table.y[test] != unseen, scores)))
+                results.append(
+                    (table.name, name, roc_auc_score(table.y[test] != unseen, scores))
+                )
     frame = pd.DataFrame(results, columns=["table", "model", "AUC"])
     means = frame.pivot_table("AUC", "table", "model")
     shortfalls = 1 - means.mean()
@@ -42,7 +51,9 @@ def main() -> None:
     X, y = make_two_spirals()
     for seed in range(5):
         model = FSMClassifier(random_state=seed).fit(X, y)
-        print(f"Two spirals: {model.n_units_} units, {np.sum(model.predict(X) != y)} errors")
+        print(
+            f"Two spirals: {model.n_units_} units, {np.sum(model.predict(X) != y)} errors"
+        )
 
 
 if __name__ == "__main__":

@@ -33,7 +33,9 @@ def reference_problems() -> None:
         ("Mackey-Glass", (X[:500], y[:500]), (X[500:], y[500:])),
         ("Hermite", make_hermite(40, random_state=0), make_hermite(random_state=1)),
     ]:
-        models = [IncNetRegressor(max_units=11, random_state=s).fit(*train) for s in SEEDS]
+        models = [
+            IncNetRegressor(max_units=11, random_state=s).fit(*train) for s in SEEDS
+        ]
         errors = [root_mean_squared_error(test[1], m.predict(test[0])) for m in models]
         print(f"{name}: RMSE {np.median(errors):.4f}")
 
@@ -69,7 +71,10 @@ def intervals_and_speed(tables, seed: int) -> None:
             for mean, std in predictions
         ]
     print("90% intervals cover, after partial_fit and after fit:")
-    for name, shares in {**coverages, "mean": np.mean(list(coverages.values()), 0)}.items():
+    for name, shares in {
+        **coverages,
+        "mean": np.mean(list(coverages.values()), 0),
+    }.items():
         print(f"  {name:20} {shares[0]:.1%} {shares[1]:.1%}")
     print(f"In one batch: {np.exp(np.mean(np.log(speeds))):,.0f} rows a second")
 

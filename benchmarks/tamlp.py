@@ -19,11 +19,16 @@ VARIANTS = {
     "staged, unsupervised": {"training": "staged"},
     "staged, supervised": {"training": "staged", "relevance": "supervised"},
     "staged, no relevance": {"training": "staged", "relevance": None},
-    "staged, back-propagated": {"training": "staged", "hidden_targets": "backpropagation"},
+    "staged, back-propagated": {
+        "training": "staged",
+        "hidden_targets": "backpropagation",
+    },
 }
 
 
-def measure(table: Table, train: np.ndarray, test: np.ndarray, seed: int) -> list[tuple]:
+def measure(
+    table: Table, train: np.ndarray, test: np.ndarray, seed: int
+) -> list[tuple]:
     def fit(**options) -> TAMLPRegressor:
         model = TAMLPRegressor(random_state=seed, **options)
         return model.fit(table.X.iloc[train], table.y[train])
@@ -33,9 +38,16 @@ def measure(table: Table, train: np.ndarray, test: np.ndarray, seed: int) -> lis
     # Beside its N + 2 plain parameters, a unit has 4 per inner unit and 2N + 1.
     plain = outer.n_params_ // outer.n_units_
     adaptive = plain + 4 * TAMLPRegressor().n_inner_units + 2 * (plain - 2) + 1
-    models["wide MLP"] = fit(n_inner_units=0, n_units=outer.n_units_ * adaptive // plain)
+    models["wide MLP"] = fit(
+        n_inner_units=0, n_units=outer.n_units_ * adaptive // plain
+    )
     return [
-        (table.name, name, table.error(test, m.predict(table.X.iloc[test])), m.fell_back_)
+        (
+            table.name,
+            name,
+            table.error(test, m.predict(table.X.iloc[test])),
+            m.fell_back_,
+        )
         for name, m in models.items()
     ]
 

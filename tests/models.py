@@ -1,0 +1,60 @@
+"""Quick settings of every estimator, and a small problem for each."""
+
+import numpy as np
+import pytest
+from sklearn.base import clone, is_classifier
+
+import sktransfer as st
+
+_QUICK = [
+    st.BiradialRBFClassifier(n_units=16, solver="adam"),
+    st.BiradialRBFRegressor(n_units=16, solver="adam"),
+    st.IncNetClassifier(max_units=4, max_iter=2),
+    st.IncNetRegressor(max_units=4, max_iter=2),
+    st.TAMLPClassifier(n_units=8),
+    st.TAMLPRegressor(n_units=8),
+    st.FSMClassifier(max_units=4),
+    st.RuleClassifier(
+        st.BiradialRBFClassifier(n_units=8, solver="adam"), max_conditions=2
+    ),
+]
+
+
+def each(keep=lambda model: True):
+    """Run a test with a fresh, seeded `model` of each kind that `keep` accepts."""
+    return pytest.mark.parametrize(
+        "model",
+        [clone(m).set_params(random_state=0) for m in _QUICK if keep(m)],
+        ids=lambda model: type(model).__name__,
+        indirect=True,
+    )
+
+
+def problem(model, n_rows=200, seed=0):
+    """Return three normal features, and a target that follows the first."""
+    X = np.random.default_rng(seed).normal(size=(n_rows, 3))
+    return X, target(model, X[:, 0])
+
+
+def target(model, values):
+    return (values > 0).astype(int) if is_classifier(model) else values.astype(float)
+
+
+def outputs(model, X):
+    return model.predict_proba(X) if is_classifier(model) else model.predict(X)
+
+
+def stream_options(model):
+    return {"classes": [0, 1]} if is_classifier(model) else {}
+
+
+def directional_check(model, X, rng, mask=None):
+    """Return a model's derivative along a random direction, by its vjp and by differences."""
+    params = model.params + 0.1 * rng.normal(size=len(model.params))
+    raw, vjp = model.forward(params, X, mask)
+    weights, step = rng.normal(size=raw.shape), 1e-6 * rng.normal(size=len(params))
+    change = (
+        model.forward(params + step, X, mask)[0]
+        - model.forward(params - step, X, mask)[0]
+    )
+    return np.dot(vjp(weights), step), (weights * change).sum() / 2

@@ -1,0 +1,22 @@
+"""scikit-learn's own checks, with every estimator at its defaults."""
+
+import pytest
+from sklearn.utils import estimator_checks
+
+import sktransfer
+
+from .models import each
+
+
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.SkipTestWarning")
+@pytest.mark.parametrize("name", sktransfer.__all__)
+def test_check_estimator(name):
+    results = estimator_checks.check_estimator(getattr(sktransfer, name)())
+    unmet = {result["check_name"] for result in results if result["status"] != "passed"}
+    assert unmet <= {"check_array_api_input"}
+
+
+@each()
+def test_column_names_are_checked(model):
+    check = estimator_checks.check_dataframe_column_names_consistency
+    check(type(model).__name__, model)

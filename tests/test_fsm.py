@@ -1,0 +1,145 @@
+"""That FSM is a density, and what follows from it."""
+
+import numpy as np
+import pandas as pd
+import polars as pl
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy.integrate import cumulative_trapezoid, trapezoid
+from scipy.stats import kstest
+from sklearn.datasets import load_iris
+
+from sktransfer import FSMClassifier, RuleClassifier
+from sktransfer.datasets import make_two_spirals
+from sktransfer.rules import extract_rules
+from sktransfer.transfer import available_transfers
+
+from .models import directional_check
+
+DENSITIES = pytest.mark.parametrize("transfer", available_transfers(FSMClassifier))
+# Fine near 0, and far enough out for Cauchy tails.
+GRID = np.sinh(np.linspace(-12, 12, 801))
+
+
+def skewed(n_rows=300):
+    rng = np.random.default_rng(0)
+    y = rng.integers(2, size=n_rows)
+    return np.column_stack([rng.lognormal(y, 0.8), rng.normal(5 * y, 3)]), y
+
+
+def customers(n_rows=400):
+    rng = np.random.default_rng(0)
+    y = rng.integers(2, size=n_rows)
+    return pd.DataFrame(
+        {
+            "income": rng.normal(1000 + 500 * y, 50),
+            "region": np.where(y, "north", "south"),
+            "children": rng.integers(2, size=n_rows) + 2 * y,
+            "constant": 7.5,
+        }
+    ), y
+
+
+@DENSITIES
+def test_the_density_integrates_to_1_and_marginalises_exactly(transfer):
+    model = FSMClassifier(transfer, random_state=0).fit(*skewed())
+    points = np.stack(np.meshgrid(GRID, GRID, indexing="ij"), axis=-1).reshape(-1, 2)
+    joint = np.exp(model.score_samples(points)) * model.predict_proba(points).T
+    integrated = trapezoid(joint.reshape(2, len(GRID), -1), GRID)
+    assert trapezoid(integrated.sum(axis=0), GRID) == pytest.approx(1, abs=2e-3)
+    rows = np.column_stack([GRID, np.nan * GRID])
+    marginal = np.exp(model.score_samples(rows)) * model.predict_proba(rows).T
+    assert_allclose(marginal, integrated, atol=1e-3)
+
+
+@DENSITIES
+def test_in_one_dimension_it_integrates_to_1_and_samples_follow_it(transfer):
+    X, y = skewed()
+    model = FSMClassifier(transfer, random_state=0).fit(X[:, :1], y)
+    shares = cumulative_trapezoid(
+        np.exp(model.score_samples(GRID[:, None])), GRID, initial=0
+    )
+    assert shares[-1] == pytest.approx(1, abs=2e-3)
+    drawn = model.sample(5000)[0][:, 0]
+    assert kstest(drawn, lambda x: np.interp(x, GRID, shares)).pvalue > 0.01
+
+
+@DENSITIES
+def test_the_gradient_with_categories_and_missing_cells(transfer):
+    X, y = customers(60)
+    X = X.mask(np.random.default_rng(0).random(X.shape) < 0.1)
+    model = FSMClassifier(transfer, max_iter=1, random_state=0).fit(X, y)
+    features = model._encoder.transform(model._read(X))
+    exact, numeric = directional_check(
+        model._network, features, np.random.default_rng(0)
+    )
+    assert exact == pytest.approx(numeric, rel=1e-5)
+
+
+def test_the_levels_masses_sum_to_1_with_a_little_for_an_unseen_one():
+    X, y = customers()
+    model = FSMClassifier(random_state=0).fit(X[["region"]], y)
+    rows = pd.DataFrame({"region": ["north", "south", "west", None]})
+    masses = np.exp(model.score_samples(rows))
+    assert masses[:3].sum() == pytest.approx(1) == masses[3]
+    assert 0 < masses[2] < 0.02
+
+
+@DENSITIES
+def test_discrete_and_repeated_columns_make_no_spike(transfer):
+    X, y = customers()
+    X = X[["children"]].assign(again=X["children"], constant=1)
+    model = FSMClassifier(transfer, random_state=0).fit(X, y)
+    assert np.exp(model.score_samples(X)).max() < 4
+
+
+def test_the_log_density_keeps_falling_far_from_the_data():
+    model = FSMClassifier(random_state=0).fit(*skewed())
+    assert (np.diff(model.score_samples([[1, 10.0**k] for k in range(1, 9)])) < 0).all()
+
+
+@pytest.mark.parametrize(
+    "convert",
+    [
+        lambda X: X,
+        pd.DataFrame.convert_dtypes,
+        pl.from_pandas,
+        pd.DataFrame.to_numpy,
+        lambda X: X.astype({"region": "category"}),
+    ],
+    ids=["pandas", "nullable", "polars", "array", "category"],
+)
+def test_impute_fills_cells_from_the_others_and_keeps_the_rest(convert):
+    X, y = customers()
+    X.index = X.index[::-1]
+    blank = np.arange(400)[:, None] % 5 == np.arange(4)
+    holed = convert(X.mask(blank))
+    filled = FSMClassifier(random_state=0).fit(holed, y).impute(holed)
+    assert type(filled) is type(holed)
+    assert pd.isna(np.asarray(holed)).sum() == blank.sum()
+    found, truth = np.asarray(filled, object), X.to_numpy()
+    assert_array_equal(found[~blank], truth[~blank])
+    assert_array_equal(found[:, [1, 3]], truth[:, [1, 3]])
+    assert (abs(found[:, [0, 2]] - truth[:, [0, 2]]) <= [200, 1]).all()
+
+
+def test_samples_have_the_tables_columns_and_follow_their_class():
+    X, y = FSMClassifier(random_state=0).fit(*customers()).sample(1000)
+    assert np.mean((X[:, 1] == "north") == y) > 0.97
+    assert np.median(X[y == 1, 0]) == pytest.approx(1500, abs=25)
+    assert set(X[:, 3]) == {7.5}
+
+
+def test_two_spirals_take_fewer_units_than_published():
+    X, y = make_two_spirals()
+    model = FSMClassifier(random_state=0).fit(X, y)
+    assert model.score(X, y) == 1
+    assert model.n_units_ < 53
+
+
+def test_rules_can_be_drawn_from_it():
+    X, y = load_iris(return_X_y=True)
+    rules = extract_rules(FSMClassifier(random_state=0).fit(X, y), X, y, 3)
+    assert np.mean(rules.predict(X) == y) > 0.95
+    model = RuleClassifier(FSMClassifier(), max_conditions=3, random_state=0)
+    assert model.fit(X, y).score(X, y) > 0.95
