@@ -50,8 +50,8 @@ class TableEstimator(CallbackSupportMixin, BaseEstimator):
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         check_version(state.get("format_version"), type(self).__name__)
-        vars(self).update((name, from_plain(value)) for name, value in state.items())
-        del vars(self)["format_version"]
+        self.__dict__.update((name, from_plain(value)) for name, value in state.items())
+        del self.__dict__["format_version"]
 
     def set_params(self, **params: Any) -> Self:
         """Set parameters. ``transfer__x`` works on a transfer given by name, too.
@@ -80,7 +80,7 @@ class TableEstimator(CallbackSupportMixin, BaseEstimator):
         except BaseException:
             for name in vars(self).keys() - before.keys():
                 delattr(self, name)
-            vars(self).update(before)
+            self.__dict__.update(before)
             raise
 
     def _get_transfer(self) -> Transfer:

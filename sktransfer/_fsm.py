@@ -103,7 +103,7 @@ default="biradial"
 
     def _fit_encoder(self, cells: Array, sample: Sample) -> Any:
         # Undoing the warp would carry a heavy tail's mass beyond the largest float.
-        warp = not self._get_transfer().heavy_tailed  # type: ignore[attr-defined]
+        warp = not self._get_transfer().heavy_tailed
         return DensityColumns.fit(self._schema, cells, sample, warp)
 
     @with_callbacks
@@ -136,7 +136,7 @@ default="biradial"
             assert isinstance(transfer, Normalizable)
             _checks.check_count("max_iter", self.max_iter, auto=True)
             check_n_jobs(self.n_jobs)
-            vars(self).pop("classes_", None)
+            self.__dict__.pop("classes_", None)
             data = self._prepare(X, y, sample_weight, reset=True)
             n_classes, columns = len(self.classes_), self._encoder
             _checks.check_count("max_units", self.max_units, least=n_classes, auto=True)

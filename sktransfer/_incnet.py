@@ -133,7 +133,7 @@ class _IncNet(TableEstimator):
         self
         """
         with self._all_or_nothing(), serial_blas:
-            vars(self).pop("classes_", None)
+            self.__dict__.pop("classes_", None)
             cells = np.asarray(self._read(X, reset=True), float)
             values = self._read_targets(y, len(cells), reset=True)
             rng = make_rng(self.random_state)

@@ -103,7 +103,7 @@ class _BiradialRBF(BatchEstimator):
 
     def _trainer(self, data: Data, workers: Workers) -> LayerTrainer:
         # A network that goes on training must not meet the same shuffles again.
-        seed = [make_rng(self.random_state).integers(2**31), len(self.loss_curve_)]
+        seed = [int(make_rng(self.random_state).integers(2**31)), len(self.loss_curve_)]
         return LayerTrainer(
             self._transfers(),
             self.n_units,
@@ -165,7 +165,7 @@ class _BiradialRBF(BatchEstimator):
             warm = bool(self.warm_start) and self.__sklearn_is_fitted__()
             self._check_params(continuing=warm)
             if not warm:
-                vars(self).pop("classes_", None)
+                self.__dict__.pop("classes_", None)
                 self.loss_curve_ = []
             data = self._prepare(X, y, sample_weight, reset=not warm)
             validation = self._prepare_validation(X_val, y_val, sample_weight_val)

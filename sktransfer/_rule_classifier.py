@@ -58,10 +58,10 @@ class RuleClassifier(ClassifierMixin, TableEstimator):
 
     Examples
     --------
-    >>> X = [[1, "red"], [2, "blue"], [8, "red"], [9, "blue"]] * 5
-    >>> y = ["no", "no", "yes", "no"] * 5
-    >>> print(RuleClassifier(random_state=0).fit(X, y).rules_[0])
-    if x0 > 5 and x1 = 'red' then yes  [support 5, precision 100.0%]
+    >>> X = [[age, ward] for age in range(20, 80, 2) for ward in "AB"]
+    >>> y = ["high" if age > 50 and ward == "A" else "low" for age, ward in X]
+    >>> print(RuleClassifier(max_conditions=2, random_state=0).fit(X, y).rules_[0])
+    if x0 > 50 and x1 = 'A' then high  [support 14, precision 100.0%]
     """
 
     def __init__(

@@ -16,6 +16,8 @@ from numba.extending import intrinsic, overload
 
 from ._compile import OPTIONS, inlined
 
+_INLINE: Any = {**OPTIONS, "forceinline": True}
+
 ZERO: Any = np.float32(0)
 HALF: Any = np.float32(0.5)
 ONE: Any = np.float32(1)
@@ -74,7 +76,7 @@ def _polynomial_exp2(_: Any, x: Any) -> tuple[Any, Callable[..., Any]]:
     return x(x), generate
 
 
-@overload(_exp2, jit_options={**OPTIONS, "forceinline": True})
+@overload(_exp2, jit_options=_INLINE)
 def _compiled_exp2(x):  # type: ignore[no-untyped-def]  # Numba compares signatures.
     return lambda x: _polynomial_exp2(x)
 
@@ -84,7 +86,7 @@ def in_bits(x: float) -> float:
     return x / math.log(2)
 
 
-@overload(in_bits, jit_options={**OPTIONS, "forceinline": True})
+@overload(in_bits, jit_options=_INLINE)
 def _compiled_in_bits(x):  # type: ignore[no-untyped-def]
     factor = np.array(1 / math.log(2), x.name)[()]
     return lambda x: x * factor
@@ -149,7 +151,7 @@ def _series_log(_: Any, x: Any) -> tuple[Any, Callable[..., Any]]:
     return x(x), generate
 
 
-@overload(log, jit_options={**OPTIONS, "forceinline": True})
+@overload(log, jit_options=_INLINE)
 def _compiled_log(x):  # type: ignore[no-untyped-def]
     return lambda x: _series_log(x)
 
@@ -178,6 +180,6 @@ def _unrolled_add_scaled(
     return totals(totals, totals.dtype, totals), generate
 
 
-@overload(add_scaled, jit_options={**OPTIONS, "forceinline": True})
+@overload(add_scaled, jit_options=_INLINE)
 def _compiled_add_scaled(totals, weight, terms):  # type: ignore[no-untyped-def]
     return lambda totals, weight, terms: _unrolled_add_scaled(totals, weight, terms)

@@ -118,7 +118,7 @@ class _TAMLP(BatchEstimator):
         with self._all_or_nothing(), Workers(self.n_jobs) as workers:
             sizes, transfer = self._check_params(), self._get_transfer()
             assert isinstance(transfer, Activated)
-            vars(self).pop("classes_", None)
+            self.__dict__.pop("classes_", None)
             data = self._prepare(X, y, sample_weight, reset=True)
             validation = self._prepare_validation(X_val, y_val, sample_weight_val)
             trainer = AdaptiveTrainer(

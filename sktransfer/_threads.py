@@ -9,7 +9,7 @@ from numbers import Integral
 from typing import Any, Self, TypeVar
 
 import joblib
-from threadpoolctl import ThreadpoolController
+from threadpoolctl import OpenBLASController, ThreadpoolController
 
 _Item = TypeVar("_Item")
 _Result = TypeVar("_Result")
@@ -24,6 +24,7 @@ class _SerialBlas:
     """Holds BLAS, whose sums vary with its threads, to one thread.
 
     The limit is for the whole process, so it is lifted when the last user leaves.
+    threadpoolctl heeds one thread only, and that may be another, so control is taken.
     """
 
     def __init__(self) -> None:
@@ -33,6 +34,7 @@ class _SerialBlas:
     def __enter__(self) -> None:
         with self._lock:
             if not self._users:
+                OpenBLASController.clear_controlling_thread(force=True)
                 self._limit = _libraries("blas").limit(limits=1)
             self._users += 1
 
@@ -40,6 +42,7 @@ class _SerialBlas:
         with self._lock:
             self._users -= 1
             if not self._users:
+                OpenBLASController.clear_controlling_thread(force=True)
                 self._limit.restore_original_limits()
 
 

@@ -143,3 +143,9 @@ def test_rules_can_be_drawn_from_it():
     assert np.mean(rules.predict(X) == y) > 0.95
     model = RuleClassifier(FSMClassifier(), max_conditions=3, random_state=0)
     assert model.fit(X, y).score(X, y) > 0.95
+
+
+def test_noise_in_a_plane_is_not_learned_by_heart():
+    rng = np.random.default_rng(0)
+    X, y = rng.normal(size=(200, 2)), rng.integers(2, size=200)
+    assert FSMClassifier(random_state=0).fit(X, y).score(X, y) < 0.7

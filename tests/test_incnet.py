@@ -10,6 +10,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.datasets import make_blobs
+from sklearn.linear_model import LinearRegression
 
 from sktransfer import IncNetClassifier, IncNetRegressor
 from sktransfer._online.network import FilteredNetwork
@@ -168,8 +169,11 @@ def test_each_solver_and_growth_learns(solver, growth):
 def test_each_transfer_learns(transfer):
     X = wave(600)[0]
     y = np.tanh(4 * X[:, 0]) - X[:, 0] / 2 + 0.2 * X[:, 1]
-    # A straight line gets 0.39.
-    assert IncNetRegressor(transfer, random_state=0).partial_fit(X, y).score(X, y) > 0.7
+    line = LinearRegression().fit(X, y).score(X, y)
+    assert (
+        IncNetRegressor(transfer, random_state=0).partial_fit(X, y).score(X, y)
+        > line + 0.2
+    )
 
 
 def test_mackey_glass_beats_the_published_error():

@@ -28,7 +28,6 @@ def test_every_transfer_learns_with_every_solver_and_takes_nan(transfer):
     )
     for solver, max_iter in {"adam": 150, "lbfgs": 60, "least_squares": 15}.items():
         model.set_params(solver=solver, max_iter=max_iter).fit(X, y)
-        # A straight line gets 0.87.
         assert np.mean((model.predict(X) > 0.5) == y) > 0.93
 
 
@@ -86,7 +85,7 @@ def test_the_users_validation_rows_choose_the_penalty():
     X, y = make_hermite(random_state=0)
     model = BiradialRBFRegressor(n_units=70, random_state=0)
     weak = model.fit(X, y, X_val=X, y_val=y).alpha_
-    assert model.fit(X, y, X_val=X, y_val=0 * y).alpha_ > 100 * weak
+    assert model.fit(X, y, X_val=X, y_val=2 * y.mean() - y).alpha_ > 100 * weak
     with pytest.raises(ValueError, match="together"):
         model.fit(X, y, X_val=X)
 

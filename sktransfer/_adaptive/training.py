@@ -69,7 +69,8 @@ class AdaptiveTrainer:
         return X.astype(float), self.data.y[rows]
 
     def _start_outer(self) -> AdaptiveNetwork:
-        inputs, parts = self._sample(np.arange(len(self.data)))[0], []
+        inputs = self._sample(np.arange(len(self.data)))[0]
+        parts: list[Array] = []
         # The inner network's and the relevance's, beside the transfer's own.
         added = 4 * self.n_inner + 2 * len(self.stand_ins)
         layers = pairwise([len(self.stand_ins), *self.sizes])

@@ -9,7 +9,7 @@ import numpy as np
 
 from .._losses import LogLoss
 from .._progress import Progress, Report, quiet
-from .._threads import Workers
+from .._threads import Workers, row_blocks
 from .._training.adam import adam
 from .._training.objective import Data, Trainee
 from .._training.plan import Plan, make_plan
@@ -22,6 +22,9 @@ _DENSITY_WEIGHT = 0.1
 _FIRST_ALPHA, _ALPHA_RATIO = 8.0, 2.5
 # The units per class in the first stage. Each later one may double their number.
 _FIRST_UNITS = 2
+_EXACT_ROUNDS, _EXACT_ALPHA = 4, 0.05
+# On fewer rows a flawless fit can be luck, and on more, holding some out does no harm.
+_EXACT_ROWS = (100, 2000)
 
 
 def _grow_and_adapt(
@@ -53,6 +56,27 @@ def _plan(empty: Mixture, data: Data, max_units: int, max_iter: Any) -> Plan:
     )
 
 
+def _fit_exactly(
+    trainee: Trainee, max_units: int, workers: Workers
+) -> tuple[Mixture, list[float]] | None:
+    """Start at full size on all the rows, and return the mixture once it makes no error, if ever.
+
+    Structure as fine as the rows' spacing is lost by holding rows out. In a plane
+    a flawless fit is evidence enough, since noise does not allow one.
+    """
+    data = trainee.data
+    for _ in range(_EXACT_ROUNDS):
+        reshape(trainee, max_units)
+        curve = adam([trainee], _EXACT_ALPHA, 100, workers, quiet)
+        mixture = trainee.trained()
+        if all(
+            np.array_equal(mixture.predict(data.X[block]).argmax(axis=1), data.y[block])
+            for block in row_blocks(len(data))
+        ):
+            return mixture, curve
+    return None
+
+
 def train(
     empty: Mixture,
     data: Data,
@@ -73,10 +97,11 @@ def train(
     held_out = [replace(rows, loss=LogLoss(empty.n_classes)) for rows in held_out]
     choice = search(trainees, held_out, plan, workers, progress)
     final = trainees[0].with_all_rows()
-    if choice.by_heart and choice.stage >= len(plan.alphas) - 1:
-        # Units helped to the end, so the rows that were held out need theirs too.
-        for _ in plan.alphas:
-            plan.solver([final], choice.alpha, 2 * plan.stage_length, workers, quiet)
+    is_fine = choice.by_heart and n_columns <= 2
+    if is_fine and _EXACT_ROWS[0] <= len(data) <= _EXACT_ROWS[1]:
+        exact = _fit_exactly(Trainee.start(empty, data, rng), max_units, workers)
+        if exact is not None:
+            return exact
     reshape(final, limit=0)
     length = final_length(plan, choice)
     with progress.phase("training", length) as report:

@@ -10,7 +10,7 @@ SURPRISE = 1.64
 # The unit is added if, on the other recent rows, its score statistic passes this.
 _EVIDENCE = 6.0
 # A unit goes when its w^2 / P_ww is below this, once it has had time to settle.
-_SALIENCE = 2.0
+_SALIENCE = 3.84
 _PROBATION = 300
 # Those two thresholds rise from 0 over this many rows.
 _MATURE = 10_000

@@ -220,9 +220,13 @@ class FilteredNetwork(Record, tag="filtered_network"):
                 block[:, a] += ratio * block[:, b]
         self._remove_unit(dropped)
 
-    def loosen(self, share: float) -> None:
-        """Give back a share of each first variance, so that learning can start over."""
+    def forget(self, share: float) -> None:
+        """Move the units' weights, and the covariance, a share of the way to the prior.
+
+        Left as they were, outdated units would learn to cancel each other and stay.
+        """
+        self.split(self.params)[1][:, : self.n_units] *= 1 - share
         if self.solver != "lms":
-            self.covariance.cells[self.covariance.diagonal_cells()] += (
-                share * self.priors
-            )
+            self.covariance.cells *= 1 - share
+            diagonal = self.covariance.diagonal_cells()
+            self.covariance.cells[diagonal] += share * self.priors

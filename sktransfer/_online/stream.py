@@ -22,9 +22,8 @@ _PRUNING_PERIOD = 4 * _PERIOD
 _DRIFT_PER_NOISE, _MAX_DRIFT = 5.0, 1e-5
 # The rows that the running means of the noise and of a unit's activity reach back.
 _NOISE_ROWS, _ACTIVITY_ROWS = 200, 2000
-# A period whose median e^2 / R_y is this high means that the function has changed.
-# The parameters then get back up to this share of their first variances.
-_CHANGE, _LOOSENING = 3.0, 0.1
+# When most of a period's rows have an e^2 / R_y this high, the function has changed.
+_CHANGE = 3.0
 # A noise this far above the target's first variance means that its scale has changed.
 _LOST = 25.0
 _HISTORY_POINTS = 512
@@ -202,10 +201,8 @@ class Stream(Record, tag="stream"):
     def _review(self, number: int) -> None:
         network = self.network
         latest = self.surprises[self._recent(number, min(self.age, _PERIOD))]
-        if np.count_nonzero(latest > _CHANGE) > _PERIOD / 2:
-            network.loosen(
-                _LOOSENING * min(1.0, float(network.noise.mean()) * latest.mean())
-            )
+        if np.count_nonzero(latest > _CHANGE) > 0.75 * _PERIOD:
+            network.forget(min(1.0, float(network.noise.mean()) * latest.mean()))
         is_full = network.n_units >= self.max_units
         sites = np.argsort(-latest, kind="stable")[:_N_SITES]
         is_surprising = latest[sites] > growth.SURPRISE / len(network.noise)

@@ -58,7 +58,7 @@ def as_table(X: Any) -> Any:
             raise ValueError(f"X needs a row and a column; its shape is {frame.shape}.")
         return frame
     if np.ma.isMaskedArray(X):
-        X = np.where(np.ma.getmaskarray(X), None, X.data)
+        X = np.where(np.ma.getmaskarray(X), np.array(None), X.data)
     if type(X) is np.ndarray and X.ndim == 2 and X.size and X.dtype.kind in "biuf":
         return X
     table = check_array(X, dtype=None, ensure_all_finite=False, input_name="X")

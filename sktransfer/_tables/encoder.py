@@ -84,7 +84,7 @@ class Encoder(Record, tag="encoder"):
         features = features or [(0, NUMBER, 0, 0.0, 1.0, 0.0, np.inf, 0 * _GRID)]
         *arrays, quantiles = map(np.array, zip(*features, strict=True))
         bound = _BOUND if squeeze else np.inf
-        encoder = cls(*arrays, stand_ins=np.empty(0), warp=warp, bound=bound)  # type: ignore[misc]
+        encoder = cls(*arrays, stand_ins=np.empty(0), warp=warp, bound=bound)  # type: ignore[misc,arg-type]
         spread = encoder.scale(quantiles.T).T
         encoder.stand_ins = spread.reshape(len(features), _N_STAND_INS, -1).mean(axis=2)
         return encoder

@@ -77,7 +77,7 @@ class Schema(Record, tag="schema"):
         if is_numeric_array(table) and self.levels.count(None) == len(self.levels):
             return self
         schema = Schema(list(self.levels), list(self.parsed))
-        for j in np.flatnonzero(self.categorical | blank):
+        for j in np.flatnonzero(self.categorical | blank).tolist():
             column, known = read_column(table, j), self.levels[j]
             found = list(count_levels(column))
             if known is None and (self.parsed[j] or not column.is_text):
@@ -124,7 +124,7 @@ def refuse_infinity(cells: Array, names: Sequence[Any]) -> None:
     """Raise an error that names the first column with an infinite cell."""
     if (infinite := np.isinf(cells)).any():
         raise ValueError(
-            f"Column {names[infinite.any(axis=0).argmax()]!r} of X contains infinity. "
+            f"Column {names[int(infinite.any(axis=0).argmax())]!r} of X contains infinity. "
             "Replace it with a finite number, or with NaN if it stands for a missing value."
         )
 

@@ -32,7 +32,7 @@ def _in_turn(
     report: Report,
 ) -> list[float]:
     """Train each model's free parameters. Only the last one's iterations are reported."""
-    curves = []
+    curves: list[list[float]] = []
     for trainee in trainees:
         params, free = trainee.params.astype(float), trainee.model.rates > 0
         curve: list[float] = []
@@ -111,16 +111,20 @@ def _least_squares(
         by_row *= row_scales[:, :, None]
         return np.vstack([by_row.reshape(-1, len(values)), np.diag(stiffness)])
 
-    return optimize.least_squares(
-        residuals,
-        start,
-        jacobian,
-        ftol=1e-4,
-        xtol=1e-10,
-        gtol=1e-14,
-        max_nfev=10**9,
-        callback=lambda intermediate_result: record(intermediate_result.cost),
-    ).x
+    # SciPy's first step is as long as its start, which may be near 0, unless that is 0.
+    return (
+        start
+        + optimize.least_squares(
+            lambda step: residuals(start + step),
+            np.zeros_like(start),
+            lambda step: jacobian(start + step),
+            ftol=1e-4,
+            xtol=1e-10,
+            gtol=1e-14,
+            max_nfev=10**9,
+            callback=lambda intermediate_result: record(intermediate_result.cost),
+        ).x
+    )
 
 
 lbfgs = partial(_in_turn, _lbfgs)

@@ -29,6 +29,8 @@ _N_FOLDS = 3
 # A smaller table is filled up to this many rows with made-up ones, in which this share
 # of the cells is from another row. On a tiny table they weigh this many times the real.
 _FULL_TABLE, _SWAPPED, _MADE_UP_WEIGHT = 3000, 0.15, 3.0
+# With fewer conditions times columns there is less to overfit, and they weigh less.
+_MANY_CHOICES = 100
 
 
 @dataclass
@@ -58,7 +60,7 @@ def _subsample(y: Array, rng: np.random.Generator) -> tuple[Array, Array]:
 
 
 def _with_made_up_rows(
-    search: Search, lesson: Lesson, rng: np.random.Generator
+    search: Search, lesson: Lesson, max_conditions: int, rng: np.random.Generator
 ) -> Search:
     """Add, to a small table, mixtures of its rows that only the network labels.
 
@@ -70,11 +72,9 @@ def _with_made_up_rows(
     bases = np.resize(rng.permutation(n_rows), count)[:, None]
     others = rng.integers(n_rows, size=(count, n_columns))
     donors = np.where(rng.random((count, n_columns)) < _SWAPPED, others, bases)
-    weights = (
-        lesson.weights[bases]
-        / lesson.weights.mean()
-        * (_MADE_UP_WEIGHT * n_rows / _FULL_TABLE)
-    )
+    risk = min(1, max_conditions * n_columns / _MANY_CHOICES)
+    weight = risk * _MADE_UP_WEIGHT * n_rows / _FULL_TABLE
+    weights = weight * lesson.weights[bases] / lesson.weights.mean()
     codes = np.take_along_axis(search.bins.codes, donors.T, axis=1)
     return Search(
         replace(
@@ -143,7 +143,7 @@ def induce(
     network = steepen(data, encoder.stand_ins, rng, workers)
     boxes = read_boxes(network, encoder, search.bins)
 
-    search = _with_made_up_rows(search, lesson, rng)
+    search = _with_made_up_rows(search, lesson, max_conditions or _AUTO_CONDITIONS, rng)
     groups = np.unique(sample.groups, return_inverse=True)[1]
     if max_conditions is None and groups.max() >= 10 * _N_FOLDS:
         folds = deal_folds(lesson.y[rows], groups, _N_FOLDS, rng)

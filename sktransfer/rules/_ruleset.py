@@ -14,7 +14,10 @@ from .._typing import Array
 from ._conditions import Condition, show, sql_literal
 from ._format import Content, from_document, to_document
 
-_MISSING_NOTE = "The first rule that holds decides. A missing value fails a condition unless it says otherwise."
+_MISSING_NOTE = (
+    "The first rule that holds decides. "
+    "A missing value fails a condition that does not name it."
+)
 
 
 @dataclass(frozen=True)
@@ -188,7 +191,8 @@ class RuleSet:
 
         def value(condition: Condition) -> str:
             cell = columns[condition.feature].values.tolist()[0]
-            return f"{show(condition.feature)} is {'missing' if is_missing(cell) else show(cell)}"
+            shown = "missing" if is_missing(cell) else show(cell)
+            return f"{show(condition.feature)} is {shown}"
 
         lines = []
         for k, rule in enumerate(self._rules):

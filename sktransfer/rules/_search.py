@@ -25,6 +25,8 @@ _N_CYCLES, _N_DEFAULTS = 2, 2
 _N_FINALISTS = 3
 # What a bound costs, in rows, so that an interval is closed only for a reason.
 _EDGE_COST = 0.3
+# And what a rule costs, so that of two lists as good the shorter wins.
+_RULE_COST = 0.5
 _TOLERANCE = 1e-6
 
 
@@ -130,8 +132,8 @@ class Search:
                     )
                     yield box
 
-    def _larger(self, rules: DecisionList, pool: list[Box]) -> Iterator[DecisionList]:
-        """Yield the list with one more condition in a rule, or with one more rule."""
+    def _tighter(self, rules: DecisionList) -> Iterator[DecisionList]:
+        """Yield the list with one more condition in a rule."""
         for k, box in enumerate(rules[:-1]):
             gains = self._gains(rules[:k], box.label, rules[k + 1 :])
             yield [
@@ -140,6 +142,15 @@ class Search:
                 *rules[k + 1 :],
             ]
 
+    def _folded(self, rules: DecisionList) -> Iterator[DecisionList]:
+        """Yield the list with an exception to the default written into another rule."""
+        for k, box in enumerate(rules[:-1]):
+            if len(box.masks) == 1 and box.label == rules[-1].label:
+                yield from self._tighter(rules[:k] + rules[k + 1 :])
+
+    def _larger(self, rules: DecisionList, pool: list[Box]) -> Iterator[DecisionList]:
+        """Yield the list with one more condition in a rule, or with one more rule."""
+        yield from self._tighter(rules)
         earned, deciding = self.earned(rules), deciders(rules)
         changes = self.values - earned
 
@@ -192,7 +203,7 @@ class Search:
         best: dict[int, tuple[float, DecisionList]] = {}
 
         def note(rules: DecisionList) -> DecisionList:
-            score = self.score(rules)
+            score = self.score(rules) - _RULE_COST * len(rules)
             if score > best.get(size(rules), (-np.inf,))[0] + _TOLERANCE:
                 best[size(rules)] = score, rules
             return rules
@@ -217,6 +228,9 @@ class Search:
                         self.polish(self._best_step(rules, self._smaller(rules))[1])
                     )
 
+        for _, rules in list(best.values()):
+            for option in self._folded(rules):
+                note(option)
         lists = [best[0]]
         for n in range(1, min(max_conditions, max(best)) + 1):
             better = n in best and best[n][0] > lists[-1][0] + _TOLERANCE

@@ -87,7 +87,7 @@ def unpack_leaks(params: Array, unit: int, i: int, first: int) -> Any:
 
     The first share scales the peak, so it moves the less, the more features there are.
     """
-    n_features = np.float32(params.shape[2])
+    n_features: Any = np.float32(params.shape[2])
     scaled = saturating(params[unit, first, i], n_features)
     return scaled, saturating(params[unit, first + 1, i], ONE)
 
