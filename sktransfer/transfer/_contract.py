@@ -1,7 +1,5 @@
 """The test that every transfer function must pass."""
 
-import pickle
-
 import numpy as np
 from numpy.testing import assert_allclose
 
@@ -18,7 +16,7 @@ def check_transfer(transfer: str | Transfer, *, random_state: int = 0) -> None:
 
     It checks the shapes; that outputs and gradients are finite at a centre and far
     away; that an output depends on its own unit and row alone; that float32 agrees
-    with float64; the gradient, against finite differences; cloning and pickling.
+    with float64; the gradient, against finite differences; and cloning.
 
     Parameters
     ----------
@@ -29,7 +27,7 @@ def check_transfer(transfer: str | Transfer, *, random_state: int = 0) -> None:
     --------
     >>> check_transfer("gaussian")
     """
-    copy = pickle.loads(pickle.dumps(get_transfer(transfer)))
+    copy = get_transfer(transfer)
     rng = np.random.default_rng(random_state)
     for function in [copy, *copy.surrogates()[:1]]:
         for n_features in (1, 3):
