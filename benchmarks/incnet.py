@@ -1,7 +1,6 @@
-"""IncNet on the reference problems, on noise, under drift, and its intervals and speed."""
+"""IncNet on the reference problems, on long streams, and its intervals."""
 
 import pickle
-import time
 
 import numpy as np
 from paper import SEEDS, sugeno_error
@@ -55,15 +54,13 @@ def long_streams(n_updates: int) -> None:
             print(f"{(part + 1) * len(X):,} updates: RMSE {error:.3f}, {size:,} bytes")
 
 
-def intervals_and_speed(tables, seed: int) -> None:
-    coverages, speeds = {}, []
+def intervals(tables, seed: int) -> None:
+    coverages = {}
     for table in tables:
         train, test = next(table.folds())
         rows = np.random.default_rng(0).permutation(train)[:4000]
         X, y = table.X.iloc[rows], table.y[rows]
-        start = time.perf_counter()
         streamed = IncNetRegressor(random_state=seed).partial_fit(X, y)
-        speeds.append(len(y) / (time.perf_counter() - start))
         models = streamed, IncNetRegressor(random_state=seed).fit(X, y)
         predictions = [m.predict(table.X.iloc[test], return_std=True) for m in models]
         coverages[table.name] = [
@@ -76,7 +73,6 @@ def intervals_and_speed(tables, seed: int) -> None:
         "mean": np.mean(list(coverages.values()), 0),
     }.items():
         print(f"  {name:20} {shares[0]:.1%} {shares[1]:.1%}")
-    print(f"In one batch: {np.exp(np.mean(np.log(speeds))):,.0f} rows a second")
 
 
 def main() -> None:
@@ -85,7 +81,7 @@ def main() -> None:
     arguments = parser.parse_args()
     reference_problems()
     tables = load_tables(arguments.data, arguments.tables)
-    intervals_and_speed([t for t in tables if t.task == "regression"], arguments.seed)
+    intervals([t for t in tables if t.task == "regression"], arguments.seed)
     long_streams(arguments.updates)
 
 

@@ -6,27 +6,30 @@ encoded and standardised, and the target standardised, all with hindsight. IncNe
 the raw rows.
 """
 
-import time
+import timeit
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 from protocol import Table, geometric_means, load_tables, make_encoder, table_parser
+from scipy.stats import gmean
 from sklearn.neural_network import MLPClassifier, MLPRegressor
 
 from sktransfer import IncNetClassifier, IncNetRegressor
+from sktransfer.datasets import make_hermite
 
 N_ROWS, N_LAGS = 4000, 12
+PEERS = ["ARF", "KNN", "MLP"]
 
 
 def one_by_one(model, X, y, **options) -> np.ndarray:
     """Return the predictions for the second half, each made before its row is learned."""
     predictions = []
     for k in range(len(y)):
-        if k >= len(y) // 2:
+        if k:
             predictions.append(model.predict(X[k : k + 1])[0])
         model.partial_fit(X[k : k + 1], y[k : k + 1], **options)
-    return np.array(predictions)
+    return np.array(predictions[len(y) // 2 - 1 :])
 
 
 def incnet(table: Table, seed: int) -> np.ndarray:
@@ -84,36 +87,44 @@ def load_streams(folder: Path, names: list[str] | None) -> list[Table]:
     return streams
 
 
+def rows_a_second(table: Table) -> dict[str, float]:
+    """Time learning alone, and predicting and learning each row, on one float array."""
+    from river.forest import ARFRegressor
+
+    X = make_encoder().fit_transform(table.X)
+    y = (table.y - table.y.mean()) / table.y.std()
+    rows = [dict(enumerate(values)) for values in X.tolist()]
+    forest = ARFRegressor(seed=0)
+    runs = {
+        "IncNet, one batch": lambda: IncNetRegressor(random_state=0).partial_fit(X, y),
+        "ARF, learning": lambda: list(map(forest.learn_one, rows, y.tolist())),
+        "IncNet, by row": lambda: one_by_one(IncNetRegressor(random_state=0), X, y),
+        "MLP, by row": lambda: one_by_one(MLPRegressor(random_state=0), X, y),
+    }
+    return {name: len(y) / timeit.timeit(run, number=1) for name, run in runs.items()}
+
+
 def main() -> None:
     parser = table_parser(__doc__)
-    parser.add_argument("--peers", nargs="*", default=["ARF", "KNN", "MLP"])
+    parser.add_argument("--speed", action="store_true", help="time regressors instead")
     arguments = parser.parse_args()
-    IncNetRegressor().partial_fit(
-        *np.random.default_rng(0).random((2, 500, 2))
-    )  # Compiles.
+    streams = load_streams(arguments.data, arguments.tables)
+    if arguments.speed:
+        one_by_one(IncNetRegressor(), *make_hermite(300))  # Compiles.
+        speeds = pd.DataFrame({table.name: rows_a_second(table) for table in streams})
+        print(speeds.assign(mean=gmean(speeds, axis=1)).round().to_string())
+        return
     results = {}
-    for table in load_streams(arguments.data, arguments.tables):
-        for name in ["IncNet", *arguments.peers]:
-            start = time.perf_counter()
-            run = (
-                incnet
-                if name == "IncNet"
-                else lambda *rest, name=name: peer(name, *rest)
-            )
-            predictions = run(table, arguments.seed)
-            results[table.task, table.name, name] = {
-                "error": table.error(slice(len(table.y) // 2, None), predictions),
-                "rows a second": len(table.y) / (time.perf_counter() - start),
-            }
-    frame = pd.DataFrame(results).T.rename_axis(["task", "table", "model"])
-    errors, speeds = (frame[name].unstack() for name in frame)
+    for table in streams:
+        found = {name: peer(name, table, arguments.seed) for name in PEERS}
+        found["IncNet"] = incnet(table, arguments.seed)
+        results[table.task, table.name] = {
+            name: table.error(slice(len(table.y) // 2, None), predictions)
+            for name, predictions in found.items()
+        }
+    errors = pd.DataFrame(results).T.rename_axis(["task", "table"])
     print(errors.round(3).to_string(), "\n\nError over the best peer's")
-    print(
-        geometric_means(errors.div(errors[arguments.peers].min(axis=1), axis=0)).round(
-            3
-        )
-    )
-    print("\nRows a second", geometric_means(speeds).round(), sep="\n")
+    print(geometric_means(errors.div(errors[PEERS].min(axis=1), axis=0)).round(3))
 
 
 if __name__ == "__main__":

@@ -83,7 +83,8 @@ class LogLoss(Loss):
         return np.log(totals) - shifted[rows, y], gradient
 
     def baseline(self, y: Array, weights: Array) -> Array:
-        logs = np.log(np.bincount(y, weights, self.n_classes) + 0.01 * weights.min())
+        least = weights[weights > 0].min()  # A class without weight gets a little.
+        logs = np.log(np.bincount(y, weights, self.n_classes) + 0.01 * least)
         return np.diff(logs) if self.n_classes == 2 else logs - logs.mean()
 
     def predict(self, raw: Array) -> Array:

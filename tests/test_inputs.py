@@ -226,3 +226,15 @@ def test_a_table_of_few_rows_many_times_repeated_is_learned(model):
     X = np.tile([[0, 0], [0, 1], [1, 0], [1, 1]], (100, 1))
     y = target(model, X.min(axis=1) - 0.5)
     assert model.fit(X, y).score(X, y) > 0.95
+
+
+@each(is_classifier)
+def test_a_class_without_weight_is_not_predicted(model):
+    X, y = problem(model)
+    assert model.set_params(class_weight={0: 0, 1: 1}).fit(X, y).predict(X).mean() > 0.9
+
+
+@each(is_regressor)
+def test_a_target_whose_square_overflows(model):
+    X, y = problem(model)
+    assert_allclose(model.fit(X, 1e200 * y).predict([[1, 0, 0]]), 1e200, rtol=0.2)

@@ -54,8 +54,9 @@ def _share_out(total: int, claims: Array) -> Array:
 
 
 def _sample(trainee: Trainee) -> Data:
-    """Return some of the rows, with every class among them."""
-    data, rows = trainee.data, trainee.rows
+    """Return some of the rows, with every class that has weight among them."""
+    data = trainee.data
+    rows = trainee.rows[data.weights[trainee.rows] > 0]
     first = np.unique(data.y[rows], return_index=True)[1]
     drawn = draw_rows(data.weights[rows], _SAMPLE_ROWS, trainee.rng)
     return data.take(rows[np.union1d(first, drawn)])

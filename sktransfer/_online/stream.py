@@ -181,7 +181,8 @@ class Stream(Record, tag="stream"):
         )
         if not self.age % (_PERIOD if self.age > _MEMORY else _EARLY_PERIOD):
             self._review(number)
-        return error * float(self.scales[0]) ** 2 if len(self.scales) == 1 else error
+        scale = float(self.scales[0]) if len(self.scales) == 1 else 1.0
+        return error * scale * scale
 
     def _rng(self) -> np.random.Generator:
         return np.random.default_rng([self.seed, self.n_rows, self.age])

@@ -52,6 +52,8 @@ class Column:
 
 def as_table(X: Any) -> Any:
     """Return a narwhals frame or a two-dimensional array, with rows and columns."""
+    if type(X) is np.ndarray and X.ndim == 2 and X.size and X.dtype.kind in "biufO":
+        return X
     if is_into_dataframe(X):
         frame = nw.from_native(X, eager_only=True)
         if 0 in frame.shape:
@@ -59,8 +61,6 @@ def as_table(X: Any) -> Any:
         return frame
     if np.ma.isMaskedArray(X):
         X = np.where(np.ma.getmaskarray(X), np.array(None), X.data)
-    if type(X) is np.ndarray and X.ndim == 2 and X.size and X.dtype.kind in "biuf":
-        return X
     table = check_array(X, dtype=None, ensure_all_finite=False, input_name="X")
     # In a list that has any text, NumPy turns the numbers into text too.
     return np.array(X, dtype=object) if table.dtype.kind in "US" else table

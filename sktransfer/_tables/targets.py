@@ -79,6 +79,8 @@ def stream_classes(known: Array | None, classes: Any) -> Array:
         if known is None:
             raise ValueError("classes must be passed on the first call to partial_fit.")
         return known
+    if known is not None and np.array_equal(known, classes):
+        return known
     classes = find_classes(read_labels(classes, len(classes)))
     if known is not None and not np.array_equal(known, classes):
         raise ValueError(
@@ -112,9 +114,10 @@ def read_values(y: Any, n_rows: int) -> Array:
     """Return a regression target, of shape (n_rows,) or (n_rows, n_outputs)."""
     values = np.asarray(_require(y))
     # scikit-learn's check costs as much as learning a row, so skip a sure pass.
-    if not (values.dtype == float and values.ndim == 1 and np.isfinite(values).all()):
+    is_plain = values.dtype.kind in "fiu" and values.ndim == 1
+    if not (is_plain and np.isfinite(values).all()):
         values = check_array(y, ensure_2d=False, dtype=float, input_name="y")
-    return _check_length(values, n_rows)
+    return _check_length(values.astype(float, copy=False), n_rows)
 
 
 def check_outputs(y: Array, n_outputs: int) -> None:
