@@ -18,7 +18,7 @@ from .growth import reshape
 from .mixture import HybridLoss, Mixture
 
 # The density's weight in the loss, over the number of columns.
-_DENSITY_WEIGHT = 0.1
+_DENSITY_WEIGHT = 0.3
 _FIRST_ALPHA, _ALPHA_RATIO = 8.0, 2.5
 # The units per class in the first stage. Each later one may double their number.
 _FIRST_UNITS = 2
@@ -59,7 +59,7 @@ def _plan(empty: Mixture, data: Data, max_units: int, max_iter: Any) -> Plan:
 def _fit_exactly(
     trainee: Trainee, max_units: int, workers: Workers
 ) -> tuple[Mixture, list[float]] | None:
-    """Start at full size on all the rows, and return the mixture once it makes no error, if ever.
+    """Start at full size on all the rows, and return a mixture with no error, if any.
 
     Structure as fine as the rows' spacing is lost by holding rows out. In a plane
     a flawless fit is evidence enough, since noise does not allow one.
@@ -97,7 +97,7 @@ def train(
     held_out = [replace(rows, loss=LogLoss(empty.n_classes)) for rows in held_out]
     choice = search(trainees, held_out, plan, workers, progress)
     final = trainees[0].with_all_rows()
-    is_fine = choice.by_heart and n_columns <= 2
+    is_fine = not choice.has_learned and n_columns <= 2
     if is_fine and _EXACT_ROWS[0] <= len(data) <= _EXACT_ROWS[1]:
         exact = _fit_exactly(Trainee.start(empty, data, rng), max_units, workers)
         if exact is not None:

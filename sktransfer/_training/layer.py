@@ -18,9 +18,10 @@ from .plan import Plan, choose_dropout, choose_sizes, make_plan
 from .search import DEFAULT_ALPHA, Choice, final_length, search, split
 from .start import crowding, start_network
 
-# Where rows were learned by heart, narrow units get a try. They are kept unless their
-# held-out loss is this many times higher.
-_NARROW_MARGIN = 1.05
+# A best stage with less confidence than this has learned its rows by heart, a sign of
+# structure as fine as their spacing. Narrow units then get a try, and are kept unless
+# their held-out loss is this many times higher.
+_BY_HEART, _NARROW_MARGIN = 0.5, 1.05
 # Under a weaker penalty narrow units drift, and leave gaps between them.
 _NARROW_ALPHA = 0.01
 
@@ -84,7 +85,7 @@ class LayerTrainer:
         trainees = self.start(smooth)
         plan = self._plan(trainees[0].model)
         choice = self._choose(trainees, plan, validation, progress)
-        if choice.by_heart and self._can_narrow(trainees[0].model):
+        if choice.confidence < _BY_HEART and self._can_narrow(trainees[0].model):
             others = self.start(smooth, narrow=True)
             gentle = replace(
                 plan, alphas=[a for a in plan.alphas if a >= _NARROW_ALPHA]

@@ -39,11 +39,7 @@ class Choice:
     alpha: float
     loss: float = np.inf
     confidence: float = 1.0
-
-    @property
-    def by_heart(self) -> bool:
-        """Whether a far too sure model did best, a sign of structure as fine as the rows."""
-        return self.confidence < 0.5
+    has_learned: bool = True
 
 
 def deal_folds(
@@ -141,11 +137,10 @@ def search(
             plan.solver(trainees, alpha, plan.stage_length, workers, quiet)
             loss, confidence = validate(trainees, held_out, workers)
             if loss < best.loss * (1 - _MIN_GAIN):
-                best = Choice(stage, alpha, loss, confidence)
+                best = Choice(stage, alpha, loss, confidence, loss < _LEARNED * guess)
                 kept = [replace(trainee) for trainee in trainees]
             # Some patterns, such as parity, show only once the penalty is weak enough.
-            has_learned = best.loss < _LEARNED * guess
-            if report(loss) or (has_learned and stage - best.stage >= _PATIENCE):
+            if report(loss) or (best.has_learned and stage - best.stage >= _PATIENCE):
                 break
     trainees[:] = kept
     return best
