@@ -3,6 +3,7 @@
 from numbers import Integral
 from typing import Any, Self
 
+from sklearn.base import is_classifier
 from sklearn.utils import check_array
 from sklearn.utils.validation import check_is_fitted
 
@@ -17,12 +18,13 @@ from ._typing import Array
 from .transfer import Transfer
 from .transfer._base import Activated
 
-_AUTO_UNITS = 64
+_CLASSIFIER_UNITS, _REGRESSOR_UNITS = 64, 24
 
 _PARAMETERS = """transfer : str or Transfer, default="tanh"
         The outer MLP's units: a fan-in function with a gradient, "circular" or "conic".
     n_units : int, tuple of int or "auto", default="auto"
-        The units in each hidden layer. "auto" is one layer of 64.
+        The units in each hidden layer. "auto" is one layer of 64 for a classifier,
+        and of 24 for a regressor.
     n_inner_units : int, default=6
         The hidden units of each inner network. 0 leaves the plain outer MLP.
     training : {"joint", "staged"}, default="joint"
@@ -84,7 +86,8 @@ class _TAMLP(BatchEstimator):
                 "relevance", self.relevance, ("unsupervised", "supervised")
             )
         check_n_jobs(self.n_jobs)
-        sizes = _AUTO_UNITS if is_auto(self.n_units) else self.n_units
+        usual = _CLASSIFIER_UNITS if is_classifier(self) else _REGRESSOR_UNITS
+        sizes = usual if is_auto(self.n_units) else self.n_units
         sizes = sizes if isinstance(sizes, tuple | list) and sizes else [sizes]
         for size in sizes:
             _checks.check_count("n_units", size)

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from .._losses import LogLoss
-from .._progress import Progress
+from .._progress import Progress, quiet
 from .._threads import Workers, serial_openmp
 from .._training.objective import Data, Trainee
 from .._training.plan import Plan, check_size, make_plan
@@ -129,14 +129,15 @@ class AdaptiveTrainer:
             return plan, plan
         if self.training == "joint":  # The outer weights will go on learning.
             return replace(plan, stage_length=-(-plan.stage_length // 2)), plan
-        rounds = plan.final_length if plan.fixed_length else 2
+        rounds = plan.final_length if plan.fixed_length else len(plan.alphas)
         solver = partial(staged, method=self.hidden_targets)
         return plan, replace(plan, solver=solver, stage_length=1, final_length=rounds)
 
     def train(self, validation: Data | None, progress: Progress) -> Outcome:
         """Return a network that is no worse on the held-out rows than its outer MLP."""
         start = Trainee.start(self._start_outer(), self.data, self.rng)
-        plan, second_plan = self._plans(start.model)
+        outer_plan, second_plan = self._plans(start.model)
+        plan = outer_plan
         trainees, held_out = split([start], validation)
         outer = choice = search(trainees, held_out, plan, self.workers, progress)
         kept = trainees[0]
@@ -146,7 +147,14 @@ class AdaptiveTrainer:
             if not held_out or second.loss < outer.loss:
                 kept, plan, choice = adaptive[0], second_plan, second
 
-        final, length = kept.with_all_rows(), final_length(plan, choice)
+        final = kept.with_all_rows()
+        if self.training == "staged" and kept.model.n_inner:
+            # Its outer weights are frozen, so they must see all the rows beforehand.
+            final = trainees[0].with_all_rows()
+            length = final_length(outer_plan, outer)
+            outer_plan.solver([final], outer.alpha, length, self.workers, quiet)
+            final = self._with_inner_networks(final)
+        length = final_length(plan, choice)
         with progress.phase("training", length) as report:
             curve = plan.solver([final], choice.alpha, length, self.workers, report)
         if validation is not None:

@@ -22,7 +22,7 @@ _DENSITY_WEIGHT = 0.3
 _FIRST_ALPHA, _ALPHA_RATIO = 8.0, 2.5
 # The units per class in the first stage. Each later one may double their number.
 _FIRST_UNITS = 2
-_EXACT_ROUNDS, _EXACT_ALPHA = 4, 0.05
+_EXACT_TRIES, _EXACT_PASSES, _EXACT_ALPHA = 3, 200, 0.05
 # On fewer rows a flawless fit can be luck, and on more, holding some out does no harm.
 _EXACT_ROWS = (100, 2000)
 
@@ -57,17 +57,18 @@ def _plan(empty: Mixture, data: Data, max_units: int, max_iter: Any) -> Plan:
 
 
 def _fit_exactly(
-    trainee: Trainee, max_units: int, workers: Workers
+    start: Trainee, max_units: int, workers: Workers
 ) -> tuple[Mixture, list[float]] | None:
     """Start at full size on all the rows, and return a mixture with no error, if any.
 
     Structure as fine as the rows' spacing is lost by holding rows out. In a plane
     a flawless fit is evidence enough, since noise does not allow one.
     """
-    data = trainee.data
-    for _ in range(_EXACT_ROUNDS):
+    data = start.data
+    for _ in range(_EXACT_TRIES):
+        trainee = replace(start)
         reshape(trainee, max_units)
-        curve = adam([trainee], _EXACT_ALPHA, 100, workers, quiet)
+        curve = adam([trainee], _EXACT_ALPHA, _EXACT_PASSES, workers, quiet)
         mixture = trainee.trained()
         if all(
             np.array_equal(mixture.predict(data.X[block]).argmax(axis=1), data.y[block])
