@@ -126,8 +126,7 @@ def induce(
     workers: Workers,
 ) -> tuple[DecisionList, Bins]:
     """Return a decision list on the bins of all the rows. None validates the size."""
-    categorical = np.array([levels is not None for levels in lesson.schema.levels])
-    bins = Bins.of(lesson.cells, categorical)
+    bins = Bins.of(lesson.cells, lesson.schema.categorical)
     rows, factors = _subsample(lesson.y, rng)
     weights = lesson.weights[rows] * factors
     weights /= weights.mean()
@@ -143,12 +142,12 @@ def induce(
     network = steepen(data, encoder.stand_ins, rng, workers)
     boxes = read_boxes(network, encoder, search.bins)
 
-    search = _with_made_up_rows(search, lesson, max_conditions or _AUTO_CONDITIONS, rng)
+    most = max_conditions or _AUTO_CONDITIONS
+    search = _with_made_up_rows(search, lesson, most, rng)
+    lists = search.run(boxes, most)
     groups = np.unique(sample.groups, return_inverse=True)[1]
     if max_conditions is None and groups.max() >= 10 * _N_FOLDS:
         folds = deal_folds(lesson.y[rows], groups, _N_FOLDS, rng)
         limit = _validated_size(search, boxes, truth, folds)
-        return search.run(boxes, _AUTO_CONDITIONS)[: limit + 1][-1], bins
-    return _worthwhile(
-        search, search.run(boxes, max_conditions or _AUTO_CONDITIONS)
-    ), bins
+        return lists[: limit + 1][-1], bins
+    return _worthwhile(search, lists), bins

@@ -153,9 +153,7 @@ def find_space(steps: list[Any], final: Any, X: Any) -> Space:
         space = Space.whole(X, steps[k:], final, names)
         space.columns = np.flatnonzero(moved.any(axis=1)).tolist() or space.columns[:1]
         if moved.sum(axis=0).max() <= 1 and _is_readable(space.table, space.columns):
-            declared = (
-                [levels is not None for levels in schema.levels] if schema else False
-            )
+            declared = schema.categorical if schema else False
             # With an output for each value, or all but one, it was one-hot encoded.
             n_outputs = moved.sum(axis=1)
             one_hot = (n_distinct > 2) & (n_outputs >= n_distinct - 1)
