@@ -19,6 +19,8 @@ OPTIONS: dict[str, Any] = {
 
 # For the scalar formulas. Unlike njit functions, these keep their caller cacheable.
 inlined = register_jitable(forceinline=True, **OPTIONS)
+# For whole loops that another kernel calls.
+linked = register_jitable(**OPTIONS)
 
 
 @cache
@@ -41,10 +43,15 @@ class Kernel:
         Its first argument is an array, whose dtype selects the precision.
     name : str, optional
         Tells apart the loops that one factory makes.
+
+    Attributes
+    ----------
+    linked : function
+        The loop, for other kernels to call.
     """
 
     def __init__(self, loop: Callable[..., Any], name: str = "") -> None:
-        self._loop = loop
+        self.linked = linked(loop)
         self._name = f"{loop.__name__}_{name}"
         self._compiled: dict[np.dtype, Callable[..., Any]] = {}
 
@@ -56,7 +63,7 @@ class Kernel:
         return compiled(*args)
 
     def _compile(self, dtype: np.dtype) -> Callable[..., Any]:
-        loop = self._loop
+        loop = self.linked
         copy = FunctionType(loop.__code__, loop.__globals__, closure=loop.__closure__)
         copy.__qualname__ = f"{self._name}_{dtype}_{_source_digest():x}"
         try:

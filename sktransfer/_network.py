@@ -1,15 +1,16 @@
 """One hidden layer of transfer functions, and its linear readout."""
 
+import math
 from dataclasses import dataclass, replace
 from functools import cached_property
-from itertools import pairwise
+from itertools import accumulate, pairwise
 
 import numpy as np
 
+from ._readout import pull_back, read_out
 from ._storage import Record
 from ._typing import Array, Pass
-from .transfer import Transfer
-from .transfer._base import fill_missing
+from .transfer._base import Rows, Units
 
 # The linear term's penalty, relative to that of a unit's weight.
 _LINEAR_PENALTY = 3.0
@@ -23,7 +24,8 @@ class Network(Record, tag="network"):
 
     Attributes
     ----------
-    transfers : list of Transfer
+    transfers : list of Units
+        Transfer functions, or the boxes of a blend.
     sizes : list of int
         The number of units of each transfer.
     params : ndarray of shape (n_params,)
@@ -41,7 +43,7 @@ class Network(Record, tag="network"):
         Whether only the readout is trained.
     """
 
-    transfers: list[Transfer]
+    transfers: list[Units]
     sizes: list[int]
     params: Array
     offsets: Array
@@ -57,74 +59,81 @@ class Network(Record, tag="network"):
         return len(self.gains)
 
     @cached_property
-    def _bounds(self) -> list[int]:
-        widths = [transfer.n_params(len(self.stand_ins)) for transfer in self.transfers]
-        return [0, *np.cumsum(np.multiply(widths, self.sizes)).tolist()]
+    def _layout(self) -> list[tuple[slice, tuple[int, ...]]]:
+        n_features = len(self.stand_ins)
+        shapes = [
+            units._layer_shape(size, n_features)
+            for units, size in zip(self.transfers, self.sizes, strict=True)
+        ]
+        bounds = [0, *accumulate(map(math.prod, shapes)), len(self.params)]
+        shapes.append((self.n_units + self.linear * n_features + 1, -1))
+        spans = [slice(*ends) for ends in pairwise(bounds)]
+        return list(zip(spans, shapes, strict=True))
+
+    @cached_property
+    def _spans(self) -> list[tuple[slice, slice]]:
+        """Each group's units, and its rows of the readout. The last group takes the rest."""
+        ends = pairwise([0, *accumulate(self.sizes)])
+        return [
+            (slice(a, b), slice(a, b if b < self.n_units else None)) for a, b in ends
+        ]
 
     def split(self, params: Array) -> tuple[list[Array], Array]:
         """Return views of each transfer's parameters, and of the readout."""
-        spans = zip(pairwise(self._bounds), self.sizes, strict=True)
-        geometry = [
-            params[start:stop].reshape(size, -1) for (start, stop), size in spans
-        ]
-        n_inputs = self.n_units + self.linear * len(self.stand_ins) + 1
-        return geometry, params[self._bounds[-1] :].reshape(n_inputs, -1)
+        views = [params[span].reshape(shape) for span, shape in self._layout]
+        return views[:-1], views[-1]
 
-    def _per_parameter(self, geometry: float, *readout: float) -> Array:
+    def _per_parameter(self, geometry: float, *readout: float, by: str) -> Array:
+        """Spread values over the parameters, the geometry's times a field of its prior."""
         values = np.full(len(self.params), geometry)
-        weights = self.split(values)[1]
+        views, weights = self.split(values)
+        for units, view in zip(self.transfers, views, strict=True):
+            view *= getattr(units._prior(view.shape, self.stand_ins), by)
         weights[: self.n_units], weights[self.n_units : -1], weights[-1] = readout
         return values
 
     @cached_property
     def rates(self) -> Array:
         """Each parameter's relative learning rate, which is 0 if it is not trained."""
-        return self._per_parameter(
-            float(not self.frozen), _READOUT_RATE, _LINEAR_RATE, 1
-        )
+        moves = float(not self.frozen)
+        return self._per_parameter(moves, _READOUT_RATE, _LINEAR_RATE, 1, by="rate")
 
     @cached_property
     def penalties(self) -> Array:
         """Each parameter's weight in the penalty."""
-        return self._per_parameter(self.stiffness, 1, _LINEAR_PENALTY, 0)
+        return self._per_parameter(
+            self.stiffness, 1, _LINEAR_PENALTY, 0, by="stiffness"
+        )
 
     @cached_property
     def anchor(self) -> Array:
         """Where the penalty pulls: the geometry to where it is, the readout to 0."""
-        return self.params * self._per_parameter(1.0, 0, 0, 0)
+        return self.params * self._per_parameter(1.0, 0, 0, 0, by="anchor")
 
-    def _unit_passes(self, geometry: list[Array], X: Array) -> tuple[list[Pass], Array]:
+    def _unit_passes(self, geometry: list[Array], rows: Rows) -> list[Pass]:
         layers = zip(self.transfers, geometry, strict=True)
-        if not np.isnan(X).any():
-            return [transfer.forward(units, X) for transfer, units in layers], X
-        passes = [
-            transfer.marginalize(units, X, self.stand_ins) for transfer, units in layers
-        ]
-        return passes, fill_missing(X, self.stand_ins)
+        return [units._evaluate(params, rows) for units, params in layers]
 
     def unit_outputs(self, X: Array) -> Array:
         """Return the transfer functions' values, of shape (n_rows, n_units)."""
-        passes = self._unit_passes(self.split(self.params)[0], X)[0]
+        passes = self._unit_passes(self.split(self.params)[0], self._rows(X))
         return np.hstack([outputs for outputs, _ in passes])
 
-    def _readout_inputs(self, passes: list[Pass], X: Array) -> Array:
-        """Return (n_inputs, n_rows): the units before their gains, X, and ones."""
-        parts = [outputs.T for outputs, _ in passes] + [X.T] * self.linear
-        inputs = np.empty((sum(map(len, parts)) + 1, len(X)), X.dtype)
-        np.concatenate(parts, out=inputs[:-1])
-        inputs[-1] = 1
-        if self._centered:
-            inputs[: self.n_units] -= self.offsets.astype(X.dtype)[:, None]
-        return inputs
-
     @cached_property
-    def _centered(self) -> bool:
-        return bool(self.offsets.any())
+    def constants(self) -> dict[str, tuple[Array, Array, Array]]:
+        """The stand-ins, the offsets and gains, and an empty mask, in each precision."""
+        arrays = (
+            self.stand_ins,
+            np.column_stack([self.offsets, self.gains]),
+            np.empty((0, 0)),
+        )
+        return {
+            code: tuple(np.array(array, code, order="C") for array in arrays)  # type: ignore[misc]
+            for code in "fd"
+        }
 
-    @cached_property
-    def _input_gains(self) -> Array:
-        n_others = self.linear * len(self.stand_ins) + 1
-        return np.r_[self.gains, np.ones(n_others)][:, None]
+    def _rows(self, X: Array) -> Rows:
+        return Rows.of(X, self.constants[X.dtype.char][0])
 
     def forward(self, params: Array, X: Array, mask: Array | None = None) -> Pass:
         """Return the raw outputs of a block of rows, and their vector-Jacobian product.
@@ -132,43 +141,59 @@ class Network(Record, tag="network"):
         `mask`, of shape (n_units, n_rows), multiplies the units, for dropout.
         """
         geometry, readout = self.split(params)
-        passes, filled = self._unit_passes(geometry, X)
-        inputs = self._readout_inputs(passes, filled)
-        if mask is not None:
-            inputs[: self.n_units] *= mask
-        gains = self._input_gains.astype(X.dtype, copy=False)
-        readout = readout * gains
+        rows, (_, scaling, no_mask) = self._rows(X), self.constants[X.dtype.char]
+        columns = np.ascontiguousarray(rows.filled.T[: self.linear * X.shape[1]])
+        raw, groups = None, []
+        for units, own, (span, part) in zip(
+            self.transfers, geometry, self._spans, strict=True
+        ):
+            outputs, units_vjp = units._evaluate(own, rows)
+            weighing = scaling[span], no_mask if mask is None else mask[span]
+            weights = readout[part]
+            inputs = np.empty((len(weights), len(X)), X.dtype)
+            share = np.empty((weights.shape[1], len(X)), X.dtype)
+            hidden = np.ascontiguousarray(outputs.T, X.dtype)
+            read_out(hidden, *weighing, columns, weights, inputs, share)
+            raw = share if raw is None else raw + share
+            groups.append((part, (inputs, *weighing, weights), units_vjp))
 
         def vjp(weights: Array) -> Array:
-            gradient = np.zeros_like(params)
+            gradient = np.zeros(len(params), params.dtype)
             by_geometry, by_readout = self.split(gradient)
-            np.multiply(np.dot(inputs, weights), gains, out=by_readout)
-            if self.frozen:
-                return gradient
-            by_unit = np.dot(readout[: self.n_units], weights.T)
-            if mask is not None:
-                by_unit *= mask
-            start = 0
-            for (_, units_vjp), out in zip(passes, by_geometry, strict=True):
-                out[:] = units_vjp(by_unit[start : start + len(out)].T)
-                start += len(out)
+            by_raw = np.ascontiguousarray(weights.T, X.dtype)
+            for (part, arguments, units_vjp), size, out in zip(
+                groups, self.sizes, by_geometry, strict=True
+            ):
+                by_hidden = np.empty((size, len(X)), X.dtype)
+                pull_back(*arguments, by_raw, by_readout[part], by_hidden)
+                if not self.frozen:
+                    out[:] = units_vjp(by_hidden.T)
             return gradient
 
-        return np.dot(readout.T, inputs).T, vjp
+        assert raw is not None
+        return raw.T, vjp
 
     def jacobian(self, params: Array, X: Array) -> Array:
-        """Return d raw / d params, of shape (n_rows, n_outputs, n_params)."""
+        """Return d raw / d params, of shape (n_rows, n_outputs, n_params).
+
+        The units must be transfer functions, which share no parameters.
+        """
         geometry, readout = self.split(params)
-        n_rows, n_outputs = len(X), readout.shape[1]
-        inputs = self._readout_inputs(*self._unit_passes(geometry, X))
+        rows, n_rows, n_outputs = self._rows(X), len(X), readout.shape[1]
+        hidden = np.hstack([out for out, _ in self._unit_passes(geometry, rows)])
+        inputs = [(hidden - self.offsets) * self.gains, *[rows.filled] * self.linear]
         by_readout = np.einsum(
-            "ir,oq->roiq", inputs * self._input_gains, np.eye(n_outputs)
+            "ri,oq->roiq",
+            np.column_stack([*inputs, np.ones(n_rows)]),
+            np.eye(n_outputs),
         )
         # Each row gets a copy of the units, and only that row has weight in its copy.
         copies = [np.tile(units, (n_rows, 1)) for units in geometry]
-        weights = np.split((readout * self._input_gains), np.cumsum(self.sizes))
+        weights = np.split(
+            readout[: self.n_units] * self.gains[:, None], np.cumsum(self.sizes)
+        )
         parts = []
-        passes = self._unit_passes(copies, X)[0]
+        passes = self._unit_passes(copies, rows)
         for (_, vjp), size, weight in zip(passes, self.sizes, weights, strict=False):
             by_row = vjp(np.eye(n_rows).repeat(size, axis=1)).reshape(n_rows, size, -1)
             parts.append(np.einsum("rup,uo->roup", by_row, weight))
@@ -194,29 +219,23 @@ def rescale_readout(readout: Array, factor: float, baseline: Array) -> None:
     readout[-1] += (1 - factor) * baseline
 
 
-def average(networks: list[Network]) -> Network:
-    """Return the one wide network whose raw output is the mean of several's."""
-    first, count = networks[0], len(networks)
-    geometries, readouts = zip(
-        *(net.split(net.params) for net in networks), strict=True
-    )
-
-    def by_transfer(per_network: list[Array]) -> Array:
-        cuts = [
-            np.split(values, np.cumsum(net.sizes))[:-1]
-            for net, values in zip(networks, per_network, strict=True)
-        ]
-        return np.concatenate(
-            [np.concatenate(same) for same in zip(*cuts, strict=True)]
-        )
-
-    shared = [r[net.n_units :] for net, r in zip(networks, readouts, strict=True)]
-    parts = [np.vstack(same) for same in zip(*geometries, strict=True)]
-    parts += [by_transfer(list(readouts)), np.mean(shared, axis=0)]
+def average(networks: list[Network], weights: Array | None = None) -> Network:
+    """Return the one wide network whose raw output is the weighted mean of several's."""
+    shares = np.ones(len(networks)) if weights is None else weights
+    shares = shares / shares.sum()
+    geometry, by_unit, shared = [], [], []
+    for network in networks:
+        parts, readout = network.split(network.params)
+        geometry += parts
+        by_unit.append(readout[: network.n_units])
+        shared.append(readout[network.n_units :])
+    parts = [*geometry, *by_unit, np.tensordot(shares, shared, 1)]
+    gains = [net.gains * share for net, share in zip(networks, shares, strict=True)]
     return replace(
-        first,
-        sizes=np.sum([net.sizes for net in networks], axis=0).tolist(),
+        networks[0],
+        transfers=[units for network in networks for units in network.transfers],
+        sizes=[size for network in networks for size in network.sizes],
         params=np.concatenate([part.ravel() for part in parts]),
-        offsets=by_transfer([net.offsets for net in networks]),
-        gains=by_transfer([net.gains for net in networks]) / count,
+        offsets=np.concatenate([network.offsets for network in networks]),
+        gains=np.concatenate(gains),
     )

@@ -5,6 +5,7 @@ from typing import Any, Self
 import numpy as np
 
 from . import _checks
+from ._blend.training import BlendTrainer, can_blend
 from ._checks import make_rng
 from ._network import Network
 from ._progress import Progress, with_callbacks
@@ -15,7 +16,7 @@ from ._training.layer import LayerTrainer, Outcome
 from ._training.objective import Data
 from ._training.plan import SOLVERS
 from ._typing import Array
-from .transfer import Transfer, get_transfer
+from .transfer import Biradial, Transfer, get_transfer
 
 _PARAMETERS = """transfer : str, Transfer, or a tuple of them, default="biradial"
         The hidden units' function; see :func:`sktransfer.transfer.available_transfers`.
@@ -82,6 +83,8 @@ class _BiradialRBF(BatchEstimator):
         return hasattr(self, "_network")
 
     def _transfers(self) -> list[Transfer]:
+        if _checks.is_auto(self.transfer):
+            return [Biradial()]
         mixed = isinstance(self.transfer, tuple | list) and len(self.transfer) > 0
         return [
             get_transfer(one) for one in (self.transfer if mixed else [self.transfer])
@@ -104,7 +107,10 @@ class _BiradialRBF(BatchEstimator):
     def _trainer(self, data: Data, workers: Workers) -> LayerTrainer:
         # A network that goes on training must not meet the same shuffles again.
         seed = [int(make_rng(self.random_state).integers(2**31)), len(self.loss_curve_)]
-        return LayerTrainer(
+        blends = _checks.is_auto(self.transfer) and can_blend(
+            self.n_units, self.n_networks, self.solver, frozen=not self.train_geometry
+        )
+        return (BlendTrainer if blends else LayerTrainer)(
             self._transfers(),
             self.n_units,
             self.n_networks,
@@ -231,7 +237,7 @@ class BiradialRBFClassifier(Classification, _BiradialRBF):
 
     def __init__(
         self,
-        transfer: Any = "biradial",
+        transfer: Any = "auto",
         *,
         n_units: int | str = "auto",
         n_networks: int | str = "auto",
@@ -319,7 +325,7 @@ default="squared_error"
 
     def __init__(
         self,
-        transfer: Any = "biradial",
+        transfer: Any = "auto",
         *,
         n_units: int | str = "auto",
         n_networks: int | str = "auto",

@@ -26,6 +26,7 @@ class BatchEstimator(TableEstimator):
 
     _encoder: Encoder
     _network: Any
+    _straightens = True
 
     def _read_target(self, y: Any, n_rows: int, *, reset: bool) -> Array:
         """Return the checked target, as numbers."""
@@ -37,7 +38,14 @@ class BatchEstimator(TableEstimator):
 
     def _fit_encoder(self, cells: Array, sample: Sample) -> Any:
         warp = bool(getattr(self, "warp_inputs", True))
-        return Encoder.fit(self._schema, cells, sample, warp=warp, squeeze=warp)
+        return Encoder.fit(
+            self._schema,
+            cells,
+            sample,
+            warp=warp,
+            squeeze=warp,
+            straighten=self._straightens,
+        )
 
     def _prepare(self, X: Any, y: Any, sample_weight: Any, *, reset: bool) -> Data:
         """Return the distinct rows, encoded, after learning the encoding if `reset`."""
@@ -69,7 +77,7 @@ class BatchEstimator(TableEstimator):
         rows = draw_rows(data.weights, count_probe_rows(len(data), n_columns), rng)
         self.feature_importances_ = shuffle_importances(
             self._network.predict,
-            data.X[rng.permutation(rows)],
+            data.X[rng.permutation(rows)].astype(float),
             columns,
             n_columns,
             workers,
@@ -81,6 +89,9 @@ class BatchEstimator(TableEstimator):
 
 class Classification(LogitsMixin, BatchEstimator):
     """Class probabilities, trained for log loss."""
+
+    # A logarithm blows up small differences, on which classes seldom depend.
+    _straightens = False
 
     def _read_target(self, y: Any, n_rows: int, *, reset: bool) -> Array:
         return self._read_classes(y, n_rows)

@@ -151,15 +151,15 @@ class AdaptiveTrainer:
         if self.training == "staged" and kept.model.n_inner:
             # Its outer weights are frozen, so they must see all the rows beforehand.
             final = trainees[0].with_all_rows()
-            length = final_length(outer_plan, outer)
+            length = final_length(outer_plan, outer.stage)
             outer_plan.solver([final], outer.alpha, length, self.workers, quiet)
             final = self._with_inner_networks(final)
-        length = final_length(plan, choice)
+        length = final_length(plan, choice.stage)
         with progress.phase("training", length) as report:
             curve = plan.solver([final], choice.alpha, length, self.workers, report)
         if validation is not None:
             # These rows are still unseen, so they have the last word.
-            loss, confidence = validate([final], held_out, self.workers)
+            ((loss, confidence, _),) = validate([[final]], held_out, self.workers)
             if loss < choice.loss:
                 choice = replace(choice, loss=loss, confidence=confidence)
             else:

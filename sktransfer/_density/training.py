@@ -104,7 +104,7 @@ def train(
         if exact is not None:
             return exact
     reshape(final, limit=0)
-    length = final_length(plan, choice)
+    length = final_length(plan, choice.stage)
     with progress.phase("training", length) as report:
         curve = adam([final], choice.alpha, length, workers, report)
     return final.trained(), curve

@@ -66,9 +66,21 @@ def as_table(X: Any) -> Any:
     return np.array(X, dtype=object) if table.dtype.kind in "US" else table
 
 
-def is_numeric_array(table: Any) -> bool:
-    """Tell whether a table needs no reading column by column."""
-    return isinstance(table, np.ndarray) and table.dtype.kind in "biuf"
+def is_numeric(table: Any) -> bool:
+    """Tell whether every column's dtype is one of numbers."""
+    if isinstance(table, np.ndarray):
+        return table.dtype.kind in "biuf"
+    return all(
+        dtype.is_float() or dtype.is_integer() for dtype in table.schema.values()
+    )
+
+
+def as_array(table: Any) -> Array:
+    """Return the cells of a table of numbers, which may share its memory."""
+    cells = table if isinstance(table, np.ndarray) else table.to_numpy()
+    if cells.dtype != object:
+        return cells
+    return np.column_stack([column.values for column in read_columns(table)])
 
 
 def column_names(table: Any) -> Sequence[Any]:

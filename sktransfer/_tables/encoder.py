@@ -6,6 +6,8 @@ from typing import Any
 
 import numpy as np
 
+from .._compile import Kernel
+from .._scalar import clip, log
 from .._storage import Record
 from .._threads import row_blocks
 from .._typing import Array
@@ -24,8 +26,30 @@ _TAIL = 8.0
 _MISFIT_SHARE = 0.5
 # No feature exceeds this, so that its square and its products stay finite.
 _LIMIT = 1e4
+# A column's scale and quantiles come from this many rows at most.
+_SCALING_ROWS = 50_000
 _N_STAND_INS = 16
 _GRID = (np.arange(16 * _N_STAND_INS) + 0.5) / (16 * _N_STAND_INS)
+
+
+@Kernel
+def _encode(
+    values: Array, kinds: Array, constants: Array, warp: bool, bound: float
+) -> None:
+    for i in range(len(values)):
+        level, origin, bend = constants[0, i], constants[1, i], constants[2, i]
+        mean, scale = constants[3, i], constants[4, i]
+        is_level, is_flag = kinds[i] == LEVEL, kinds[i] == IS_MISSING
+        for row in range(values.shape[1]):
+            cell = values[i, row]
+            value = 1.0 * (cell != cell) if is_flag else cell
+            value = 1.0 * (cell == level) if is_level else value
+            z = clip((value - origin) / bend, 1e150)
+            if warp:  # np.arcsinh would not be vectorised.
+                z = np.copysign(log(abs(z) + np.sqrt(z * z + 1)), z)
+            z = clip((z - mean) / scale, _LIMIT)
+            z /= np.sqrt(1 + (z / bound) ** 2)
+            values[i, row] = z if cell == cell or is_flag else np.nan
 
 
 @dataclass
@@ -61,18 +85,31 @@ class Encoder(Record, tag="encoder"):
 
     @classmethod
     def fit(
-        cls, schema: Schema, cells: Array, sample: Sample, *, warp: bool, squeeze: bool
+        cls,
+        schema: Schema,
+        cells: Array,
+        sample: Sample,
+        *,
+        warp: bool,
+        squeeze: bool,
+        straighten: bool = True,
     ) -> "Encoder":
-        """Choose the features and their scales. Constant columns get none."""
+        """Choose the features and their scales. Constant columns get none.
+
+        With `straighten` a very skewed column gets a near-logarithm.
+        """
         features = []
         for j, levels in enumerate(schema.levels):
             values = cells[sample.rows, j].astype(float)
             missing = np.isnan(values)
             present, weights = values[~missing], sample.weights[~missing]
-            distinct = np.unique(present)
-            if levels is None and len(distinct) > 1:
-                features.append((j, NUMBER, 0, *_standardize(present, weights, warp)))
-            elif len(distinct) > 1:
+            varies = len(present) and present.min() < present.max()
+            if varies and levels is None:
+                features.append(
+                    (j, NUMBER, 0, *_standardize(present, weights, warp, straighten))
+                )
+            elif varies:
+                distinct = np.unique(present)
                 shares = np.bincount(present.astype(int), weights) / weights.sum()
                 # Of two levels, one says it all.
                 for level in distinct[int(len(distinct) == 2) :].astype(int):
@@ -85,33 +122,24 @@ class Encoder(Record, tag="encoder"):
         *arrays, quantiles = map(np.array, zip(*features, strict=True))
         bound = _BOUND if squeeze else np.inf
         encoder = cls(*arrays, stand_ins=np.empty(0), warp=warp, bound=bound)  # type: ignore[misc,arg-type]
-        spread = encoder.scale(quantiles.T).T
+        spread = encoder._encode(quantiles, np.full_like(encoder.kinds, NUMBER))
         encoder.stand_ins = spread.reshape(len(features), _N_STAND_INS, -1).mean(axis=2)
         return encoder
 
     @cached_property
-    def _positions(self) -> list[Array]:
-        return [np.flatnonzero(self.kinds == kind) for kind in (LEVEL, IS_MISSING)]
+    def _constants(self) -> Array:
+        names = ("levels", "origins", "bends", "means", "scales")
+        return np.array([getattr(self, name) for name in names], float)
 
     def transform(self, cells: Array) -> Array:
         """Return the float64 features of a block of rows."""
-        values = cells[:, self.columns].astype(float, copy=False)
-        levels, flags = self._positions
-        if len(levels):
-            values[:, levels] = np.maximum(
-                1 - abs(values[:, levels] - self.levels[levels]), 0
-            )
-        if len(flags):
-            values[:, flags] = np.isnan(values[:, flags])
-        return self.scale(values)
+        return self._encode(cells.T[self.columns], self.kinds).T
 
-    def scale(self, values: Array) -> Array:
-        """Standardise one value per feature, in each row."""
-        with np.errstate(over="ignore"):
-            z = np.clip((values - self.origins) / self.bends, -1e300, 1e300)
-            z = ((np.arcsinh(z) if self.warp else z) - self.means) / self.scales
-        z = np.clip(z, -_LIMIT, _LIMIT)
-        return z / np.sqrt(1 + np.square(z / self.bound))
+    def _encode(self, values: Array, kinds: Array) -> Array:
+        """Turn values, of shape (n_features, n_rows), into features. They may be overwritten."""
+        values = np.ascontiguousarray(values, float)
+        _encode(values, kinds, self._constants, self.warp, self.bound)
+        return values
 
     def select(self, kept: Array) -> "Encoder":
         """Return the encoder of some of the features."""
@@ -119,7 +147,7 @@ class Encoder(Record, tag="encoder"):
         return replace(self, **{n: v[kept] for n, v in values.items() if np.ndim(v)})
 
     def unscale(self, features: Array) -> Array:
-        """Undo `scale`, for an encoder that does not squeeze."""
+        """Undo `transform`, for numbers and an encoder that does not squeeze."""
         z = features * self.scales + self.means
         return self.origins + self.bends * (
             np.sinh(np.clip(z, -300, 300)) if self.warp else z
@@ -135,7 +163,7 @@ class Encoder(Record, tag="encoder"):
 def encode_rows(encoder: Any, cells: Array, rows: Array) -> Array:
     """Return the float32 features of any number of rows, for training."""
     features = np.empty((len(rows), len(encoder.columns)), np.float32)
-    for block in row_blocks(len(rows)):
+    for block in row_blocks(len(rows), 512):
         features[block] = encoder.transform(cells[rows[block]])
     return features
 
@@ -152,19 +180,28 @@ def _quantiles(values: Array, weights: Array, shares: Array | float) -> Array:
     return values[np.searchsorted(cumulative, (shares - 1e-9) * cumulative[-1])]
 
 
+def _lower_median(values: Array) -> float:
+    middle = (len(values) - 1) // 2
+    return float(np.partition(values, middle)[middle])
+
+
 def _standardize(
-    values: Array, weights: Array, warp: bool
+    values: Array, weights: Array, warp: bool, straighten: bool
 ) -> tuple[float, float, float, float, Array]:
     """Return a numeric column's origin, bend, mean, scale and quantiles."""
+    if len(values) > _SCALING_ROWS:  # With the extremes, so that it still varies.
+        drawn = np.random.default_rng(0).integers(len(values), size=_SCALING_ROWS)
+        drawn[:2] = values.argmin(), values.argmax()
+        values, weights = values[drawn], weights[drawn]
     order = values.argsort()
     values, weights = values[order], weights[order]
     quantiles = _quantiles(values, weights, _GRID)
     origin = quantiles[len(_GRID) // 2]
     # Among the values off the median, so that a mostly constant column has one.
     offsets = abs(values[values != origin] / 2 - origin / 2)
-    typical = 2 * float(np.quantile(offsets, 0.5, method="lower"))
+    typical = 2 * _lower_median(offsets)
     bend = min(_TAIL * typical, 1e300)
-    if warp:
+    if warp and straighten:
         origin, bend = _straighten(quantiles, origin, bend)
 
     def bent(v: Array) -> Array:
@@ -174,11 +211,10 @@ def _standardize(
 
     z = bent(values)
     median = bent(quantiles[len(_GRID) // 2])
-    deviation = float(np.quantile(abs(z[z != median] - median), 0.5, method="lower"))
+    deviation = _lower_median(abs(z[z != median] - median))
     reach = deviation * (_TAIL if warp else _TAIL**2)
-    z = np.clip(
-        z, median - reach, median + reach
-    )  # A wild cell must not squash the rest.
+    # A wild cell must not squash the rest.
+    z = np.clip(z, median - reach, median + reach)
     mean = np.average(z, weights=weights)
     spread = np.sqrt(np.average(np.square(z - mean), weights=weights))
     return origin, bend, mean, max(spread, deviation / _GAP), quantiles

@@ -13,9 +13,10 @@ from .._storage import Record
 from .._typing import Array
 from .columns import (
     Column,
+    as_array,
     column_names,
     date_error,
-    is_numeric_array,
+    is_numeric,
     read_column,
     read_columns,
 )
@@ -51,7 +52,7 @@ class Schema(Record, tag="schema"):
         """Find the columns' kinds and levels."""
         listed = _categorical_mask(categorical_features, list(column_names(table)))
         schema = cls([None] * len(listed), [False] * len(listed))
-        if is_numeric_array(table) and not listed.any():
+        if is_numeric(table) and not listed.any():
             return schema
         from_dtype = isinstance(categorical_features, str)
         for j, column in enumerate(read_columns(table)):
@@ -74,7 +75,7 @@ class Schema(Record, tag="schema"):
 
         A `blank` column has had no value yet, so it may still turn out to be text.
         """
-        if is_numeric_array(table) and self.levels.count(None) == len(self.levels):
+        if self.levels.count(None) == len(self.levels) and is_numeric(table):
             return self
         schema = Schema(list(self.levels), list(self.parsed))
         for j in np.flatnonzero(self.categorical | blank).tolist():
@@ -104,8 +105,8 @@ class Schema(Record, tag="schema"):
 
         An unknown level is NaN, or with `keep_unseen` the number of known levels.
         """
-        if is_numeric_array(table) and self.levels.count(None) == len(self.levels):
-            cells = table
+        if self.levels.count(None) == len(self.levels) and is_numeric(table):
+            cells = as_array(table)
         else:
             cells = np.empty(table.shape, order="F")
             for j, column in enumerate(read_columns(table)):

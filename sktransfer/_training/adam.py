@@ -2,19 +2,22 @@
 
 from dataclasses import dataclass
 from functools import cache
+from typing import TypeAlias
 
 import numpy as np
 
 from .._compile import Kernel
-from .._progress import Report
-from .._scalar import ONE, TINY, ZERO
+from .._progress import Report, quiet
+from .._scalar import ONE, TINY, TWO, ZERO
 from .._storage import Record
-from .._threads import Workers
+from .._threads import Workers, row_blocks
 from .._typing import Array
 from .objective import Trainee
 
 _RATE = 0.04
-_BATCH = 256
+_BATCH, _LANES = 256, 16
+# Compiled steps cannot be interrupted, so they return after this many.
+_STEPS_PER_CALL = 64
 # A small table is cut finer, down to 32 rows, to give this many steps in a pass.
 _MIN_BATCHES = 4
 # The share of the steps in which the rate rises.
@@ -25,18 +28,28 @@ _STREAM_RATE, _STREAM_ROWS = 0.02, 20_000
 
 
 @Kernel
-def _update(
-    params: Array, gradient: Array, moments: Array, constants: Array, scalars: Array
-) -> None:
-    rate, alpha, scale, beta1, beta2 = scalars
+def update(
+    params: Array,
+    gradient: Array,
+    rate: float,
+    moments: Array,
+    constants: Array,
+    scalars: Array,
+) -> float:
+    """Take a step, and return its share of the penalty, against the summed loss."""
+    alpha, scale, beta1, beta2 = scalars
+    penalty = ZERO
     for k in range(len(params)):
         shift = params[k] - constants[2, k]
-        slope = scale * gradient[k] + alpha * constants[1, k] * shift
+        pull = alpha * constants[1, k] * shift
+        penalty += pull * shift
+        slope = scale * gradient[k] + pull
         mean = beta1 * moments[0, k] + (ONE - beta1) * slope
         square = beta2 * moments[1, k] + (ONE - beta2) * (slope * slope + TINY)
         moments[0, k] = mean if abs(mean) > TINY else ZERO
         moments[1, k] = square
         params[k] -= rate * constants[0, k] * mean / np.sqrt(square)
+    return penalty / (TWO * scale)
 
 
 @cache
@@ -61,47 +74,77 @@ def count_batches(n_rows: int) -> int:
     return max(-(-n_rows // _BATCH), min(_MIN_BATCHES, -(-n_rows // 32)))
 
 
-def adam_pass(
-    trainee: Trainee,
-    state: AdamState,
-    rates: Array,
-    *,
-    strength: float,
-    dropout: float,
-    workers: Workers,
-) -> float:
-    """Take one step per learning rate, over the shuffled rows, and return the objective.
+#: Shuffled rows, where each batch begins in them, and its rate and its place in the noise.
+Batches: TypeAlias = tuple[Array, Array, Array, Array]
 
-    `strength` is alpha over the total weight of the rows.
-    """
-    model, rng = trainee.model, trainee.rng
-    params = trainee.params.astype(np.float32)
-    if not state.n_steps:
-        state.moments = np.zeros((2, len(params)), np.float32)
-    constants = np.array([model.rates, model.penalties, model.anchor], np.float32)
-    total_weight = trainee.total_weight
-    batches = np.array_split(rng.permutation(trainee.rows), len(rates))
-    noise = _dropout_noise(dropout, 2 << (model.n_units * _BATCH).bit_length())
-    starts = rng.integers(len(noise) // 2, size=len(rates))
-    scalars = np.array(
-        [0, strength, len(rates) / total_weight, _BETA1, _BETA2], np.float32
-    )
-    loss, mask = 0.0, None
-    for rows, rate, start in zip(batches, rates, starts, strict=True):
-        workers.stop_if_cancelled()
-        if dropout:
-            mask = noise[start : start + model.n_units * len(rows)].reshape(
-                -1, len(rows)
-            )
-        value, gradient = trainee.data.evaluate(model, params, rows, mask)
-        loss += value
-        state.n_steps += 1
-        scalars[0] = (
-            rate * (1 - _BETA2**state.n_steps) ** 0.5 / (1 - _BETA1**state.n_steps)
+
+class Run:
+    """Passes of Adam on a copy of a trainee's parameters, which the trainee gets."""
+
+    def __init__(
+        self, trainee: Trainee, state: AdamState, dropout: float, workers: Workers
+    ) -> None:
+        self.trainee, self.state, self.workers = trainee, state, workers
+        model, n_rows = trainee.model, len(trainee.rows)
+        self.n_batches, self.total_weight = count_batches(n_rows), trainee.total_weight
+        # Whole vectors of rows are much faster, so only the last batch has a remainder.
+        cuts = np.arange(self.n_batches) * n_rows / self.n_batches
+        self._bounds = np.r_[np.round(cuts / _LANES).astype(int) * _LANES, n_rows]
+        trainee.params = trainee.params.astype(np.float32)
+        if not state.n_steps:
+            state.moments = np.zeros((2, len(trainee.params)), np.float32)
+        self._constants = np.array(
+            [model.rates, model.penalties, model.anchor], np.float32
         )
-        _update(params, gradient, state.moments, constants, scalars)
-    trainee.params = params
-    return loss / total_weight + trainee.penalty(params, strength)[0]
+        largest = model.n_units * int(np.diff(self._bounds).max())
+        self.noise = _dropout_noise(
+            dropout, 2 << largest.bit_length() if dropout else 0
+        )
+
+    def _take_steps(self, batches: Batches, adam: tuple[Array, Array, Array]) -> float:
+        """Take a step per batch, and return their summed losses and penalties."""
+        trainee, (order, bounds, rates, starts) = self.trainee, batches
+        total, mask, n_units = 0.0, None, trainee.model.n_units
+        for k, (rate, start) in enumerate(zip(rates, starts, strict=True)):
+            self.workers.stop_if_cancelled()
+            rows = order[bounds[k] : bounds[k + 1]]
+            if len(self.noise):
+                mask = self.noise[start : start + n_units * len(rows)].reshape(
+                    n_units, -1
+                )
+            loss, gradient = trainee.data.evaluate(
+                trainee.model, trainee.params, rows, mask
+            )
+            total += loss + update(trainee.params, gradient, rate, *adam)
+        return total
+
+    def passes(self, rates: Array, strength: float) -> list[float]:
+        """Make a pass per row of `rates`, and return each one's objective.
+
+        `strength` is alpha over the total weight of the rows.
+        """
+        trainee, state = self.trainee, self.state
+        steps = state.n_steps + 1 + np.arange(rates.size).reshape(rates.shape)
+        rates = rates * np.sqrt(1 - _BETA2**steps) / (1 - _BETA1**steps)
+        starts = trainee.rng.integers(len(self.noise) // 2 + 1, size=rates.shape)
+        state.n_steps += rates.size
+        scale = self.n_batches / self.total_weight
+        scalars = np.array(
+            [strength * trainee.strictness, scale, _BETA1, _BETA2], np.float32
+        )
+        adam, curve = (state.moments, self._constants, scalars), []
+        for own_rates, own_starts in zip(rates.astype(np.float32), starts, strict=True):
+            order, loss = trainee.rng.permutation(trainee.rows), 0.0
+            for part in row_blocks(self.n_batches, _STEPS_PER_CALL):
+                batches = (
+                    order,
+                    self._bounds[part.start :],
+                    own_rates[part],
+                    own_starts[part],
+                )
+                loss += self._take_steps(batches, adam)
+            curve.append(float(loss) / self.total_weight)
+        return curve
 
 
 def adam(
@@ -111,28 +154,27 @@ def adam(
     workers: Workers,
     report: Report,
     dropout: float = 0.0,
+    run_type: type[Run] = Run,
 ) -> list[float]:
     """Train for `max_iter` passes, at a rate that warms up and then falls to 0."""
-    states = [AdamState(np.empty(0), 0, 0.0) for _ in trainees]
-    curve: list[float] = []
+    runs = [
+        run_type(trainee, AdamState(np.empty(0), 0, 0.0), dropout, workers)
+        for trainee in trainees
+    ]
 
-    def run_pass(k: int) -> float:
-        trainee = trainees[k]
-        n_batches = count_batches(len(trainee.rows))
-        done = (len(curve) + (np.arange(n_batches) + 0.5) / n_batches) / max_iter
+    def run_passes(task: tuple[Run, range]) -> list[float]:
+        run, passes = task
+        steps = np.add.outer(passes, (np.arange(run.n_batches) + 0.5) / run.n_batches)
+        done = steps / max_iter
         rates = _RATE * np.minimum(done / _WARM_UP, (1 - done) / (1 - _WARM_UP))
-        strength = alpha / trainee.total_weight
-        return adam_pass(
-            trainee,
-            states[k],
-            rates,
-            strength=strength,
-            dropout=dropout,
-            workers=workers,
-        )
+        return run.passes(rates, alpha / run.total_weight)
 
-    for _ in range(max_iter):
-        curve.append(float(np.mean(list(workers.map(run_pass, range(len(trainees)))))))
+    # The threads wait for each other only where there is something to report.
+    stride = max_iter if report is quiet else 1
+    curve: list[float] = []
+    for first in range(0, max_iter, stride):
+        tasks = [(run, range(first, first + stride)) for run in runs]
+        curve += np.mean(list(workers.map(run_passes, tasks)), axis=0).tolist()
         if report(curve[-1]):
             break
     return curve
@@ -144,14 +186,10 @@ def stream_pass(
     """Make one more pass in a stream of batches. Return the new state and the objective."""
     n_rows = len(trainee.rows)
     state = AdamState(state.moments.copy(), state.n_steps, state.n_rows + n_rows)
-    n_batches = count_batches(n_rows)
+    run = Run(trainee, state, dropout, workers)
     # A small batch has a noisy gradient, so it gets a short step.
-    rate = _STREAM_RATE * (n_rows / n_batches / _BATCH) ** 0.5
+    rate = _STREAM_RATE * (n_rows / run.n_batches / _BATCH) ** 0.5
     rate /= (1 + state.n_rows / _STREAM_ROWS) ** 0.5
     # Until it has seen some gradients Adam moves every parameter by the full rate.
-    rates = rate * np.minimum(1, (state.n_steps + 1 + np.arange(n_batches)) / 10)
-    strength = alpha / state.n_rows
-    loss = adam_pass(
-        trainee, state, rates, strength=strength, dropout=dropout, workers=workers
-    )
-    return state, loss
+    rates = rate * np.minimum(1, (state.n_steps + 1 + np.arange(run.n_batches)) / 10)
+    return state, run.passes(rates[None], alpha / state.n_rows)[0]

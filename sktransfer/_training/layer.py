@@ -59,7 +59,10 @@ class LayerTrainer:
         self, transfers: list[Transfer], *, narrow: bool = False
     ) -> list[Trainee]:
         """Return the networks to be averaged, untrained."""
-        sizes = choose_sizes(transfers, self.n_units, self.n_networks, self.data)
+        per_unit = max(one.n_params(len(self.stand_ins)) for one in transfers)
+        sizes = choose_sizes(
+            per_unit, len(transfers), self.n_units, self.n_networks, self.data
+        )
         options = {"linear": self.linear, "frozen": self.frozen, "narrow": narrow}
         trainees = []
         for size, rng in zip(sizes, self.rng.spawn(len(sizes)), strict=True):
@@ -81,20 +84,37 @@ class LayerTrainer:
 
     def train(self, validation: Data | None, progress: Progress) -> Outcome:
         """Choose what is left open on held-out rows, then train on all the rows."""
-        smooth, *steeper = self._layers()
-        trainees = self.start(smooth)
+        trainees = self.start(self._layers()[0])
         plan = self._plan(trainees[0].model)
         choice = self._choose(trainees, plan, validation, progress)
-        if choice.confidence < _BY_HEART and self._can_narrow(trainees[0].model):
-            others = self.start(smooth, narrow=True)
-            gentle = replace(
-                plan, alphas=[a for a in plan.alphas if a >= _NARROW_ALPHA]
-            )
-            other = self._choose(others, gentle, validation, progress)
-            if other.loss < _NARROW_MARGIN * choice.loss:
-                trainees, plan, choice = others, gentle, other
+        narrow = self._try_narrow(trainees[0].model, plan, choice, validation, progress)
+        return self._complete(*(narrow or (trainees, plan, choice)), progress)
+
+    def _try_narrow(
+        self,
+        network: Network,
+        plan: Plan,
+        choice: Choice,
+        validation: Data | None,
+        progress: Progress,
+    ) -> tuple[list[Trainee], Plan, Choice] | None:
+        """Return narrow units, if there is cause to try them and they do as well."""
+        if choice.confidence >= _BY_HEART or not self._can_narrow(network):
+            return None
+        trainees = self.start(self._layers()[0], narrow=True)
+        plan = replace(plan, alphas=[a for a in plan.alphas if a >= _NARROW_ALPHA])
+        other = self._choose(trainees, plan, validation, progress)
+        return (
+            (trainees, plan, other)
+            if other.loss < _NARROW_MARGIN * choice.loss
+            else None
+        )
+
+    def _complete(
+        self, trainees: list[Trainee], plan: Plan, choice: Choice, progress: Progress
+    ) -> Outcome:
         curve = self._finish(trainees, plan, choice, progress)
-        for layer in steeper:
+        for layer in self._layers()[1:]:
             for trainee in trainees:
                 frozen = self.frozen or layer is self.transfers
                 trainee.model = replace(trainee.model, transfers=layer, frozen=frozen)
@@ -108,6 +128,12 @@ class LayerTrainer:
         """Go on training an averaged network, as one."""
         trainee, alpha = self._take_up(last)
         plan = self._plan(trainee.model)
+        is_plain = all(isinstance(units, Transfer) for units in last.network.transfers)
+        if plan.solver_name == "least_squares" and not is_plain:
+            raise ValueError(
+                'solver="least_squares" cannot go on from a blend. Use "lbfgs" or '
+                '"adam", or name a transfer and fit afresh.'
+            )
         if is_auto(self.max_iter):
             plan = replace(plan, final_length=plan.stage_length)
         # The network holds the weights of all those that went into it.
@@ -155,7 +181,7 @@ class LayerTrainer:
     def _finish(
         self, trainees: list[Trainee], plan: Plan, choice: Choice, progress: Progress
     ) -> list[float]:
-        length = final_length(plan, choice)
+        length = final_length(plan, choice.stage)
         with progress.phase("training", length) as report:
             return plan.solver(trainees, choice.alpha, length, self.workers, report)
 

@@ -53,6 +53,11 @@ class Data:
         """The best constant raw output."""
         return self.loss.baseline(self.y, self.weights)
 
+    @cached_property
+    def targets(self) -> Array:
+        """The targets as compiled training reads them: float32, with a row per row."""
+        return np.ascontiguousarray(self.y.reshape(len(self), -1), np.float32)
+
     def mean_loss(self, raw: Array) -> float:
         """Return the weighted mean loss of some raw outputs."""
         losses = self.loss(raw, self.y)[0]
@@ -78,7 +83,7 @@ class Data:
 class Trainee:
     """A model in training. Its objective is, over the total weight of its `rows`,
 
-    sum(weights * losses) + alpha / 2 * sum(penalties * (params - anchor)^2).
+    sum(weights * losses) + strictness * alpha / 2 * sum(penalties * (params - anchor)^2).
     """
 
     model: Any
@@ -86,6 +91,7 @@ class Trainee:
     data: Data
     rows: Array
     rng: np.random.Generator
+    strictness: float = 1.0
 
     @classmethod
     def start(cls, model: Model, data: Data, rng: np.random.Generator) -> "Trainee":
@@ -108,7 +114,7 @@ class Trainee:
     def penalty(self, params: Array, alpha: float) -> tuple[float, Array]:
         """Return the penalty and its gradient."""
         shifts = params - self.model.anchor
-        pull = alpha * self.model.penalties * shifts
+        pull = self.strictness * alpha * self.model.penalties * shifts
         return float(np.dot(pull, shifts)) / 2, pull
 
     def objective(

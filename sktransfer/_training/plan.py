@@ -8,7 +8,6 @@ import numpy as np
 
 from .._checks import is_auto
 from .._losses import LogLoss, SquaredError
-from ..transfer import Transfer
 from .adam import adam
 from .full_batch import MAX_JACOBIAN, jacobian_size, lbfgs, least_squares
 from .objective import Data, Solver
@@ -17,7 +16,7 @@ SOLVERS = ("auto", "lbfgs", "least_squares", "adam")
 # Adam holds about 80 bytes per parameter, and L-BFGS 250.
 _MAX_PARAMS = 20_000_000
 # A network of "auto" size has this many units, or fewer to stay within the parameters.
-_AUTO_UNITS, _AUTO_PARAMS = 128, 100_000
+AUTO_UNITS, _AUTO_PARAMS = 128, 100_000
 # Two networks are averaged, or with fewer rows than this four.
 _FEW_ROWS = 2000
 # Past this many rows, Adam makes fewer passes.
@@ -74,25 +73,23 @@ class Plan:
 
 
 def choose_sizes(
-    transfers: list[Transfer], n_units: Any, n_networks: Any, data: Data
+    per_unit: int, n_transfers: int, n_units: Any, n_networks: Any, data: Data
 ) -> list[int]:
     """Return the number of units in each of the networks to be averaged."""
-    n_features = data.X.shape[1]
-    per_unit = max(transfer.n_params(n_features) for transfer in transfers)
     if is_auto(n_units):
         count = 4 if len(data) < _FEW_ROWS else 2
         count = count if is_auto(n_networks) else n_networks
-        size = np.clip(_AUTO_PARAMS // max(per_unit, 1), 8, _AUTO_UNITS)
-        n_units = count * max(int(size), len(transfers))
+        size = np.clip(_AUTO_PARAMS // max(per_unit, 1), 8, AUTO_UNITS)
+        n_units = count * max(int(size), n_transfers)
     else:
-        count = max(1, n_units // _AUTO_UNITS) if is_auto(n_networks) else n_networks
-    if n_units < count * len(transfers):
+        count = max(1, n_units // AUTO_UNITS) if is_auto(n_networks) else n_networks
+    if n_units < count * n_transfers:
         raise ValueError(
-            f"n_units={n_units} is too few for {count} network(s) of {len(transfers)} "
+            f"n_units={n_units} is too few for {count} network(s) of {n_transfers} "
             "transfer function(s). Raise n_units, or lower n_networks."
         )
     sizes = [n_units // count + (k < n_units % count) for k in range(count)]
-    sizes = [min(size, max(len(data), len(transfers))) for size in sizes]
+    sizes = [min(size, max(len(data), n_transfers)) for size in sizes]
     check_size(sum(sizes) * per_unit, "n_units")
     return sizes
 

@@ -6,7 +6,8 @@ search costs about one training.
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
+from typing import NamedTuple
 
 import numpy as np
 from scipy.optimize import minimize_scalar
@@ -24,22 +25,34 @@ _N_FOLDS = 5
 # Folds are added, up to all of them, until about this many rows are validated.
 _MIN_HELD_OUT = 150
 # More held-out rows than this per model add time and no certainty.
-_MAX_HELD_OUT = 4000
+_MAX_HELD_OUT = 10_000
+# The search trains on this many rows at most. The final training sees them all.
+_MAX_SEARCH_ROWS = 250_000
 # The search ends after this many stages that do not lower the loss by this share.
 _PATIENCE, _MIN_GAIN = 2, 0.01
 # A model has learned something once its loss is this share of a constant's.
 _LEARNED = 0.9
+_LEAST_CONFIDENCE, _MOST_CONFIDENCE = 0.05, 1.0
 
 
 @dataclass
 class Choice:
-    """The best stage, counted from 1, with its penalty and what `validate` found."""
+    """The best stage, counted from 1, with its penalty and what validation found."""
 
-    stage: int
+    stage: float
     alpha: float
     loss: float = np.inf
     confidence: float = 1.0
     has_learned: bool = True
+    #: The raw outputs on the held-out rows, scaled by the confidence.
+    outputs: Array = field(default_factory=lambda: np.empty(0))
+
+
+class Fold(NamedTuple):
+    """The rows that a model trains on, and those that judge it, if any."""
+
+    rows: Array
+    held_out: Data | None
 
 
 def deal_folds(
@@ -51,70 +64,96 @@ def deal_folds(
     return (order.argsort() % n_folds)[groups]
 
 
+def hold_out(
+    data: Data, count: int, validation: Data | None, rng: np.random.Generator
+) -> list[Fold]:
+    """Return a fold for each of `count` models, and on a small table further ones.
+
+    With `validation`, or on a table too small to spare any rows, none are given up.
+    """
+    if (
+        validation is not None
+        or data.groups is None
+        or data.groups.max() < 2 * _N_FOLDS
+    ):
+        return [Fold(np.arange(len(data)), validation)] * count
+    n_wanted = min(_N_FOLDS, -(-_MIN_HELD_OUT * _N_FOLDS // len(data)))
+    n_folds = max(_N_FOLDS, (data.groups.max() + 1) // _MAX_HELD_OUT)
+    folds = deal_folds(data.y, data.groups, n_folds, rng)
+    held = (folds == k % n_folds for k in range(max(count, n_wanted)))
+    return [
+        Fold(_thinned(np.flatnonzero(~out), rng), data.take(np.flatnonzero(out)))
+        for out in held
+    ]
+
+
+def _thinned(rows: Array, rng: np.random.Generator) -> Array:
+    if len(rows) <= _MAX_SEARCH_ROWS:
+        return rows
+    return rng.choice(rows, _MAX_SEARCH_ROWS, replace=False)
+
+
+def judges(folds: list[Fold]) -> list[Data]:
+    """Return each fold's held-out rows, or nothing if there are none."""
+    return [fold.held_out for fold in folds if fold.held_out is not None]
+
+
 def split(
     trainees: list[Trainee], validation: Data | None
 ) -> tuple[list[Trainee], list[Data]]:
     """Return trainees for the search, and the rows that judge each one.
 
-    Without `validation` each gives up a different fold, and on a small table copies of
-    the first take further folds. A table too small to spare any gets no judges.
+    Copies of the first take any further folds.
     """
-    data, rng = trainees[0].data, trainees[0].rng
-    if validation is not None:
-        return list(trainees), [validation] * len(trainees)
-    if data.groups is None or data.groups.max() < 2 * _N_FOLDS:
-        return list(trainees), []
-    n_wanted = min(_N_FOLDS, -(-_MIN_HELD_OUT * _N_FOLDS // len(data)))
-    extra = rng.spawn(max(0, n_wanted - len(trainees)))
-    trainees = trainees + [replace(trainees[0], rng=own) for own in extra]
-    n_folds = max(_N_FOLDS, (data.groups.max() + 1) // _MAX_HELD_OUT)
-    folds = deal_folds(data.y, data.groups, n_folds, rng)
-    held = [folds == k % n_folds for k in range(len(trainees))]
-    return (
-        [
-            replace(t, rows=np.flatnonzero(~out))
-            for t, out in zip(trainees, held, strict=True)
-        ],
-        [data.take(np.flatnonzero(out)) for out in held],
-    )
-
-
-def validate(
-    trainees: list[Trainee], held_out: Sequence[Data], workers: Workers
-) -> tuple[float, float]:
-    """Return the models' mean loss, each on its held-out rows, and their confidence.
-
-    A classifier's logits are first scaled about the baseline by the best factor, its
-    confidence. Without that a model that is right but too sure would lose to a guess.
-    """
-
-    def predict(task: tuple[Trainee, Array]) -> Array:
-        trainee, X = task
-        params = trainee.params
-        return trainee.model.forward(params, X.astype(params.dtype, copy=False))[0]
-
-    tasks = [
-        (trainee, data.X[block])
-        for trainee, data in zip(trainees, held_out, strict=True)
-        for block in row_blocks(len(data))
+    first = trainees[0]
+    folds = hold_out(first.data, len(trainees), validation, first.rng)
+    extra = [
+        replace(first, rng=own) for own in first.rng.spawn(len(folds) - len(trainees))
     ]
-    raw = np.vstack(list(workers.map(predict, tasks)))
-    rows, baseline = _pooled(held_out), trainees[0].data.baseline
-    if not isinstance(rows.loss, LogLoss):
-        return rows.mean_loss(raw), 1.0
-    found = minimize_scalar(
-        lambda confidence: rows.mean_loss(baseline + confidence * (raw - baseline)),
-        bounds=(0.05, 1),
-        options={"xatol": 0.02},
-    )
-    return float(found.fun), float(found.x)
+    pairs = zip(trainees + extra, folds, strict=True)
+    return [replace(trainee, rows=fold.rows) for trainee, fold in pairs], judges(folds)
 
 
-def _pooled(parts: Sequence[Data]) -> Data:
+def pooled(parts: Sequence[Data]) -> Data:
     """Return the targets and weights of several sets of rows, without their features."""
     y = np.concatenate([data.y for data in parts])
     weights = np.concatenate([data.weights for data in parts])
     return Data(np.empty((len(y), 0)), y, weights, parts[0].loss)
+
+
+def validate(
+    teams: list[list[Trainee]], held_out: Sequence[Data], workers: Workers
+) -> list[tuple[float, float, Array]]:
+    """Return each team's mean held-out loss, its confidence, and its raw outputs.
+
+    A classifier's logits are first scaled about the baseline by the best factor, its
+    confidence. Without that a model that is right but too sure would lose to a guess.
+    """
+    rows, baseline = pooled(held_out), teams[0][0].data.baseline
+
+    def predict(task: tuple[Trainee, Array]) -> Array:
+        trainee, X = task
+        return trainee.model.forward(trainee.params.astype(float), X.astype(float))[0]
+
+    def calibrate(raw: Array) -> tuple[float, float, Array]:
+        if not isinstance(rows.loss, LogLoss):
+            return rows.mean_loss(raw), 1.0, raw
+        shifts = np.asfortranarray(raw - baseline)
+        found = minimize_scalar(
+            lambda confidence: rows.mean_loss(baseline + confidence * shifts),
+            bounds=(_LEAST_CONFIDENCE, _MOST_CONFIDENCE),
+            options={"xatol": 0.02},
+        )
+        return float(found.fun), float(found.x), baseline + found.x * shifts
+
+    tasks = [
+        (trainee, data.X[block])
+        for team in teams
+        for trainee, data in zip(team, held_out, strict=True)
+        for block in row_blocks(len(data), 512)
+    ]
+    raw = np.vstack(list(workers.map(predict, tasks)))
+    return list(workers.map(calibrate, np.split(raw, len(teams))))
 
 
 def search(
@@ -125,28 +164,56 @@ def search(
     progress: Progress,
 ) -> Choice:
     """Leave the trainees as they were after the stage that validates best."""
+    return search_each([trainees], held_out, plan, workers, progress)[0]
+
+
+def search_each(
+    teams: list[list[Trainee]],
+    held_out: Sequence[Data],
+    plan: Plan,
+    workers: Workers,
+    progress: Progress,
+) -> list[Choice]:
+    """Do `search` for several teams side by side. Each stops in its own time."""
+
+    def train(chosen: list[list[Trainee]], alpha: float) -> None:
+        trainees = [trainee for team in chosen for trainee in team]
+        plan.solver(trainees, alpha, plan.stage_length, workers, quiet)
+
     if not held_out:
         alpha = plan.alphas[0] if plan.fixed_alpha else DEFAULT_ALPHA
-        plan.solver(trainees, alpha, plan.stage_length, workers, quiet)
-        return Choice(len(plan.alphas), alpha)
-    best, kept = Choice(1, plan.alphas[0]), [replace(t) for t in trainees]
-    rows = _pooled(held_out)
-    guess = rows.mean_loss(np.tile(trainees[0].data.baseline, (len(rows), 1)))
+        train(teams, alpha)
+        return [Choice(len(plan.alphas), alpha) for _ in teams]
+    best = [Choice(1, plan.alphas[0]) for _ in teams]
+    kept = [[replace(trainee) for trainee in team] for team in teams]
+    rows, active = pooled(held_out), list(range(len(teams)))
+    guess = rows.mean_loss(np.tile(teams[0][0].data.baseline, (len(rows), 1)))
     with progress.phase("validation", len(plan.alphas)) as report:
         for stage, alpha in enumerate(plan.alphas, 1):
-            plan.solver(trainees, alpha, plan.stage_length, workers, quiet)
-            loss, confidence = validate(trainees, held_out, workers)
-            if loss < best.loss * (1 - _MIN_GAIN):
-                best = Choice(stage, alpha, loss, confidence, loss < _LEARNED * guess)
-                kept = [replace(trainee) for trainee in trainees]
+            running = [teams[k] for k in active]
+            train(running, alpha)
+            results = validate(running, held_out, workers)
+            for k, (loss, confidence, outputs) in zip(active, results, strict=True):
+                if stage == 1 or loss < best[k].loss * (1 - _MIN_GAIN):
+                    has_learned = loss < _LEARNED * guess
+                    best[k] = Choice(
+                        stage, alpha, loss, confidence, has_learned, outputs
+                    )
+                    kept[k] = [replace(trainee) for trainee in teams[k]]
             # Some patterns, such as parity, show only once the penalty is weak enough.
-            if report(loss) or (best.has_learned and stage - best.stage >= _PATIENCE):
+            active = [
+                k
+                for k in active
+                if not best[k].has_learned or stage - best[k].stage < _PATIENCE
+            ]
+            if report(min(result[0] for result in results)) or not active:
                 break
-    trainees[:] = kept
+    for team, trainees in zip(teams, kept, strict=True):
+        team[:] = trainees
     return best
 
 
-def final_length(plan: Plan, choice: Choice) -> int:
+def final_length(plan: Plan, stage: float) -> int:
     """Return the iterations on all rows: more, the longer validation kept improving."""
-    share = 1 if plan.fixed_length else (choice.stage + 1) / (len(plan.alphas) + 1)
+    share = 1 if plan.fixed_length else (stage + 1) / (len(plan.alphas) + 1)
     return max(1, round(plan.final_length * share))

@@ -1,5 +1,7 @@
 """The network that training starts from: units placed by k-means."""
 
+from collections.abc import Sequence
+
 import numpy as np
 from sklearn.cluster import KMeans
 
@@ -8,18 +10,18 @@ from .._network import Network
 from .._threads import serial_openmp
 from .._typing import Array
 from ..transfer import Transfer
-from ..transfer._base import fill_missing
+from ..transfer._base import Rows, Units, fill_missing
 from .objective import Data
 
 # A local unit starts with this mean output over the rows, as a share of its peak.
 COVERAGE = 0.15
 # The penalty on moving such a unit, relative to that on its weight.
-_STIFFNESS = 0.4
+STIFFNESS = 0.4
 # The root of the summed variances of the units, after their gains.
 _SPREAD = 3.0
 # k-means sees this many rows per centre, and the transfers this many in all.
 _ROWS_PER_CENTER = 20
-_SAMPLE_ROWS = 256
+SAMPLE_ROWS = 256
 
 
 def draw_rows(weights: Array, count: int, rng: np.random.Generator) -> Array:
@@ -61,38 +63,55 @@ def start_network(
     narrow: bool = False,
 ) -> Network:
     """Return a network that predicts the best constant."""
-    rows = draw_rows(data.weights, max(_SAMPLE_ROWS, _ROWS_PER_CENTER * n_units), rng)
+    rows = draw_rows(data.weights, max(SAMPLE_ROWS, _ROWS_PER_CENTER * n_units), rng)
     points = fill_missing(data.X[rows], stand_ins).astype(float)
     centers = cluster(points, n_units, rng)
     centers = np.resize(centers, (max(len(centers), len(transfers)), points.shape[1]))
     narrowing = crowding(*centers.shape) if narrow else 1.0
-    sample = rng.permutation(points)[:_SAMPLE_ROWS]
-    geometry, offsets, gains = [], [], []
-    for transfer, own in zip(
-        transfers, np.array_split(centers, len(transfers)), strict=True
-    ):
-        params = transfer.initialize(own, sample, COVERAGE / narrowing, rng)
-        outputs = transfer.forward(
-            params.astype(np.float32), sample.astype(np.float32)
-        )[0]
-        spread = np.sqrt(outputs.var(axis=0, dtype=float).mean() * len(centers))
-        geometry.append(params)
-        # Dropout adds less noise to a numeric output if local units rest at 0.
-        is_centered = isinstance(data.loss, LogLoss) or not transfer.local
-        offsets.append(outputs.mean(axis=0, dtype=float) * is_centered)
-        gains.append(np.full(len(own), _SPREAD / spread if spread > 1e-12 else 1))
-    readout = np.zeros(
-        (len(centers) + linear * points.shape[1] + 1, len(data.baseline))
+    sample = rng.permutation(points)[:SAMPLE_ROWS]
+    shares = zip(transfers, np.array_split(centers, len(transfers)), strict=True)
+    groups = [
+        (transfer, transfer.initialize(own, sample, COVERAGE / narrowing, rng))
+        for transfer, own in shares
+    ]
+    # A narrow unit changes more when it moves as far.
+    stiffness = STIFFNESS * narrowing**1.5
+    return assemble(
+        groups, sample, data, stand_ins, stiffness, linear=linear, frozen=frozen
     )
+
+
+def assemble(
+    groups: Sequence[tuple[Units, Array]],
+    sample: Array,
+    data: Data,
+    stand_ins: Array,
+    stiffness: float,
+    *,
+    linear: bool,
+    frozen: bool = False,
+) -> Network:
+    """Scale some units on a sample of rows, and add a readout of the best constant."""
+    rows = Rows.of(sample, stand_ins)
+    hidden = [units._evaluate(own, rows)[0] for units, own in groups]
+    sizes = [outputs.shape[1] for outputs in hidden]
+    offsets, gains = [], []
+    for (units, _), outputs in zip(groups, hidden, strict=True):
+        spread = np.sqrt(outputs.var(axis=0).mean() * sum(sizes))
+        # Dropout adds less noise to a numeric output if local units rest at 0.
+        is_centered = isinstance(data.loss, LogLoss) or not units.local
+        offsets.append(outputs.mean(axis=0) * is_centered)
+        gains.append(_SPREAD / spread if spread > 1e-12 else 1.0)
+    readout = np.zeros((sum(sizes) + linear * len(stand_ins) + 1, len(data.baseline)))
     readout[-1] = data.baseline
     return Network(
-        transfers,
-        [len(params) for params in geometry],
-        np.concatenate([part.ravel() for part in (*geometry, readout)]),
+        [units for units, _ in groups],
+        sizes,
+        np.concatenate([*(own.ravel() for _, own in groups), readout.ravel()]),
         np.concatenate(offsets),
-        np.concatenate(gains),
+        np.repeat(gains, sizes),
         stand_ins,
-        _STIFFNESS * narrowing**1.5,  # A narrow unit changes more when it moves as far.
+        stiffness,
         linear,
         frozen,
     )

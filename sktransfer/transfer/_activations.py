@@ -12,13 +12,9 @@ from ._loops import OutputFunction, PerFeature
 
 def fan_in(params: Array, X: Array) -> Pass:
     """Return I = W.x + theta, for parameters [W, theta]."""
-    activations = np.dot(params[:, :-1], X.T)
-    activations += params[:, -1:]
-
-    def vjp(weights: Array) -> Array:
-        return np.column_stack([np.dot(weights.T, X), weights.sum(axis=0)])
-
-    return activations.T, vjp
+    inputs = np.empty((X.shape[1] + 1, len(X)), X.dtype)
+    inputs[:-1], inputs[-1] = X.T, 1
+    return np.dot(params, inputs).T, lambda weights: np.dot(weights.T, inputs.T)
 
 
 @inlined

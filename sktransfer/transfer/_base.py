@@ -1,7 +1,7 @@
 """The interface of a transfer function."""
 
 from abc import ABC, abstractmethod
-from typing import ClassVar
+from typing import ClassVar, NamedTuple
 
 import numpy as np
 from sklearn.base import BaseEstimator
@@ -15,7 +15,47 @@ def fill_missing(X: Array, stand_ins: Array) -> Array:
     return np.where(np.isnan(X), stand_ins.mean(axis=1).astype(X.dtype), X)
 
 
-class Transfer(BaseEstimator, ABC):
+class Rows(NamedTuple):
+    """A block of rows, and the same with any NaN filled in, in one dtype."""
+
+    X: Array
+    filled: Array
+    stand_ins: Array
+
+    @classmethod
+    def of(cls, X: Array, stand_ins: Array) -> "Rows":
+        """Lay the rows out feature by feature, as the kernels read them."""
+        X, stand_ins = np.asfortranarray(X), np.ascontiguousarray(stand_ins, X.dtype)
+        has_missing = np.isnan(X).any()
+        return cls(X, fill_missing(X, stand_ins) if has_missing else X, stand_ins)
+
+
+class Prior(NamedTuple):
+    """Factors on the rate, the penalty and its anchor, per parameter or for all."""
+
+    rate: Array | float = 1.0
+    stiffness: Array | float = 1.0
+    anchor: Array | float = 1.0
+
+
+class Units(ABC):
+    """What a network asks of a group of hidden units."""
+
+    local: ClassVar[bool] = True
+
+    @abstractmethod
+    def _layer_shape(self, n_units: int, n_features: int) -> tuple[int, ...]:
+        """Return the shape of the parameters."""
+
+    @abstractmethod
+    def _evaluate(self, params: Array, rows: Rows) -> Pass:
+        """Return the outputs, of shape (n_rows, n_units), and their vjp."""
+
+    def _prior(self, shape: tuple[int, ...], stand_ins: Array) -> Prior:
+        return Prior()
+
+
+class Transfer(BaseEstimator, Units):
     """The function that each hidden unit computes.
 
     A transfer holds options, which are scikit-learn parameters, and no trained
@@ -101,6 +141,14 @@ class Transfer(BaseEstimator, ABC):
 
     def check_options(self) -> None:
         """Raise ValueError if an option is out of range."""
+
+    def _layer_shape(self, n_units: int, n_features: int) -> tuple[int, ...]:
+        return n_units, self.n_params(n_features)
+
+    def _evaluate(self, params: Array, rows: Rows) -> Pass:
+        if rows.filled is rows.X:
+            return self.forward(params, rows.X)
+        return self.marginalize(params, rows.X, rows.stand_ins)
 
 
 class Separable(Transfer):

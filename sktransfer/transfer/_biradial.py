@@ -20,6 +20,11 @@ NEARLY_LOCAL = 0.1
 _SMALL: Any = np.float32(1e-4)
 
 
+def log_sharpness(n_features: int) -> float:
+    """Return the log(s b) that a window starts with."""
+    return math.log(_SHARPNESS + math.log(2 * n_features))
+
+
 @inlined
 def unpack_window(params: Array, unit: int, i: int) -> Any:
     """Return t, b, s and e^(-2sb) from parameters [t, log b, log s]."""
@@ -175,7 +180,7 @@ class Biradial(Normalizable):
     def initialize(
         self, centers: Array, X: Array, coverage: float, rng: np.random.Generator
     ) -> Array:
-        log_product = np.log(_SHARPNESS + np.log(2 * X.shape[1]))
+        log_product = log_sharpness(X.shape[1])
 
         def build(log_width: float) -> Array:
             return with_blocks(centers, log_width, log_product - log_width)

@@ -184,11 +184,14 @@ class Algebraic(FanIn):
         return _algebraic.evaluate(activations)
 
 
-@OutputFunction
 @inlined
-def _hyperbola(a: float, smoothness: float) -> Any:
+def hyperbola(a: float, smoothness: float) -> Any:
+    """Return sqrt(a^2 + smoothness^2) and its derivative."""
     value = np.sqrt(a * a + smoothness * smoothness)
     return value, a / value
+
+
+_hyperbola = OutputFunction(hyperbola)
 
 
 class RidgeMultiquadric(FanIn):

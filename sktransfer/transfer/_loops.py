@@ -16,6 +16,7 @@ from ._algebra import chain
 
 # Keeps a product of factors above 1 finite in float32.
 _MAX_PRODUCT: Any = np.float32(1e12)
+_NO_PICKS = np.empty((0, 0), np.int64)
 
 
 @inlined
@@ -56,6 +57,8 @@ class PerFeature:
     prepare : inlined function, optional
         Takes the arguments of `formula`, which then gets its result as `x_next`. It
         runs as a loop of its own: a processor overlaps two short loops' rows better.
+    picked : bool, default=False
+        Whether each unit reads only some features, which the caller lists.
     """
 
     def __init__(
@@ -67,6 +70,7 @@ class PerFeature:
         product: bool,
         can_grow: bool = False,
         prepare: Callable[..., Any] = _x_next,
+        picked: bool = False,
     ) -> None:
         in_two_steps = prepare is not _x_next
         neutral = ONE if product else ZERO
@@ -80,22 +84,27 @@ class PerFeature:
                 total = total if total < _MAX_PRODUCT else _MAX_PRODUCT
             return total if total > TINY else TINY
 
-        def forward(params: Array, X: Array, stand_ins: Array, out: Array) -> None:
+        def forward(
+            params: Array, X: Array, stand_ins: Array, picks: Array, out: Array
+        ) -> None:
             n_features, n_rows = X.shape
             n_stand_ins = stand_ins.shape[1]
             has_missing, early = _has_missing(X), np.empty(n_rows, X.dtype)
             for unit in range(params.shape[0]):
                 for row in range(n_rows):
                     out[unit, row] = neutral
-                for i in range(n_features):
+                for i in range(params.shape[2]):
+                    j = picks[unit, i] if picked else i
+                    if j < 0:
+                        break
                     unpacked = unpack(params, unit, i)
-                    following = min(i + 1, n_features - 1)
+                    following = min(j + 1, n_features - 1)
                     for row in range(n_rows if in_two_steps else 0):
-                        early[row] = prepare(X[i, row], X[following, row], unpacked)
-                    if not has_missing[i]:
+                        early[row] = prepare(X[j, row], X[following, row], unpacked)
+                    if not has_missing[j]:
                         for row in range(n_rows):
                             value = formula(
-                                X[i, row],
+                                X[j, row],
                                 early[row] if in_two_steps else X[following, row],
                                 unpacked,
                             )[0]
@@ -104,13 +113,13 @@ class PerFeature:
                     absent = ZERO if n_stand_ins else neutral
                     for k in range(n_stand_ins):
                         value = formula(
-                            stand_ins[i, k],
-                            prepare(stand_ins[i, k], ZERO, unpacked),
+                            stand_ins[j, k],
+                            prepare(stand_ins[j, k], ZERO, unpacked),
                             unpacked,
                         )[0]
                         absent += value / np.float32(n_stand_ins)
                     for row in range(n_rows):
-                        x = X[i, row]
+                        x = X[j, row]
                         value = formula(
                             x,
                             early[row] if in_two_steps else X[following, row],
@@ -126,6 +135,8 @@ class PerFeature:
             params: Array,
             X: Array,
             stand_ins: Array,
+            picks: Array,
+            out: Array,
             weights: Array,
             zeros: tuple[float, ...],
             gradient: Array,
@@ -133,24 +144,32 @@ class PerFeature:
             n_features, n_rows = X.shape
             n_stand_ins = stand_ins.shape[1]
             has_missing, early = _has_missing(X), np.empty(n_rows, X.dtype)
+            pulls = np.empty(n_rows, X.dtype)
             for unit in range(params.shape[0]):
-                for i in range(n_features):
+                for row in range(n_rows):
+                    pulls[row] = weights[unit, row] * (
+                        out[unit, row] if product else ONE
+                    )
+                for i in range(params.shape[2]):
+                    j = picks[unit, i] if picked else i
+                    if j < 0:
+                        break
                     unpacked = unpack(params, unit, i)
-                    following = min(i + 1, n_features - 1)
+                    following = min(j + 1, n_features - 1)
                     for row in range(n_rows if in_two_steps else 0):
-                        early[row] = prepare(X[i, row], X[following, row], unpacked)
+                        early[row] = prepare(X[j, row], X[following, row], unpacked)
                     totals, absent_weight = zeros, ZERO
-                    if not has_missing[i]:
+                    if not has_missing[j]:
                         for row in range(n_rows):
                             partials = formula(
-                                X[i, row],
+                                X[j, row],
                                 early[row] if in_two_steps else X[following, row],
                                 unpacked,
                             )[1]
-                            totals = add_scaled(totals, weights[unit, row], partials)
+                            totals = add_scaled(totals, pulls[row], partials)
                     else:
                         for row in range(n_rows):
-                            x, weight = X[i, row], weights[unit, row]
+                            x, weight = X[j, row], pulls[row]
                             absent_weight += ZERO if x == x else weight
                             weight = weight if x == x else ZERO
                             x = x if x == x else ZERO
@@ -160,12 +179,12 @@ class PerFeature:
                                 unpacked,
                             )[1]
                             totals = add_scaled(totals, weight, partials)
-                    if has_missing[i] and n_stand_ins:
+                    if has_missing[j] and n_stand_ins:
                         mass, mean = ZERO, zeros
                         for k in range(n_stand_ins):
                             value, partials = formula(
-                                stand_ins[i, k],
-                                prepare(stand_ins[i, k], ZERO, unpacked),
+                                stand_ins[j, k],
+                                prepare(stand_ins[j, k], ZERO, unpacked),
                                 unpacked,
                             )
                             share = value + TINY * TINY if product else ONE
@@ -176,33 +195,44 @@ class PerFeature:
                         gradient[unit, kind, i] = totals[kind]
 
         self.n_kinds = n_kinds
-        self._product = product
-        self._forward = Kernel(forward, formula.__name__)
-        self._backward = Kernel(backward, formula.__name__)
+        self.forward = Kernel(forward, formula.__name__)
+        self.backward = Kernel(backward, formula.__name__)
 
-    def __call__(self, params: Array, X: Array, stand_ins: Array | None = None) -> Pass:
+    def __call__(
+        self,
+        params: Array,
+        X: Array,
+        stand_ins: Array | None = None,
+        picks: Array = _NO_PICKS,
+    ) -> Pass:
         """Evaluate units whose `params` are (n_units, n_kinds * n_features).
 
         In place of a NaN's factor or term goes its mean over that feature's row of
-        `stand_ins`. Without stand-ins it is left out.
+        `stand_ins`. Without stand-ins it is left out. `picks` has each unit's features,
+        up to the first that is negative.
         """
         n_rows, n_features = X.shape
-        shape = (len(params), self.n_kinds, n_features)
+        shape = (len(params), self.n_kinds, params.shape[1] // self.n_kinds)
         shaped = np.ascontiguousarray(params).reshape(shape)
         dtype = shaped.dtype
-        columns = np.ascontiguousarray(X.T, dtype)
         if stand_ins is None:
             stand_ins = np.empty((n_features, 0), dtype)
-        stand_ins = np.ascontiguousarray(stand_ins, dtype)
         outputs = np.empty((len(shaped), n_rows), dtype)
-        self._forward(shaped, columns, stand_ins, outputs)
+        columns = np.ascontiguousarray(X.T, dtype)
+        arguments = (
+            shaped,
+            columns,
+            np.ascontiguousarray(stand_ins, dtype),
+            picks,
+            outputs,
+        )
+        self.forward(*arguments)
 
         def vjp(weights: Array) -> Array:
-            weights = weights.T * outputs if self._product else weights.T
-            gradient = np.empty_like(shaped)
+            gradient = np.zeros(shaped.shape, dtype)
             zeros = (dtype.type(0),) * self.n_kinds
-            weights = np.ascontiguousarray(weights, dtype)
-            self._backward(shaped, columns, stand_ins, weights, zeros, gradient)
+            weights = np.ascontiguousarray(weights.T, dtype)
+            self.backward(*arguments, weights, zeros, gradient)
             return gradient.reshape(params.shape)
 
         return outputs.T, vjp

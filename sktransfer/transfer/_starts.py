@@ -29,6 +29,15 @@ def typical_distance(centers: Array, X: Array) -> float:
     return float(np.sqrt(cdist(centers, X, "sqeuclidean").mean())) or 1.0
 
 
+def covering_width(covers: Callable[[float], bool]) -> float:
+    """Return, by bisection, about the least log width for which `covers` holds."""
+    low, high = -4.0, 5.0
+    for _ in range(8):
+        middle = (low + high) / 2
+        low, high = (low, middle) if covers(middle) else (middle, high)
+    return high
+
+
 def covering(
     transfer: Transfer,
     build: Callable[[float], Array],
@@ -38,15 +47,13 @@ def covering(
 ) -> Array:
     """Return ``build(log_width)`` at the width where the units cover enough rows."""
     rows = np.vstack([centers, X]).astype(np.float32)
-    low, high = -4.0, 5.0
-    for _ in range(8):
-        middle = (low + high) / 2
-        outputs = transfer.forward(build(middle).astype(np.float32), rows)[0]
-        if outputs[len(centers) :].mean() > coverage * outputs.diagonal().mean():
-            high = middle
-        else:
-            low = middle
-    return build(high)
+
+    def covers(log_width: float) -> bool:
+        outputs = transfer.forward(build(log_width).astype(np.float32), rows)[0]
+        peak = outputs.diagonal().mean()
+        return bool(outputs[len(centers) :].mean() > coverage * peak)
+
+    return build(covering_width(covers))
 
 
 def with_columns(centers: Array, *values: float) -> Array:

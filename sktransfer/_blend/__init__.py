@@ -1,0 +1,1 @@
+"""The default model: three kinds of network, weighed on held-out rows."""

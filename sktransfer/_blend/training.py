@@ -1,0 +1,159 @@
+"""Training each kind of network under its own penalty, and weighing the kinds."""
+
+from dataclasses import dataclass, replace
+from functools import partial
+from itertools import product
+from typing import Any
+
+import numpy as np
+from scipy.special import softmax
+
+from .._checks import is_auto
+from .._losses import LogLoss
+from .._network import average
+from .._progress import Progress
+from .._threads import Workers
+from .._training.layer import LayerTrainer, Outcome
+from .._training.objective import Data, Trainee
+from .._training.plan import AUTO_UNITS, Plan, choose_sizes
+from .._training.search import Choice, Fold, hold_out, judges, pooled, search_each
+from .._typing import Array
+from .members import KINDS, start_member
+from .steps import CompiledRun
+
+# Fewer units than this do better as one network of biradial units.
+_LEAST_UNITS = 96
+_NETWORKS_PER_KIND = 2
+# The weights tried are multiples of one over this.
+_GRID = 8
+# A kind with less weight is not worth its time in training and in predicting.
+_LEAST_WEIGHT = 0.06
+
+
+def can_blend(n_units: Any, n_networks: Any, solver: str, *, frozen: bool) -> bool:
+    """Tell whether the user's other choices leave room for a blend."""
+    return (
+        (is_auto(n_units) or n_units >= _LEAST_UNITS)
+        and (is_auto(n_networks) or n_networks % len(KINDS) == 0)
+        and solver in ("auto", "adam")
+        and not frozen
+    )
+
+
+def weigh(outputs: list[Array], rows: Data, workers: Workers) -> tuple[Array, float]:
+    """Return the posterior mean of the kinds' weights, and the loss that it gives.
+
+    The prior is uniform, so a few held-out rows leave the weights nearly equal, and
+    many can rule a kind out.
+    """
+    counts = np.array(list(product(range(_GRID + 1), repeat=len(outputs))))
+    grid, stacked = counts[counts.sum(axis=1) == _GRID] / _GRID, np.array(outputs)
+
+    def loss(weights: Array) -> float:
+        return rows.mean_loss(np.tensordot(weights, stacked, 1))
+
+    surprise = np.array(list(workers.map(loss, grid)))
+    if not isinstance(rows.loss, LogLoss):  # The scale of the noise is unknown.
+        surprise = np.log(np.maximum(surprise, 1e-30)) / 2
+    weights = np.dot(softmax(-len(rows) * surprise), grid)
+    return weights, loss(weights)
+
+
+@dataclass
+class BlendTrainer(LayerTrainer):
+    """Trains a blend. Its `transfers` are for a stream, and for narrow units."""
+
+    def train(self, validation: Data | None, progress: Progress) -> Outcome:
+        """Choose each kind's penalty and weight on held-out rows, then train on all."""
+        sizes = self._sizes()
+        per_kind = len(sizes) // len(KINDS)
+        if is_auto(self.alpha) or is_auto(self.max_iter):
+            folds = hold_out(self.data, per_kind, validation, self.rng)
+        else:
+            folds = [Fold(np.arange(len(self.data)), None)] * per_kind
+        teams, held_out = self._start_teams(sizes, folds), judges(folds)
+        plain = replace(self, solver="adam")._plan(teams[0][0].model)
+        plan = replace(plain, solver=partial(plain.solver, run_type=CompiledRun))
+        if plan.fixed_alpha and plan.fixed_length:
+            choices = [Choice(len(plan.alphas), plan.alphas[0])] * len(KINDS)
+        else:
+            choices = search_each(teams, held_out, plan, self.workers, progress)
+        weights = np.full(len(KINDS), 1 / len(KINDS))
+        if held_out:
+            outputs = [choice.outputs for choice in choices]
+            weights, loss = weigh(outputs, pooled(held_out), self.workers)
+            whole = replace(choices[weights.argmax()], loss=loss)
+            narrow = self._try_narrow(
+                teams[0][0].model, plain, whole, validation, progress
+            )
+            if narrow:
+                return self._complete(*narrow, progress)
+        if is_auto(self.n_units) and is_auto(self.n_networks):
+            weights[weights < _LEAST_WEIGHT] = 0
+        kept = [team[:per_kind] for team in teams]
+        return self._merge(kept, choices, weights / weights.sum(), plan, progress)
+
+    def _sizes(self) -> list[int]:
+        count = self.n_networks
+        if is_auto(count) and is_auto(self.n_units):
+            count = len(KINDS) * _NETWORKS_PER_KIND
+        elif is_auto(count):
+            count = len(KINDS) * max(1, self.n_units // (len(KINDS) * AUTO_UNITS))
+        return choose_sizes(len(self.stand_ins) + 1, 1, self.n_units, count, self.data)
+
+    def _start_teams(self, sizes: list[int], folds: list[Fold]) -> list[list[Trainee]]:
+        """Return a network for each kind and fold. `sizes` go to the kinds in turn."""
+
+        def start(task: tuple[tuple[int, int], np.random.Generator]) -> Trainee:
+            (kind, fold), rng = task
+            size, rows = (
+                sizes[(fold * len(KINDS) + kind) % len(sizes)],
+                folds[fold].rows,
+            )
+            network = start_member(
+                KINDS[kind],
+                size,
+                self.data,
+                rows,
+                self.stand_ins,
+                rng,
+                linear=self.linear,
+            )
+            return Trainee(network, network.params, self.data, rows, rng)
+
+        places = list(product(range(len(KINDS)), range(len(folds))))
+        tasks = zip(places, self.rng.spawn(len(places)), strict=True)
+        trainees = list(self.workers.map(start, tasks))
+        return [trainees[k : k + len(folds)] for k in range(0, len(places), len(folds))]
+
+    def _merge(
+        self,
+        teams: list[list[Trainee]],
+        choices: list[Choice],
+        weights: Array,
+        plan: Plan,
+        progress: Progress,
+    ) -> Outcome:
+        """Train the kinds that have weight on all the rows, and join them."""
+        stage = float(np.dot(weights, [choice.stage for choice in choices]))
+        alpha = choices[weights.argmax()].alpha
+        members = [
+            (
+                replace(
+                    trainee.with_all_rows(), strictness=choice.alpha / (alpha or 1)
+                ),
+                choice,
+                weight,
+            )
+            for team, choice, weight in zip(teams, choices, weights, strict=True)
+            for trainee in team
+            if weight
+        ]
+        trainees = [trainee for trainee, _, _ in members]
+        curve = self._finish(trainees, plan, Choice(stage, alpha), progress)
+        networks = [
+            trainee.trained().rescaled(choice.confidence, self.data.baseline)
+            for trainee, choice, _ in members
+        ]
+        network = average(networks, np.array([weight for _, _, weight in members]))
+        return Outcome(network, len(networks), plan.solver_name, alpha, curve)
