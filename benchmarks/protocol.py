@@ -8,6 +8,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 from scipy.stats import gmean
+from sklearn import datasets
 from sklearn.base import BaseEstimator
 from sklearn.compose import (
     TransformedTargetRegressor,
@@ -89,9 +90,46 @@ def load_tables(folder: Path, names: list[str] | None = None) -> list[Table]:
     return tables
 
 
+def other_tables(folder: Path) -> list[Table]:
+    """Return tables from outside the suite: some of the folder's, and scikit-learn's."""
+    problems = {
+        "classification": {
+            "digits": datasets.load_digits(return_X_y=True),
+            "breast_cancer": datasets.load_breast_cancer(return_X_y=True),
+            "clusters": datasets.make_classification(
+                3000,
+                40,
+                n_informative=6,
+                n_redundant=4,
+                n_clusters_per_class=4,
+                random_state=0,
+            ),
+            "hastie": datasets.make_hastie_10_2(3000, random_state=0),
+        },
+        "regression": {
+            "diabetes": datasets.load_diabetes(return_X_y=True),
+            "friedman1": datasets.make_friedman1(3000, 30, noise=1, random_state=0),
+            "friedman3": datasets.make_friedman3(600, noise=0.1, random_state=0),
+            "linear": datasets.make_regression(
+                500, 40, n_informative=8, noise=60, random_state=0
+            ),
+        },
+    }
+    return load_tables(folder, ["iris", "appendicitis", "arrhythmia", "adult"]) + [
+        Table(name, task, pd.DataFrame(X).add_prefix("x"), y)
+        for task, named in problems.items()
+        for name, (X, y) in named.items()
+    ]
+
+
 def make_ours(family: str, task: str, seed: int) -> BaseEstimator | None:
-    """Return this package's classifier or regressor of a family, if it has one."""
+    """Return this package's classifier or regressor of a family, if it has one.
+
+    "quick" is the BiradialRBF family's quick setting.
+    """
     kind = "Classifier" if task == "classification" else "Regressor"
+    if family == "quick":
+        return make_ours("BiradialRBF", task, seed).set_params(n_units=96, max_iter=10)
     model = getattr(sktransfer, family + kind, None)
     return model and model(random_state=seed)
 

@@ -12,6 +12,7 @@ from protocol import (
     load_tables,
     make_ours,
     make_peer,
+    other_tables,
     table_parser,
 )
 from sklearn.base import BaseEstimator, clone
@@ -38,13 +39,19 @@ def measure(model: BaseEstimator, table: Table) -> pd.Series:
 def main() -> None:
     parser = table_parser(__doc__)
     parser.add_argument(
-        "--models", nargs="+", default=["BiradialRBF"], help="such as TAMLP or FSM"
+        "--models",
+        nargs="+",
+        default=["BiradialRBF"],
+        help="such as quick, TAMLP or FSM",
     )
     parser.add_argument("--catboost", action="store_true", help="report it too")
+    parser.add_argument("--others", action="store_true", help="in place of the suite")
     parser.add_argument("--save", help="a CSV file for every measurement")
     arguments = parser.parse_args()
     warnings.simplefilter("ignore", ConvergenceWarning)  # The peers' defaults raise it.
     tables = load_tables(arguments.data, arguments.tables)
+    if arguments.others:
+        tables = other_tables(arguments.data)
     peers = [*PEERS, "CatBoost"] if arguments.catboost else PEERS
 
     results, compiled = {}, set()

@@ -13,7 +13,7 @@ from ._progress import CallbackSupportMixin
 from ._storage import FORMAT_VERSION, check_version, from_plain, to_plain
 from ._tables.columns import as_table
 from ._tables.schema import Schema
-from ._threads import Workers, row_blocks
+from ._threads import BLOCK_ROWS, Workers, row_blocks
 from ._typing import Array
 from .transfer import Transfer, available_transfers, get_transfer
 
@@ -132,7 +132,7 @@ class TableEstimator(CallbackSupportMixin, BaseEstimator):
         cells = self._read(X)
         if len(cells) <= _FEW_ROWS:
             return function(cells)
-        blocks, out = row_blocks(len(cells), 512), None
+        blocks, out = row_blocks(len(cells), BLOCK_ROWS), None
         with Workers(getattr(self, "n_jobs", 1)) as workers:
             results = workers.map(lambda block: function(cells[block]), blocks)
             for block, result in zip(blocks, results, strict=True):

@@ -4,17 +4,15 @@ from collections.abc import Callable
 
 import numpy as np
 
-from ._threads import Workers
+from ._threads import BLOCK_ROWS, Workers, row_blocks
 from ._typing import Array
 
-# Shuffling every column costs about this many passes over the training rows.
-_N_PASSES = 4
-_LEAST_ROWS, _MOST_ROWS = 32, 1024
+_LEAST_ROWS, _MOST_ROWS = 8, 1024
 
 
-def count_probe_rows(n_rows: int, n_columns: int) -> int:
-    """Return how many training rows to measure on."""
-    return int(np.clip(_N_PASSES * n_rows // n_columns, _LEAST_ROWS, _MOST_ROWS))
+def count_probe_rows(n_rows: int, n_columns: int, n_passes: float = 4) -> int:
+    """Return the rows on which shuffling every column costs about `n_passes` passes."""
+    return int(np.clip(n_passes * n_rows // n_columns, _LEAST_ROWS, _MOST_ROWS))
 
 
 def shuffle_importances(
@@ -31,10 +29,13 @@ def shuffle_importances(
     used = np.unique(columns)
     raw, others = predict(X), np.roll(X, 1, axis=0)
 
-    def change(column: int) -> float:
-        shuffled = np.where(columns == column, others, X)
-        return float(np.square(predict(shuffled) - raw, dtype=float).sum())
+    def change(part: slice) -> Array:
+        shuffled = np.where(columns == used[part, None, None], others, X)
+        found = predict(shuffled.reshape(-1, X.shape[1])).reshape(-1, *raw.shape)
+        return np.square(found - raw, dtype=float).sum(axis=(1, 2))
 
+    parts = row_blocks(len(used), max(1, BLOCK_ROWS // len(X)))
     changes = np.zeros(n_columns)
-    changes[used] = list(workers.map(change, used))
+    for part, found in zip(parts, workers.map(change, parts), strict=True):
+        changes[used[part]] = found
     return changes / (changes.sum() or 1.0)

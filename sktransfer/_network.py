@@ -1,9 +1,12 @@
 """One hidden layer of transfer functions, and its linear readout."""
 
 import math
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, reduce
 from itertools import accumulate, pairwise
+from operator import itemgetter
+from typing import TypeAlias
 
 import numpy as np
 
@@ -16,6 +19,8 @@ from .transfer._base import Rows, Units
 _LINEAR_PENALTY = 3.0
 # Learning rates, relative to the geometry's.
 _READOUT_RATE, _LINEAR_RATE = 0.8, 0.5
+
+_Backward: TypeAlias = Callable[[Array, Array, Array], None]
 
 
 @dataclass
@@ -116,7 +121,9 @@ class Network(Record, tag="network"):
 
     def unit_outputs(self, X: Array) -> Array:
         """Return the transfer functions' values, of shape (n_rows, n_units)."""
-        passes = self._unit_passes(self.split(self.params)[0], self._rows(X))
+        passes = self._unit_passes(
+            self.split(self.params)[0], Rows.of(X, self.stand_ins)
+        )
         return np.hstack([outputs for outputs, _ in passes])
 
     @cached_property
@@ -132,46 +139,56 @@ class Network(Record, tag="network"):
             for code in "fd"
         }
 
-    def _rows(self, X: Array) -> Rows:
-        return Rows.of(X, self.constants[X.dtype.char][0])
+    def _shares(
+        self, params: Array, X: Array, mask: Array | None
+    ) -> Iterator[tuple[Array, _Backward]]:
+        """Yield each group's share of the raw outputs, (n_outputs, n_rows), and its vjp."""
+        geometry, readout = self.split(params)
+        stand_ins, scaling, no_mask = self.constants[X.dtype.char]
+        rows = Rows.of(X, stand_ins)
+        columns = np.ascontiguousarray(rows.filled.T[: self.linear * X.shape[1]])
+
+        def group(
+            units: Units, own: Array, span: slice, part: slice
+        ) -> tuple[Array, _Backward]:
+            outputs, units_vjp = units._evaluate(own, rows)
+            hidden, weights = np.ascontiguousarray(outputs.T, X.dtype), readout[part]
+            weighing = scaling[span], no_mask if mask is None else mask[span]
+            inputs = np.empty((len(weights), len(X)), X.dtype)
+            share = np.empty((weights.shape[1], len(X)), X.dtype)
+            read_out(hidden, *weighing, columns, weights, inputs, share)
+
+            def backward(by_raw: Array, by_own: Array, by_readout: Array) -> None:
+                by_hidden = np.empty_like(hidden)
+                pull_back(
+                    inputs, *weighing, weights, by_raw, by_readout[part], by_hidden
+                )
+                if not self.frozen:
+                    by_own[:] = units_vjp(by_hidden.T)
+
+            return share, backward
+
+        for units, own, spans in zip(
+            self.transfers, geometry, self._spans, strict=True
+        ):
+            yield group(units, own, *spans)
 
     def forward(self, params: Array, X: Array, mask: Array | None = None) -> Pass:
         """Return the raw outputs of a block of rows, and their vector-Jacobian product.
 
         `mask`, of shape (n_units, n_rows), multiplies the units, for dropout.
         """
-        geometry, readout = self.split(params)
-        rows, (_, scaling, no_mask) = self._rows(X), self.constants[X.dtype.char]
-        columns = np.ascontiguousarray(rows.filled.T[: self.linear * X.shape[1]])
-        raw, groups = None, []
-        for units, own, (span, part) in zip(
-            self.transfers, geometry, self._spans, strict=True
-        ):
-            outputs, units_vjp = units._evaluate(own, rows)
-            weighing = scaling[span], no_mask if mask is None else mask[span]
-            weights = readout[part]
-            inputs = np.empty((len(weights), len(X)), X.dtype)
-            share = np.empty((weights.shape[1], len(X)), X.dtype)
-            hidden = np.ascontiguousarray(outputs.T, X.dtype)
-            read_out(hidden, *weighing, columns, weights, inputs, share)
-            raw = share if raw is None else raw + share
-            groups.append((part, (inputs, *weighing, weights), units_vjp))
+        shares, backwards = zip(*self._shares(params, X, mask), strict=True)
 
         def vjp(weights: Array) -> Array:
             gradient = np.zeros(len(params), params.dtype)
             by_geometry, by_readout = self.split(gradient)
             by_raw = np.ascontiguousarray(weights.T, X.dtype)
-            for (part, arguments, units_vjp), size, out in zip(
-                groups, self.sizes, by_geometry, strict=True
-            ):
-                by_hidden = np.empty((size, len(X)), X.dtype)
-                pull_back(*arguments, by_raw, by_readout[part], by_hidden)
-                if not self.frozen:
-                    out[:] = units_vjp(by_hidden.T)
+            for backward, by_own in zip(backwards, by_geometry, strict=True):
+                backward(by_raw, by_own, by_readout)
             return gradient
 
-        assert raw is not None
-        return raw.T, vjp
+        return reduce(np.add, shares).T, vjp
 
     def jacobian(self, params: Array, X: Array) -> Array:
         """Return d raw / d params, of shape (n_rows, n_outputs, n_params).
@@ -179,7 +196,7 @@ class Network(Record, tag="network"):
         The units must be transfer functions, which share no parameters.
         """
         geometry, readout = self.split(params)
-        rows, n_rows, n_outputs = self._rows(X), len(X), readout.shape[1]
+        rows, n_rows, n_outputs = Rows.of(X, self.stand_ins), len(X), readout.shape[1]
         hidden = np.hstack([out for out, _ in self._unit_passes(geometry, rows)])
         inputs = [(hidden - self.offsets) * self.gains, *[rows.filled] * self.linear]
         by_readout = np.einsum(
@@ -210,7 +227,9 @@ class Network(Record, tag="network"):
 
     def predict(self, X: Array) -> Array:
         """Return the raw outputs of a block of rows, in the precision of `X`."""
-        return self.forward(self.params.astype(X.dtype, copy=False), X)[0]
+        # Unlike `forward` this lets go of each group's arrays, so they stay in the cache.
+        shares = self._shares(self.params.astype(X.dtype, copy=False), X, None)
+        return reduce(np.add, map(itemgetter(0), shares)).T
 
 
 def rescale_readout(readout: Array, factor: float, baseline: Array) -> None:

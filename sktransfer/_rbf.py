@@ -70,6 +70,8 @@ _ATTRIBUTES = """n_units_, n_networks_ : int
 
 # What a fitted network cannot change.
 _STRUCTURE = ("transfer", "n_units", "n_networks", "linear_term", "warp_inputs")
+# What measuring the importances may cost in `partial_fit`, in passes over the batch.
+_STREAM_PROBE_PASSES = 0.25
 
 
 class _BiradialRBF(BatchEstimator):
@@ -131,14 +133,16 @@ class _BiradialRBF(BatchEstimator):
             self._network, self.n_networks_, self.solver_, self.alpha_, self.loss_curve_
         )
 
-    def _keep(self, outcome: Outcome, trainer: LayerTrainer) -> None:
+    def _keep(
+        self, outcome: Outcome, trainer: LayerTrainer, n_passes: float = 4
+    ) -> None:
         self._network, self.n_units_ = outcome.network, outcome.network.n_units
         self.n_networks_: int = outcome.n_networks
         self.solver_: str = outcome.solver
         self.alpha_: float = outcome.alpha
         self.loss_curve_: list[float] = outcome.loss_curve
         self.n_iter_ = len(outcome.loss_curve)
-        self._measure_importances(trainer.data, trainer.rng, trainer.workers)
+        self._measure_importances(trainer.data, trainer.rng, trainer.workers, n_passes)
 
     @with_callbacks
     def fit(
@@ -194,7 +198,7 @@ class _BiradialRBF(BatchEstimator):
             trainer = self._trainer(data, workers)
             last = trainer.begin_stream() if first else self._outcome()
             outcome, self._adam = trainer.stream(last, self._adam)
-            self._keep(outcome, trainer)
+            self._keep(outcome, trainer, _STREAM_PROBE_PASSES)
 
     def unit_activations(self, X: Any) -> Array:
         """Return each hidden unit's output.

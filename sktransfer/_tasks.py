@@ -71,10 +71,16 @@ class BatchEstimator(TableEstimator):
             ) from error
 
     def _measure_importances(
-        self, data: Data, rng: np.random.Generator, workers: Workers
+        self,
+        data: Data,
+        rng: np.random.Generator,
+        workers: Workers,
+        n_passes: float = 4,
     ) -> None:
         columns, n_columns = self._encoder.columns, self.n_features_in_
-        rows = draw_rows(data.weights, count_probe_rows(len(data), n_columns), rng)
+        rows = draw_rows(
+            data.weights, count_probe_rows(len(data), n_columns, n_passes), rng
+        )
         self.feature_importances_ = shuffle_importances(
             self._network.predict,
             data.X[rng.permutation(rows)].astype(float),

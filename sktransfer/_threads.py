@@ -14,6 +14,9 @@ from threadpoolctl import OpenBLASController, ThreadpoolController
 _Item = TypeVar("_Item")
 _Result = TypeVar("_Result")
 
+#: Rows to predict at once. A power of two would crowd them into a few cache lines.
+BLOCK_ROWS = 496
+
 
 @cache
 def _libraries(api: str) -> ThreadpoolController:

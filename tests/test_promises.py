@@ -147,7 +147,14 @@ print(*sorted(name.split(".")[1].split("_float")[0] for name in cached()))
     printed = subprocess.check_output([sys.executable, "-c", script], env=environment)
     kernels = set(printed.decode().split())
     assert "apply__softsign" in kernels
-    assert kernels <= {"apply__softsign", "_update_"}
+    assert kernels <= {
+        "apply__softsign",
+        "update_",
+        "_encode_",
+        "evaluate_loss_",
+        "read_out_",
+        "pull_back_",
+    }
 
 
 def test_a_model_too_large_is_refused_at_once():

@@ -83,7 +83,7 @@ def test_noise_gets_a_stronger_penalty_and_modest_probabilities():
 
 def test_the_users_validation_rows_choose_the_penalty():
     X, y = make_hermite(random_state=0)
-    model = BiradialRBFRegressor(n_units=70, random_state=0)
+    model = BiradialRBFRegressor(n_units=70, dropout=0, random_state=0)
     weak = model.fit(X, y, X_val=X, y_val=y).alpha_
     assert model.fit(X, y, X_val=X, y_val=2 * y.mean() - y).alpha_ > 100 * weak
     with pytest.raises(ValueError, match="together"):
@@ -145,7 +145,8 @@ def test_partial_fit_learns_a_stream_and_survives_pickling():
 
 def test_a_missing_cell_is_averaged_over_rather_than_filled():
     X = np.random.default_rng(0).uniform(-1, 1, (1000, 2))
-    model = BiradialRBFRegressor(random_state=0).fit(X, X[:, 0] ** 2 + X[:, 1])
+    model = BiradialRBFRegressor("biradial", random_state=0)
+    model.fit(X, X[:, 0] ** 2 + X[:, 1])
     # The mean of x^2 is 1/3, and the median row would give 0.
     assert model.predict([[np.nan, 0]]) == pytest.approx(1 / 3, abs=0.05)
 

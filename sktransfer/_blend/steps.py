@@ -15,7 +15,7 @@ from .._compile import Kernel, linked
 from .._losses import evaluate_loss
 from .._readout import pull_back, read_out
 from .._scalar import ZERO
-from .._training.adam import Batches, Run, update
+from .._training.adam import MAX_BATCH, Batches, Run, update
 from .._typing import Array
 from . import oblique, ridges, sparse
 
@@ -50,6 +50,11 @@ def _filled(X: Array, means: Array) -> Array:
     return filled
 
 
+@linked
+def _matrix(values: Array, height: int, width: int) -> Array:
+    return values[: height * width].reshape(height, width)
+
+
 @Kernel
 def _take_steps(
     params: Array, adam: Any, batches: Any, noise: Array, network: Any, data: Any
@@ -66,15 +71,15 @@ def _take_steps(
     edges = own[: 3 * picks.size].reshape(shape)
     by_edges = by_own[: 3 * picks.size].reshape(shape)
     n_memo = oblique.memo_rows(len(means)) if kind == _OBLIQUE else n_units
+    # Fresh arrays this large would cost page faults in every step.
+    scratch = np.empty((4, max(n_inputs, n_memo) * MAX_BATCH), np.float32)
     total = 0.0
     for k in range(len(rates)):
         rows = order[bounds[k] : bounds[k + 1]]
         n_rows, X = len(rows), _columns(table, rows)
-        mask = noise[starts[k] : starts[k] + n_masked * n_rows].reshape(
-            n_masked, n_rows
-        )
-        filled, memo = _filled(X, means), np.empty((n_memo, n_rows), np.float32)
-        hidden = np.empty((n_units, n_rows), np.float32)
+        mask = _matrix(noise[starts[k] :], n_masked, n_rows)
+        filled, memo = _filled(X, means), _matrix(scratch[0], n_memo, n_rows)
+        hidden = _matrix(scratch[1], n_units, n_rows)
         if kind == _OBLIQUE:
             _oblique_forward(own, slope, stand_ins, filled, memo, hidden)
         elif kind == _SPARSE:
@@ -82,7 +87,7 @@ def _take_steps(
         else:
             _ridges_forward(own, filled, hidden, memo)
 
-        inputs = np.empty((n_inputs, n_rows), np.float32)
+        inputs = _matrix(scratch[2], n_inputs, n_rows)
         raw = np.empty((n_outputs, n_rows), np.float32)
         _read_out(hidden, scaling, mask, filled[:n_linear], readout, inputs, raw)
         losses, by_raw = np.empty(n_rows, np.float32), np.empty(raw.shape, np.float32)
@@ -91,7 +96,7 @@ def _take_steps(
             total += losses[row] * weights[rows[row]]
             for output in range(n_outputs):
                 by_raw[output, row] *= weights[rows[row]]
-        by_hidden = np.empty(hidden.shape, np.float32)
+        by_hidden = _matrix(scratch[3], n_units, n_rows)
         _pull_back(inputs, scaling, mask, readout, by_raw, by_readout, by_hidden)
 
         if kind == _OBLIQUE:

@@ -13,9 +13,10 @@ from .._losses import LogLoss
 from .._network import average
 from .._progress import Progress
 from .._threads import Workers
+from .._training.adam import adam
 from .._training.layer import LayerTrainer, Outcome
 from .._training.objective import Data, Trainee
-from .._training.plan import AUTO_UNITS, Plan, choose_sizes
+from .._training.plan import AUTO_UNITS, Plan, choose_dropout, choose_sizes
 from .._training.search import Choice, Fold, hold_out, judges, pooled, search_each
 from .._typing import Array
 from .members import KINDS, start_member
@@ -73,7 +74,10 @@ class BlendTrainer(LayerTrainer):
             folds = [Fold(np.arange(len(self.data)), None)] * per_kind
         teams, held_out = self._start_teams(sizes, folds), judges(folds)
         plain = replace(self, solver="adam")._plan(teams[0][0].model)
-        plan = replace(plain, solver=partial(plain.solver, run_type=CompiledRun))
+        dropout = choose_dropout(self.dropout, teams[0][0].model.n_units, self.data)
+        plan = replace(
+            plain, solver=partial(adam, dropout=dropout, run_type=CompiledRun)
+        )
         if plan.fixed_alpha and plan.fixed_length:
             choices = [Choice(len(plan.alphas), plan.alphas[0])] * len(KINDS)
         else:

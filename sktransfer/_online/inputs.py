@@ -105,6 +105,7 @@ class StreamEncoder(Record, tag="stream_encoder"):
     def transform(self, cells: Array) -> tuple[Array, bool]:
         """Return the encoded rows, and whether `admit` has something to learn there."""
         out = np.zeros((len(cells), self.width))
+        cells = np.array(cells, float, order="C")  # Another layout would compile anew.
         return out, _encode(
             cells, self.origins, self.scales, self.categorical, self.slots, out
         )

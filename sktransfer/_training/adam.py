@@ -16,6 +16,8 @@ from .objective import Trainee
 
 _RATE = 0.04
 _BATCH, _LANES = 256, 16
+#: No batch has more rows, once its ends are rounded to whole vectors.
+MAX_BATCH = _BATCH + _LANES
 # Compiled steps cannot be interrupted, so they return after this many.
 _STEPS_PER_CALL = 64
 # A small table is cut finer, down to 32 rows, to give this many steps in a pass.

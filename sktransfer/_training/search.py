@@ -7,14 +7,14 @@ search costs about one training.
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.optimize import minimize_scalar
 
 from .._losses import LogLoss
 from .._progress import Progress, quiet
-from .._threads import Workers, row_blocks
+from .._threads import BLOCK_ROWS, Workers, row_blocks
 from .._typing import Array
 from .objective import Data, Trainee
 from .plan import Plan
@@ -131,9 +131,9 @@ def validate(
     """
     rows, baseline = pooled(held_out), teams[0][0].data.baseline
 
-    def predict(task: tuple[Trainee, Array]) -> Array:
-        trainee, X = task
-        return trainee.model.forward(trainee.params.astype(float), X.astype(float))[0]
+    def predict(task: tuple[Any, Array]) -> Array:
+        model, X = task
+        return model.forward(model.params, X.astype(float))[0]
 
     def calibrate(raw: Array) -> tuple[float, float, Array]:
         if not isinstance(rows.loss, LogLoss):
@@ -147,10 +147,10 @@ def validate(
         return float(found.fun), float(found.x), baseline + found.x * shifts
 
     tasks = [
-        (trainee, data.X[block])
+        (model, data.X[block])
         for team in teams
-        for trainee, data in zip(team, held_out, strict=True)
-        for block in row_blocks(len(data), 512)
+        for model, data in zip(map(Trainee.trained, team), held_out, strict=True)
+        for block in row_blocks(len(data), BLOCK_ROWS)
     ]
     raw = np.vstack(list(workers.map(predict, tasks)))
     return list(workers.map(calibrate, np.split(raw, len(teams))))

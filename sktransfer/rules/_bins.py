@@ -9,6 +9,8 @@ from .._typing import Array
 
 # A numeric column with more distinct values is cut only at this many quantiles.
 _MAX_BINS = 1000
+# New conditions are sought on this many columns: those that do best alone.
+_MAX_SEARCHED = 64
 
 
 @Kernel
@@ -68,13 +70,14 @@ class Bins:
     codes : ndarray of shape (n_columns, n_rows)
     tops : list of ndarray
         The greatest value in each bin of each column.
-    n_bins, categorical : ndarray of shape (n_columns,)
+    n_bins, categorical, searched : ndarray of shape (n_columns,)
     """
 
     codes: Array
     tops: list[Array]
     n_bins: Array
     categorical: Array
+    searched: Array
 
     @classmethod
     def of(cls, cells: Array, categorical: Array) -> "Bins":
@@ -89,7 +92,20 @@ class Bins:
                 )
             codes[j] = np.searchsorted(tops, values)  # NaN sorts last.
             all_tops.append(tops)
-        return cls(codes, all_tops, np.array(list(map(len, all_tops))), categorical)
+        n_bins = np.array(list(map(len, all_tops)))
+        return cls(codes, all_tops, n_bins, categorical, np.ones(len(codes), bool))
+
+    def screened(self, values: Array) -> "Bins":
+        """Search fewer columns of a wide table. `values` is (n_classes, n_rows)."""
+        if len(self.codes) <= _MAX_SEARCHED:
+            return self
+        rows, merits = np.arange(values.shape[1]), np.zeros(len(self.codes))
+        layout = self.codes, self.n_bins, self.categorical
+        for own in values:
+            gains = own - values.sum(axis=0) * (own.sum() / values.sum())
+            for j in range(len(merits)):
+                merits[j] += _best_cut(gains, rows, *layout, np.array([j]), 0.0)[0]
+        return replace(self, searched=(-merits).argsort().argsort() < _MAX_SEARCHED)
 
     def take(self, rows: Array) -> "Bins":
         """Return some rows, in the same bins."""
@@ -114,7 +130,7 @@ class Bins:
         self, box: Box, gains: Array, edge_cost: float, column: int | None = None
     ) -> Box:
         """Add the condition, on `column` or any new one, that keeps the most gain."""
-        free = np.ones(len(self.codes), bool)
+        free = self.searched.copy()
         free[list(box.masks)] = False
         columns = np.flatnonzero(free) if column is None else np.array([column])
         rows = np.flatnonzero(box.covered & (gains != 0))

@@ -133,7 +133,8 @@ def induce(
     probabilities = lesson.probabilities[rows].T
     truth = (lesson.y[rows] == np.arange(len(probabilities))[:, None]) * weights
     values = _TRUST * truth + (1 - _TRUST) * probabilities * weights
-    search = Search(bins.take(rows), np.ascontiguousarray(values))
+    values = np.ascontiguousarray(values)
+    search = Search(bins.take(rows).screened(values), values)
 
     sample = Sample(rows, weights, lesson.groups[rows])
     encoder = Encoder.fit(lesson.schema, lesson.cells, sample, warp=True, squeeze=True)
