@@ -68,7 +68,8 @@ def fit_time(
 
 def tenfold() -> None:
     time_of = partial(fit_time, BiradialRBFRegressor(random_state=0))
-    time_of(200, 20)
+    for n_units in (30, 300):  # Compiles.
+        time_of(200, 20, n_units=n_units)
     for name, times in {
         "rows, 200 to 200,000": [time_of(200 * 10**k, 20) for k in range(4)],
         "features, 10 to 1,000": [time_of(2000, 10 * 10**k) for k in range(3)],

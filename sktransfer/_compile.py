@@ -17,10 +17,10 @@ OPTIONS: dict[str, Any] = {
     "error_model": "numpy",
 }
 
-# For the scalar formulas. Unlike njit functions, these keep their caller cacheable.
+# For whatever a kernel calls. Unlike njit functions, these keep their caller cacheable.
+# A real call could reach another copy of the callee, rounded otherwise, in the process
+# that compiled it than in one that reads the cache.
 inlined = register_jitable(forceinline=True, **OPTIONS)
-# For whole loops that another kernel calls.
-linked = register_jitable(**OPTIONS)
 
 
 @cache
@@ -46,12 +46,12 @@ class Kernel:
 
     Attributes
     ----------
-    linked : function
-        The loop, for other kernels to call.
+    loop : function
+        For other kernels to call.
     """
 
     def __init__(self, loop: Callable[..., Any], name: str = "") -> None:
-        self.linked = linked(loop)
+        self.loop = inlined(loop)
         self._name = f"{loop.__name__}_{name}"
         self._compiled: dict[np.dtype, Callable[..., Any]] = {}
 
@@ -63,7 +63,7 @@ class Kernel:
         return compiled(*args)
 
     def _compile(self, dtype: np.dtype) -> Callable[..., Any]:
-        loop = self.linked
+        loop = self.loop
         copy = FunctionType(loop.__code__, loop.__globals__, closure=loop.__closure__)
         copy.__qualname__ = f"{self._name}_{dtype}_{_source_digest():x}"
         try:

@@ -136,8 +136,7 @@ default="biradial"
             assert isinstance(transfer, Normalizable)
             _checks.check_count("max_iter", self.max_iter, auto=True)
             check_n_jobs(self.n_jobs)
-            self.__dict__.pop("classes_", None)
-            data = self._prepare(X, y, sample_weight, reset=True)
+            data = self._prepare_afresh(X, y, sample_weight)
             n_classes, columns = len(self.classes_), self._encoder
             _checks.check_count("max_units", self.max_units, least=n_classes, auto=True)
             most = min(
@@ -184,6 +183,20 @@ default="biradial"
     def _raw_block(self, cells: Array) -> Array:
         logs = self._joint_logs(cells)
         return np.diff(logs) if len(self.classes_) == 2 else logs
+
+    def _unit_effects(self, cells: Array) -> Array:
+        """Return a low power of each unit's density, for plots.
+
+        Its half height is two standard deviations out, where a Gaussian's own is at 1.2.
+        """
+        features = self._encoder.transform(cells)
+        return np.exp(
+            np.clip(
+                self._network.unit_logs(self._network.params, features)[0].T / 3,
+                -300,
+                300,
+            )
+        )
 
     def score_samples(self, X: Any) -> Array:
         """Return the log density of each row's present cells, in their own units.

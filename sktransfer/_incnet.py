@@ -11,12 +11,14 @@ from ._checks import is_auto, make_rng
 from ._classes import LogitsMixin
 from ._estimator import TableEstimator
 from ._importances import shuffle_importances
+from ._online.network import shape_block
 from ._online.passes import learn_table
 from ._online.stream import Stream
 from ._progress import Progress, with_callbacks
 from ._tables import targets
 from ._tables.schema import Schema
 from ._threads import Workers, serial_blas
+from ._training.plan import check_size
 from ._typing import Array
 from .transfer import Transfer
 
@@ -104,10 +106,13 @@ class _IncNet(TableEstimator):
             max_units + self.n_features_in_ + 1 + n_levels * (self.solver == "ekf")
         )
         n_params = max_units * per_unit + n_outputs * per_output
+        check_size(n_params, "max_units")
         solver = self.solver
         if solver == "auto":
             solver = "ekf" if n_params * n_outputs**0.5 <= _FULL_PARAMS else "fast_ekf"
-        blocks = max_units * per_unit**2 + n_outputs * per_output**2
+        blocks = (
+            max_units * per_unit * shape_block(per_unit) + n_outputs * per_output**2
+        )
         if self.solver == "auto" and blocks > _MAX_CELLS / 20:
             solver = "lms"
         cells = {"ekf": n_params**2, "fast_ekf": blocks, "lms": n_params}[solver]
@@ -167,7 +172,13 @@ class _IncNet(TableEstimator):
         self._stream.learn(cells, values)
 
     def _raw_block(self, cells: Array) -> Array:
-        return self._stream.predict(np.ascontiguousarray(cells, float))
+        return self._stream.predict(cells)
+
+    def _unit_effects(self, cells: Array) -> Array:
+        """Return each unit's output times the size of its weights, for plots."""
+        network, rows = self._stream.network, self._stream.encoder.transform(cells)[0]
+        weights = network.split(network.params)[1][:, : network.n_units]
+        return network.unit_outputs(rows) * np.linalg.norm(weights, axis=0)
 
     @property
     def n_units_(self) -> int:
@@ -296,11 +307,7 @@ class IncNetRegressor(MultiOutputMixin, RegressorMixin, _IncNet):
         mean = shaped(self._map_rows(X, self._raw_block))
         if not return_std:
             return mean
-        deviations = self._stream.deviations
-        std = self._map_rows(
-            X, lambda cells: deviations(np.ascontiguousarray(cells, float))
-        )
-        return mean, shaped(std)
+        return mean, shaped(self._map_rows(X, self._stream.deviations))
 
 
 class IncNetClassifier(LogitsMixin, _IncNet):

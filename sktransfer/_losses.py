@@ -6,7 +6,7 @@ from typing import Any, ClassVar
 import numpy as np
 from scipy.special import expit
 
-from ._compile import Kernel, linked
+from ._compile import Kernel, inlined
 from ._scalar import HALF, ONE, TINY, ZERO, clip, exp, log
 from ._typing import Array
 
@@ -15,7 +15,7 @@ _MAX_LOG_RATE: Any = np.float32(30)
 _BOTH_SIGNS = np.array([-1.0, 1.0])
 
 
-@linked
+@inlined
 def _cross_entropy(logits: Array, y: Array, losses: Array, gradient: Array) -> None:
     n_outputs, n_rows = logits.shape
     # A single output is the second class's logit, and the first class's is 0.

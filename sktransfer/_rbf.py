@@ -18,9 +18,12 @@ from ._training.plan import SOLVERS
 from ._typing import Array
 from .transfer import Biradial, Transfer, get_transfer
 
-_PARAMETERS = """transfer : str, Transfer, or a tuple of them, default="biradial"
+_PARAMETERS = """transfer : "auto", str, Transfer, or a tuple of them, default="auto"
         The hidden units' function; see :func:`sktransfer.transfer.available_transfers`.
-        A tuple shares the units evenly among several.
+        A tuple shares the units evenly among several. "auto" blends sparse biradial,
+        oblique biradial and ridge units. It is plain "biradial" in a stream, with fewer
+        than 96 units, a SciPy solver, a frozen geometry, or an `n_networks` that is no
+        multiple of 3.
     n_units : int or "auto", default="auto"
         The hidden units in the fitted model. A network has no more than there are
         distinct rows.
@@ -58,6 +61,7 @@ _PARAMETERS = """transfer : str, Transfer, or a tuple of them, default="biradial
 _ATTRIBUTES = """n_units_, n_networks_ : int
     solver_ : str
     alpha_ : float
+        In a blend, that of the kind with the most weight.
     n_iter_ : int
         The iterations in the final training, or the calls of `partial_fit` too.
     loss_curve_ : list of float
@@ -174,10 +178,10 @@ class _BiradialRBF(BatchEstimator):
         with self._all_or_nothing(), Workers(self.n_jobs) as workers:
             warm = bool(self.warm_start) and self.__sklearn_is_fitted__()
             self._check_params(continuing=warm)
-            if not warm:
-                self.__dict__.pop("classes_", None)
-                self.loss_curve_ = []
-            data = self._prepare(X, y, sample_weight, reset=not warm)
+            if warm:
+                data = self._prepare(X, y, sample_weight, reset=False)
+            else:
+                data, self.loss_curve_ = self._prepare_afresh(X, y, sample_weight), []
             validation = self._prepare_validation(X_val, y_val, sample_weight_val)
             trainer = self._trainer(data, workers)
             with Progress(self, X, y) as progress:
@@ -199,6 +203,13 @@ class _BiradialRBF(BatchEstimator):
             last = trainer.begin_stream() if first else self._outcome()
             outcome, self._adam = trainer.stream(last, self._adam)
             self._keep(outcome, trainer, _STREAM_PROBE_PASSES)
+
+    def _unit_effects(self, cells: Array) -> Array:
+        """Return each unit's output times the size of its weights, for plots."""
+        network = self._network
+        weights = network.split(network.params)[1][: network.n_units]
+        outputs = network.unit_outputs(self._encoder.transform(cells))
+        return outputs * network.gains * np.linalg.norm(weights, axis=1)
 
     def unit_activations(self, X: Any) -> Array:
         """Return each hidden unit's output.

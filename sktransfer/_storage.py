@@ -4,6 +4,8 @@ import sys
 from dataclasses import fields
 from typing import Any, ClassVar
 
+import numpy as np
+
 FORMAT_VERSION = 1
 
 
@@ -53,4 +55,6 @@ def from_plain(value: Any) -> Any:
     if type(value) is dict and "sktransfer_record" in value:
         content = {name: from_plain(item) for name, item in value.items()}
         return Record.by_tag[content.pop("sktransfer_record")](**content)
+    if isinstance(value, np.ndarray) and not value.flags.writeable:
+        return np.array(value)  # From a memory map, say. Streams learn in place.
     return [from_plain(item) for item in value] if type(value) is list else value

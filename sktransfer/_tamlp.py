@@ -3,6 +3,7 @@
 from numbers import Integral
 from typing import Any, Self
 
+import numpy as np
 from sklearn.base import is_classifier
 from sklearn.utils import check_array
 from sklearn.utils.validation import check_is_fitted
@@ -121,8 +122,7 @@ class _TAMLP(BatchEstimator):
         with self._all_or_nothing(), Workers(self.n_jobs) as workers:
             sizes, transfer = self._check_params(), self._get_transfer()
             assert isinstance(transfer, Activated)
-            self.__dict__.pop("classes_", None)
-            data = self._prepare(X, y, sample_weight, reset=True)
+            data = self._prepare_afresh(X, y, sample_weight)
             validation = self._prepare_validation(X_val, y_val, sample_weight_val)
             trainer = AdaptiveTrainer(
                 transfer,
@@ -172,6 +172,14 @@ class _TAMLP(BatchEstimator):
             return getattr(passes[depth], name).T
 
         return self._map_rows(X, values)
+
+    def _unit_effects(self, cells: Array) -> Array:
+        """Return each unit's output times the size of its weights, for plots."""
+        network = self._network
+        last = network.layer_passes(network.params, self._encoder.transform(cells))[-1]
+        return last.outputs.T * np.linalg.norm(
+            network.split(network.params)[1][:-1], axis=1
+        )
 
     def activation_functions(
         self, grid: Any, layer: int = 0, relevance: float | None = None

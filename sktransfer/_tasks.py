@@ -58,6 +58,11 @@ class BatchEstimator(TableEstimator):
         data = self._make_data(features, y[sample.rows], sample.weights, reset=reset)
         return replace(data, groups=sample.groups)
 
+    def _prepare_afresh(self, X: Any, y: Any, sample_weight: Any) -> Data:
+        """Do `_prepare` for a new fit, which, unlike a stream, is not told its classes."""
+        self.__dict__.pop("classes_", None)
+        return self._prepare(X, y, sample_weight, reset=True)
+
     def _prepare_validation(self, X_val: Any, y_val: Any, weights: Any) -> Data | None:
         if X_val is None and y_val is None and weights is None:
             return None

@@ -87,11 +87,12 @@ class Workers:
         serial_blas.__enter__()
         return self
 
-    def __exit__(self, *_: object) -> None:
+    def __exit__(self, error_type: type | None, *_: object) -> None:
         self._cancelled = True
         try:
             if self._pool:
-                self._pool.shutdown(cancel_futures=True)
+                # After Ctrl-C a thread may be in the midst of compiling.
+                self._pool.shutdown(wait=error_type is None, cancel_futures=True)
         finally:
             serial_blas.__exit__(None, None, None)
 

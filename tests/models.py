@@ -1,14 +1,15 @@
 """Quick settings of every estimator, and a small problem for each."""
 
 import numpy as np
+import pandas as pd
 import pytest
 from sklearn.base import clone, is_classifier
 
 import sktransfer as st
 
 _QUICK = [
-    st.BiradialRBFClassifier(n_units=16, solver="adam"),
-    st.BiradialRBFRegressor(n_units=16, solver="adam"),
+    st.BiradialRBFClassifier(n_units=96),
+    st.BiradialRBFRegressor(n_units=96),
     st.IncNetClassifier(max_units=4, max_iter=2),
     st.IncNetRegressor(max_units=4, max_iter=2),
     st.TAMLPClassifier(n_units=8),
@@ -36,6 +37,19 @@ def problem(model, n_rows=200, seed=0):
     return X, target(model, X[:, 0])
 
 
+def frame_problem(model, n_rows=200):
+    """Return a number, a category and a flag, and a target that follows the category."""
+    rng = np.random.default_rng(0)
+    X = pd.DataFrame(
+        {
+            "size (cm)": rng.normal(size=n_rows),
+            "colour": rng.choice(["red", "green", "blue"], n_rows),
+            "flag": rng.random(n_rows) < 0.5,
+        }
+    )
+    return X, target(model, (X["colour"] == "green").to_numpy() - 0.5)
+
+
 def target(model, values):
     return (values > 0).astype(int) if is_classifier(model) else values.astype(float)
 
@@ -53,6 +67,7 @@ def directional_check(model, X, rng, mask=None):
     params = model.params + 0.1 * rng.normal(size=len(model.params))
     raw, vjp = model.forward(params, X, mask)
     weights, step = rng.normal(size=raw.shape), 1e-6 * rng.normal(size=len(params))
+    step *= model.rates > 0
     change = (
         model.forward(params + step, X, mask)[0]
         - model.forward(params - step, X, mask)[0]

@@ -20,3 +20,12 @@ def test_check_estimator(name):
 def test_column_names_are_checked(model):
     check = estimator_checks.check_dataframe_column_names_consistency
     check(type(model).__name__, model)
+
+
+@each()
+def test_checks_that_check_estimator_leaves_out(model):
+    name = type(model).__name__
+    estimator_checks.check_estimator_repr(name, model)
+    estimator_checks.check_inplace_ensure_writeable(name, model)
+    if "class_weight" in model.get_params():
+        estimator_checks.check_class_weight_classifiers(name, model)

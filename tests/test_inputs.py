@@ -1,5 +1,8 @@
 """Tables as users have them, against every estimator."""
 
+import pickle
+import tracemalloc
+
 import numpy as np
 import pandas as pd
 import polars as pl
@@ -12,20 +15,7 @@ from sklearn.impute import SimpleImputer
 from sklearn.pipeline import make_pipeline
 from sklearn.utils.validation import has_fit_parameter
 
-from .models import each, outputs, problem, target
-
-
-def frame_problem(model, n_rows=200):
-    """Return a number, a category and a flag, and a target that follows the category."""
-    rng = np.random.default_rng(0)
-    X = pd.DataFrame(
-        {
-            "size (cm)": rng.normal(size=n_rows),
-            "colour": rng.choice(["red", "green", "blue"], n_rows),
-            "flag": rng.random(n_rows) < 0.5,
-        }
-    )
-    return X, target(model, (X["colour"] == "green").to_numpy() - 0.5)
+from .models import each, frame_problem, outputs, problem, target
 
 
 @each(is_classifier)
@@ -238,3 +228,68 @@ def test_a_class_without_weight_is_not_predicted(model):
 def test_a_target_whose_square_overflows(model):
     X, y = problem(model)
     assert_allclose(model.fit(X, 1e200 * y).predict([[1, 0, 0]]), 1e200, rtol=0.2)
+
+
+@each()
+def test_10000_levels_cost_little_and_the_other_columns_still_count(model):
+    X, y = problem(model, 1200 if "IncNet" in type(model).__name__ else 12_000)
+    codes = np.random.default_rng(0).zipf(1.1, len(X)) % 10_000
+    X = pd.DataFrame({"size": X[:, 0], "code": [f"c{code}" for code in codes]})
+    if "max_iter" in model.get_params():
+        model.set_params(max_iter=2)
+    assert model.fit(X, y).score(X, y) > 0.9
+    assert len(pickle.dumps(model)) < 1_000_000
+
+
+@each()
+def test_a_few_relevant_features_in_1000(model):
+    X = np.random.default_rng(0).normal(size=(300, 1000))
+    signal = np.resize([-1.0, 1.0], 300)
+    X[:, :10] += 2 * signal[:, None]
+    y = target(model, signal)
+    assert model.fit(X[:200], y[:200]).score(X[200:], y[200:]) > (
+        0.85 if is_classifier(model) else 0.4
+    )
+
+
+@each()
+def test_predicting_holds_only_a_block_of_activations(model):
+    model.fit(*problem(model)).predict([[0, 0, 0]])
+    X = problem(model, 200_000)[0]
+    tracemalloc.start()
+    model.predict(X)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 2 * X.nbytes
+
+
+@each()
+def test_every_layout_and_type_of_number_gives_the_same_model(model):
+    X = np.random.default_rng(0).integers(100, size=(100, 3))
+    y = target(model, X[:, 0] - 50)
+    expected = outputs(clone(model).fit(X.astype(float), y), X)
+    locked = np.asfortranarray(X, np.float32)
+    locked.flags.writeable = False
+    frame = pd.DataFrame(X, index=np.arange(100)[::-1] // 2)
+    for same, labels in [
+        (locked, y),
+        (X.astype(np.uint8), y.tolist()),
+        (X.astype(">f2").repeat(2, axis=1)[:, ::2], y),
+        (frame.astype({0: "Int64", 1: np.float32}), pd.Series(y, frame.index)),
+    ]:
+        assert_allclose(
+            outputs(clone(model).fit(same, labels), same), expected, atol=1e-9
+        )
+
+
+@each()
+def test_two_columns_of_one_name_are_refused(model):
+    X, y = problem(model)
+    with pytest.raises(ValueError, match="'twin'"):
+        model.fit(pd.DataFrame(X, columns=["twin", "twin", "other"]), y)
+
+
+@each(is_classifier)
+def test_a_quantity_given_as_classes_is_refused(model):
+    with pytest.raises(ValueError, match="use a regressor"):
+        model.fit(problem(model, 2500)[0], np.arange(2500))

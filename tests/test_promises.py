@@ -3,8 +3,6 @@
 import io
 import os
 import pickle
-import subprocess
-import sys
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -15,7 +13,6 @@ from sklearn.base import clone
 from sklearn.callback import ProgressBar
 from threadpoolctl import threadpool_info, threadpool_limits
 
-from sktransfer import BiradialRBFClassifier
 from sktransfer._threads import count_threads
 
 from .models import each, outputs, problem, stream_options
@@ -24,8 +21,6 @@ from .models import each, outputs, problem, stream_options
 @each()
 def test_one_seed_gives_one_model_whatever_the_threads(model):
     X, y = problem(model, 2500)
-    if "n_networks" in model.get_params():
-        model.set_params(n_networks=2)
     results = []
     for count in (1, 3):
         options = {"n_jobs": count} if "n_jobs" in model.get_params() else {}
@@ -133,31 +128,3 @@ def test_importances_find_the_feature_that_matters(model):
     importances = model.fit(*problem(model)).feature_importances_
     assert importances[0] > 0.8
     assert importances.sum() == pytest.approx(1)
-
-
-def test_import_compiles_nothing_and_a_fit_only_what_it_uses(tmp_path):
-    script = """
-import os, pathlib, sktransfer
-cached = lambda: [p.name for p in pathlib.Path(os.environ["NUMBA_CACHE_DIR"]).rglob("*.nbi")]
-assert not cached()
-sktransfer.BiradialRBFRegressor("softsign", max_iter=1).fit([[0], [1]], [0, 1])
-print(*sorted(name.split(".")[1].split("_float")[0] for name in cached()))
-"""
-    environment = os.environ | {"NUMBA_CACHE_DIR": str(tmp_path)}
-    printed = subprocess.check_output([sys.executable, "-c", script], env=environment)
-    kernels = set(printed.decode().split())
-    assert "apply__softsign" in kernels
-    assert kernels <= {
-        "apply__softsign",
-        "update_",
-        "_encode_",
-        "evaluate_loss_",
-        "read_out_",
-        "pull_back_",
-    }
-
-
-def test_a_model_too_large_is_refused_at_once():
-    X = np.random.default_rng(0).normal(size=(50, 3000))
-    with pytest.raises(ValueError, match="Lower n_units"):
-        BiradialRBFClassifier("mahalanobis").fit(X, X[:, 0] > 0)

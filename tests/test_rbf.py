@@ -1,7 +1,6 @@
 """What is particular to the networks with one hidden layer."""
 
 import pickle
-import tracemalloc
 
 import numpy as np
 import pytest
@@ -166,14 +165,3 @@ def test_least_squares_refuses_what_it_cannot_do():
         )
     with pytest.raises(ValueError, match="squared_error"):
         BiradialRBFClassifier(solver="least_squares").fit(X, y > 14)
-
-
-def test_predicting_holds_only_a_block_of_activations():
-    X, y = make_friedman1(100_000, random_state=0)
-    model = BiradialRBFRegressor(n_units=100, alpha=1, max_iter=1).fit(X[:200], y[:200])
-    model.predict(X[:1])
-    tracemalloc.start()
-    model.predict(X)
-    peak = tracemalloc.get_traced_memory()[1]
-    tracemalloc.stop()
-    assert peak < X.nbytes

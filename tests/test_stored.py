@@ -7,15 +7,17 @@ import json
 import pickle
 from pathlib import Path
 
+import joblib
 import numpy as np
 import pandas as pd
 import pytest
-from numpy.testing import assert_allclose
+import skops.io
+from numpy.testing import assert_allclose, assert_array_equal
 
 import sktransfer
 from sktransfer.rules import RuleSet
 
-from .models import outputs
+from .models import each, frame_problem, outputs
 
 STORED = Path(__file__).parent / "stored" / "1"
 EXPECTED = json.loads((STORED / "predictions.json").read_text())
@@ -33,3 +35,21 @@ def test_a_stored_estimator(name):
 def test_a_stored_rule_set():
     rules = RuleSet.from_json((STORED / "rules.json").read_text())
     assert_allclose(rules.predict_proba(ROWS), EXPECTED["RuleClassifier"])
+
+
+@each()
+def test_joblib_and_skops_round_trips_predict_and_learn_alike(model, tmp_path):
+    X, y = frame_problem(model)
+    joblib.dump(model.fit(X, y), tmp_path / "model")
+    stored = skops.io.dumps(model)
+    trusted = skops.io.get_untrusted_types(data=stored)
+    assert all(name.startswith("sktransfer.") and "._" not in name for name in trusted)
+    copies = [
+        joblib.load(tmp_path / "model", mmap_mode="r"),
+        skops.io.loads(stored, trusted),
+    ]
+    if hasattr(model, "partial_fit"):
+        for learner in (model, *copies):
+            learner.partial_fit(X[:20], y[:20])
+    for copy in copies:
+        assert_array_equal(outputs(copy, X), outputs(model, X))

@@ -17,7 +17,7 @@ from typing import Any
 import numpy as np
 from scipy.special import expit
 
-from .._compile import Kernel, inlined, linked
+from .._compile import Kernel, inlined
 from .._scalar import ONE, ZERO, clip, exp, positive
 from .._storage import Record
 from .._typing import Array, Pass
@@ -53,13 +53,13 @@ def _between(x: float, low: float, high: float) -> float:
     return x if x < high else high
 
 
-@linked
+@inlined
 def memo_rows(n_features: int) -> int:
     """Return the rows in which `forward` leaves e^(-sz), e^(sz) and w for `backward`."""
     return 2 * _N_AXES + n_features
 
 
-@linked
+@inlined
 def _split(params: Array, knots: Array) -> tuple[Array, Array, Array]:
     """Return c with each feature's common term last, M, and [t, log b]."""
     first = len(knots) * (knots.shape[1] + 2)
@@ -71,7 +71,7 @@ def _split(params: Array, knots: Array) -> tuple[Array, Array, Array]:
     )
 
 
-@linked
+@inlined
 def _edges(windows: Array, slope: float) -> Array:
     """Return l and r of each window."""
     edges = np.empty(windows.shape, windows.dtype)

@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from .._compile import Kernel, linked
+from .._compile import Kernel, inlined
 from .._losses import evaluate_loss
 from .._readout import pull_back, read_out
 from .._scalar import ZERO
@@ -21,17 +21,17 @@ from . import oblique, ridges, sparse
 
 _OBLIQUE, _SPARSE, _RIDGES = range(3)
 
-_oblique_forward, _oblique_backward = oblique.forward.linked, oblique.backward.linked
+_oblique_forward, _oblique_backward = oblique.forward.loop, oblique.backward.loop
 _sparse_forward, _sparse_backward = (
-    sparse.edges.forward.linked,
-    sparse.edges.backward.linked,
+    sparse.edges.forward.loop,
+    sparse.edges.backward.loop,
 )
-_ridges_forward, _ridges_backward = ridges.forward.linked, ridges.backward.linked
-_read_out, _pull_back = read_out.linked, pull_back.linked
-_evaluate_loss, _update = evaluate_loss.linked, update.linked
+_ridges_forward, _ridges_backward = ridges.forward.loop, ridges.backward.loop
+_read_out, _pull_back = read_out.loop, pull_back.loop
+_evaluate_loss, _update = evaluate_loss.loop, update.loop
 
 
-@linked
+@inlined
 def _columns(table: Array, rows: Array) -> Array:
     """Return ``table[rows].T``, in C order."""
     columns = np.empty((table.shape[1], len(rows)), np.float32)
@@ -41,7 +41,7 @@ def _columns(table: Array, rows: Array) -> Array:
     return columns
 
 
-@linked
+@inlined
 def _filled(X: Array, means: Array) -> Array:
     filled = np.empty(X.shape, np.float32)
     for i in range(len(X)):
@@ -50,7 +50,7 @@ def _filled(X: Array, means: Array) -> Array:
     return filled
 
 
-@linked
+@inlined
 def _matrix(values: Array, height: int, width: int) -> Array:
     return values[: height * width].reshape(height, width)
 

@@ -103,7 +103,8 @@ class BlendTrainer(LayerTrainer):
             count = len(KINDS) * _NETWORKS_PER_KIND
         elif is_auto(count):
             count = len(KINDS) * max(1, self.n_units // (len(KINDS) * AUTO_UNITS))
-        return choose_sizes(len(self.stand_ins) + 1, 1, self.n_units, count, self.data)
+        per_unit = len(self.stand_ins) + 1  # A ridge's. The boxes have a few dozen.
+        return choose_sizes(per_unit, 1, self.n_units, count, self.data)
 
     def _start_teams(self, sizes: list[int], folds: list[Fold]) -> list[list[Trainee]]:
         """Return a network for each kind and fold. `sizes` go to the kinds in turn."""

@@ -13,6 +13,13 @@ from .covariance import Covariance
 # Variances at the start, for standardised features and targets.
 _SHAPE_PRIOR = 0.25
 _WEIGHT_PRIOR = 3.0
+# Past this many parameters in a unit, the fast filter keeps only their variances.
+_MAX_BLOCK = 300
+
+
+def shape_block(per_unit: int) -> int:
+    """Return the size of the fast filter's blocks for the units' shapes."""
+    return per_unit if 0 < per_unit <= _MAX_BLOCK else 1
 
 
 @dataclass
@@ -144,7 +151,8 @@ class FilteredNetwork(Record, tag="filtered_network"):
         is_shape = np.arange(len(sources)) < geometry.size
         self.priors = np.where(is_shape, _SHAPE_PRIOR, _WEIGHT_PRIOR)
         self.params = np.append(self.params, 0.0)[sources]
-        blocks = [len(part) for part in (*geometry, *readout) if len(part)]
+        block = shape_block(geometry.shape[1])
+        blocks = [block] * (geometry.size // block) + [len(part) for part in readout]
         sizes = {"ekf": [len(sources)], "fast_ekf": blocks, "lms": [1] * len(sources)}
         bounds = np.cumsum([0, *sizes[self.solver]])
         self.covariance = self.covariance.rearranged(sources, self.priors, bounds)

@@ -28,6 +28,8 @@ _MISFIT_SHARE = 0.5
 _LIMIT = 1e4
 # A column's scale and quantiles come from this many rows at most.
 _SCALING_ROWS = 50_000
+# Training holds the features, at 4 bytes each.
+_MAX_CELLS = 2_500_000_000
 _N_STAND_INS = 16
 _GRID = (np.arange(16 * _N_STAND_INS) + 0.5) / (16 * _N_STAND_INS)
 
@@ -162,6 +164,12 @@ class Encoder(Record, tag="encoder"):
 
 def encode_rows(encoder: Any, cells: Array, rows: Array) -> Array:
     """Return the float32 features of any number of rows, for training."""
+    if len(rows) * len(encoder.columns) > _MAX_CELLS:
+        raise ValueError(
+            f"With a feature per level, X would have {len(rows):,} rows by "
+            f"{len(encoder.columns):,} features, and the limit is {_MAX_CELLS:,} cells. Drop "
+            "columns with many levels, or use partial_fit on chunks of the rows."
+        )
     features = np.empty((len(rows), len(encoder.columns)), np.float32)
     for block in row_blocks(len(rows), 512):
         features[block] = encoder.transform(cells[rows[block]])

@@ -11,6 +11,8 @@ from .._storage import Record
 from .._typing import Array
 from .columns import is_missing
 
+_MAX_CLASSES = 2000
+
 
 def _check_length(y: Array, n_rows: int) -> Array:
     if len(y) != n_rows:
@@ -57,6 +59,11 @@ def find_classes(labels: Array) -> Array:
     if len(classes) < 2:
         raise ValueError(
             f"y has 1 class, {classes.tolist()}, but a classifier needs at least two."
+        )
+    if len(classes) > _MAX_CLASSES:
+        raise ValueError(
+            f"y has {len(classes):,} classes, and the limit is {_MAX_CLASSES:,}. If it is "
+            "a quantity, use a regressor. Otherwise merge the rare classes."
         )
     return classes
 

@@ -90,7 +90,7 @@ def choose_sizes(
         )
     sizes = [n_units // count + (k < n_units % count) for k in range(count)]
     sizes = [min(size, max(len(data), n_transfers)) for size in sizes]
-    check_size(sum(sizes) * per_unit, "n_units")
+    check_size(sum(sizes) * (per_unit + len(data.baseline)), "n_units")
     return sizes
 
 

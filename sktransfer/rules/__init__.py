@@ -4,7 +4,8 @@ from .._storage import publish
 from ._conditions import Interval, Levels
 from ._extract import extract_rules
 from ._ruleset import Rule, RuleSet
+from ._trace import trace_windows
 
-__all__ = ["Interval", "Levels", "Rule", "RuleSet", "extract_rules"]
+__all__ = ["Interval", "Levels", "Rule", "RuleSet", "extract_rules", "trace_windows"]
 
 publish(__name__)

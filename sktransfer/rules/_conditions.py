@@ -66,7 +66,10 @@ class Interval:
         return self.holds(values)
 
     def __str__(self) -> str:
-        name = show(self.feature)
+        return self.describe(show(self.feature))
+
+    def describe(self, name: str) -> str:
+        """Return the condition as text, with `name` for its feature."""
         if self.low is None and self.high is None:
             return f"{name} is {'anything' if self.missing else 'not missing'}"
         if self.low == self.high and self.missing:
@@ -113,13 +116,17 @@ class Levels:
         return np.isnan(as_codes(column, list(self.levels))) == self.missing
 
     def __str__(self) -> str:
+        return self.describe(show(self.feature))
+
+    def describe(self, name: str) -> str:
+        """Return the condition as text, with `name` for its feature."""
         # Quotes keep a level with a comma, or one called "missing", from misleading.
         levels = [repr(v) if isinstance(v, str) else show(v) for v in self.levels]
         if len(levels) == 1:
             test = f"{'!=' if self.missing else '='} {levels[0]}"
         else:
             test = f"{'not in' if self.missing else 'in'} {{{', '.join(levels)}}}"
-        text = f"{show(self.feature)} {test}"
+        text = f"{name} {test}"
         return f"({text} or missing)" if self.missing else text
 
     def _sql(self) -> str:

@@ -15,7 +15,7 @@ from .._training.search import deal_folds
 from .._typing import Array
 from ._bins import Bins, Box
 from ._search import DecisionList, Search, size
-from ._steepen import read_boxes, steepen
+from ._steepen import read_boxes, steepening_rounds
 
 # The largest set that "auto" considers, which still fits on a screen.
 _AUTO_CONDITIONS = 20
@@ -140,7 +140,7 @@ def induce(
     encoder = Encoder.fit(lesson.schema, lesson.cells, sample, warp=True, squeeze=True)
     features = encode_rows(encoder, lesson.cells, rows)
     data = Data(features, probabilities.argmax(axis=0), weights, LogLoss(len(values)))
-    network = steepen(data, encoder.stand_ins, rng, workers)
+    *_, network = steepening_rounds(data, encoder.stand_ins, rng, workers)
     boxes = read_boxes(network, encoder, search.bins)
 
     most = max_conditions or _AUTO_CONDITIONS

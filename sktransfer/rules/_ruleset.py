@@ -9,7 +9,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from .._tables.columns import as_table, is_missing, read_column
+from .._tables.columns import Column, as_table, is_missing, read_column
 from .._typing import Array
 from ._conditions import Condition, show, sql_literal
 from ._format import Content, from_document, to_document
@@ -182,12 +182,12 @@ class RuleSet:
             cells = {str(name): row[name] for name in row.keys()}  # noqa: SIM118
             if not self._content.has_names and not cells.keys() & set(names):
                 cells = dict(zip(names, cells.values(), strict=False))
-            _require_columns(self._content, list(cells))
+            _require_columns(_tested(self._content), list(cells))
             row = [cells.get(name) for name in names]
         table = as_table([list(row)] if np.ndim(row) == 1 else row)
         if len(table) != 1:
             raise ValueError(f"explain takes one row, not {len(table)}.")
-        columns = _tested_columns(self._content, table)
+        columns = named_columns(self._content, table, _tested(self._content))
 
         def value(condition: Condition) -> str:
             cell = columns[condition.feature].values.tolist()[0]
@@ -288,14 +288,17 @@ class RuleSet:
         return isinstance(other, RuleSet) and self._content == other._content
 
 
-def _require_columns(content: Content, present: list[str]) -> list[str]:
-    tested = list(dict.fromkeys(c.feature for rule in content.premises for c in rule))
-    if absent := [name for name in tested if name not in present]:
+def _tested(content: Content) -> list[str]:
+    return list(dict.fromkeys(c.feature for rule in content.premises for c in rule))
+
+
+def _require_columns(wanted: list[str], present: list[str]) -> None:
+    if absent := [name for name in wanted if name not in present]:
         raise ValueError(f"The rules test the columns {absent}, which X does not have.")
-    return tested
 
 
-def _tested_columns(content: Content, table: Any) -> dict[str, Any]:
+def named_columns(content: Content, table: Any, wanted: list[str]) -> dict[str, Column]:
+    """Return some columns of a table, under the names that the rules have for them."""
     names = content.feature_names
     if content.has_names and not isinstance(table, np.ndarray):
         names = [str(name) for name in table.columns]
@@ -303,13 +306,13 @@ def _tested_columns(content: Content, table: Any) -> dict[str, Any]:
         raise ValueError(
             f"X has {table.shape[1]} features, but the rules expect {len(names)}."
         )
-    tested = _require_columns(content, names)
-    return {n: replace(read_column(table, names.index(n)), name=n) for n in tested}
+    _require_columns(wanted, names)
+    return {n: replace(read_column(table, names.index(n)), name=n) for n in wanted}
 
 
 def find_hits(content: Content, table: Any) -> Array:
     """Return whether each rule, and last the default, holds for each row."""
-    columns = _tested_columns(content, table)
+    columns = named_columns(content, table, _tested(content))
     hits = np.ones((len(content.premises) + 1, len(table)), bool)
     for holds, conditions in zip(hits, content.premises, strict=False):
         for condition in conditions:

@@ -1,5 +1,6 @@
 """From a network to boxes: distil it into plain biradial units, and steepen those."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -52,10 +53,10 @@ class _Steepening(Network, tag="steepening"):
         return raw, penalized
 
 
-def steepen(
+def steepening_rounds(
     data: Data, stand_ins: Array, rng: np.random.Generator, workers: Workers
-) -> Network:
-    """Return plain biradial units, trained until their windows are boxes."""
+) -> Iterator[Network]:
+    """Yield plain biradial units after each round of training, until they are boxes."""
     data = data.take(draw_rows(data.weights, _MAX_ROWS, rng))
     network = start_network(
         [Biradial()], _N_BOXES, data, stand_ins, rng, linear=False, frozen=False
@@ -66,7 +67,7 @@ def steepen(
     for gamma in _GAMMAS:
         trainee.model = replace(trainee.trained(), gamma=gamma)
         adam([trainee], _ALPHA, n_passes, workers, quiet)
-    return replace(network, params=trainee.params.astype(float))
+        yield replace(network, params=trainee.params.astype(float))
 
 
 def read_boxes(network: Network, encoder: Encoder, bins: Bins) -> list[Box]:

@@ -24,7 +24,7 @@ from sktransfer._threads import Workers
 from sktransfer._training.objective import Data
 from sktransfer.rules import Interval, Levels, extract_rules
 from sktransfer.rules._bins import Bins
-from sktransfer.rules._steepen import steepen
+from sktransfer.rules._steepen import steepening_rounds
 from sktransfer.rules._thresholds import shortest_decimal
 
 NETWORK = BiradialRBFClassifier(n_units=64, random_state=0)
@@ -69,7 +69,7 @@ def test_the_slope_penalty_makes_boxes():
         X.astype(np.float32), (abs(X).max(1) < 1).astype(int), np.ones(1000), LogLoss(2)
     )
     with Workers(1) as workers:
-        network = steepen(data, np.zeros((2, 1)), rng, workers)
+        *_, network = steepening_rounds(data, np.zeros((2, 1)), rng, workers)
     units = network.unit_outputs(X)
     assert np.mean((units > 0.1) & (units < 0.9)) < 0.1
     assert np.mean((network.predict(X)[:, 0] > 0) == data.y) > 0.97

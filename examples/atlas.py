@@ -1,0 +1,33 @@
+"""
+An atlas of the transfer functions
+==================================
+
+One unit of each function over two features, from low (dark) to high (bright). The
+:doc:`catalogue </generated/catalogue>` has the formulas.
+"""
+
+import matplotlib.pyplot as plt
+
+from sktransfer.plot import plot_transfer
+from sktransfer.transfer import available_transfers
+
+
+def atlas(names, title):
+    n_rows = -(-len(names) // 5)
+    figure = plt.figure(figsize=(11, 2.3 * n_rows + 0.5), layout="constrained")
+    for k, name in enumerate(names, 1):
+        ax = plot_transfer(name, colorbar=False, ax=figure.add_subplot(n_rows, 5, k))
+        ax.label_outer()
+    figure.suptitle(title, weight="bold")
+
+
+# %%
+# A local unit vanishes far from its centre, so it changes a prediction only nearby.
+
+atlas(available_transfers(local=True), "Local")
+
+# %%
+# The others divide the whole space, or grow without bound.
+
+atlas(available_transfers(local=False), "Not local")
+plt.show()

@@ -1,0 +1,69 @@
+"""
+From a medical table to SQL
+===========================
+
+The Wisconsin diagnostic data describe the cell nuclei in 569 breast biopsies. A network
+learns them, and a few rules drawn from it do nearly as well.
+"""
+
+# sphinx_gallery_thumbnail_number = 2
+import sqlite3
+
+import matplotlib.pyplot as plt
+from sklearn.datasets import load_breast_cancer
+from sklearn.model_selection import train_test_split
+
+from sktransfer import BiradialRBFClassifier
+from sktransfer.plot import plot_rule_boxes, plot_rules
+from sktransfer.rules import extract_rules, trace_windows
+
+data = load_breast_cancer(as_frame=True)
+X, y = data.data.filter(like="worst"), data.target_names[data.target]
+X, X_test, y, y_test = train_test_split(X, y, stratify=y, random_state=0)
+model = BiradialRBFClassifier(random_state=0).fit(X, y)
+rules = extract_rules(model, X, y, max_conditions=5)
+print(rules)
+print(f"\nOn the test rows the network has {model.score(X_test, y_test):.1%} right,")
+print(f"and the rules {(rules.predict(X_test) == y_test).mean():.1%}.")
+
+# %%
+# How the rules come about
+# ------------------------
+# Biradial units are trained to follow the network, under a rising penalty on shallow
+# slopes. Here are the three weightiest units' windows on one column. A window that
+# stays flat tests nothing, and is dropped.
+
+feature = "worst concave points"
+values, windows = trace_windows(model, X, feature)
+_, axes = plt.subplots(
+    1, len(windows), figsize=(11, 3), sharey=True, layout="constrained"
+)
+for number, (ax, units) in enumerate(zip(axes, windows, strict=True), 1):
+    ax.plot(values, units[:3].T)
+    ax.set(title=f"round {number}", xlabel=feature)
+axes[0].set_ylabel("window")
+
+# %%
+# The rules
+# ---------
+
+plot_rule_boxes(rules, X, y)
+
+# %%
+# A bar is the part of a column's range that passes.
+
+plot_rules(rules, X, ax=plt.subplots(figsize=(9, 3.5), layout="constrained")[1])
+plt.show()
+print(rules.explain(X_test.iloc[0]))
+
+# %%
+# In a database
+# -------------
+
+database = sqlite3.connect(":memory:")
+X_test.to_sql("biopsies", database)
+query = f"SELECT {rules.to_sql()} FROM biopsies"
+labels = [label for (label,) in database.execute(query)]
+database.close()
+print(query)
+print("\nSQLite agrees with predict:", labels == rules.predict(X_test).tolist())

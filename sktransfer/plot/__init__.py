@@ -1,0 +1,18 @@
+"""Pictures of transfer functions, fitted networks and rules. They need the extra ``plot``.
+
+Each function draws on `ax`, or on a new figure, returns the axes, and never calls ``show``.
+"""
+
+from ._learning import plot_activations, plot_history, plot_loss_curve
+from ._rules import plot_rule_boxes, plot_rules
+from ._units import plot_transfer, plot_units
+
+__all__ = [
+    "plot_activations",
+    "plot_history",
+    "plot_loss_curve",
+    "plot_rule_boxes",
+    "plot_rules",
+    "plot_transfer",
+    "plot_units",
+]

@@ -1,0 +1,84 @@
+"""What the plots share: their axes, their colours, and the rows behind them."""
+
+from collections.abc import Sequence
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+
+from .._tables import targets
+from .._typing import Array
+from ..rules._conditions import show
+
+# More rows than this hide each other.
+_MAX_POINTS = 3000
+_MAX_LEGEND = 12
+
+
+def get_axes(ax: Any) -> Any:
+    """Return `ax`, or the axes of a new figure."""
+    if ax is not None:
+        return ax
+    try:
+        from matplotlib import pyplot
+    except ImportError as error:
+        raise ImportError(
+            'sktransfer.plot needs matplotlib. Install the extra "plot": in a clone, '
+            'pip install ".[plot]".'
+        ) from error
+    return pyplot.subplots(layout="constrained")[1]
+
+
+def text(value: Any) -> str:
+    """Return a user's name or label so that matplotlib does not read it as maths."""
+    return show(value).replace("$", r"\$")
+
+
+def color(index: int) -> str:
+    """Return a class's colour, from the current style."""
+    return f"C{index}"
+
+
+def find_columns(features: Sequence[Any], names: Sequence[str]) -> list[int]:
+    """Return the positions of one or two different columns, given by name or position."""
+    chosen = [features] if isinstance(features, str | Integral) else list(features)
+    known = {key: j for j, name in enumerate(names) for key in (j, name)}
+    positions = [known[feature] for feature in chosen if feature in known]
+    if len(set(positions)) != len(chosen) or len(chosen) not in (1, 2):
+        raise ValueError(
+            "features must be one or two different names or positions among the "
+            f"{len(names)} columns, such as {names[0]!r}; got {features!r}."
+        )
+    return positions
+
+
+def padded_range(values: Array, name: str) -> tuple[float, float]:
+    """Return limits a little beyond a column's values."""
+    present = values[~np.isnan(values)]
+    if not len(present):
+        raise ValueError(f"Column {name!r} has no value to draw.")
+    low, high = float(present.min()), float(present.max())
+    margin = 0.05 * (high - low) or 0.5
+    return low - margin, high + margin
+
+
+def some_rows(n_rows: int, most: int = _MAX_POINTS) -> Array:
+    """Return all the rows, or a fixed random choice of them."""
+    return np.random.default_rng(0).permutation(n_rows)[:most]
+
+
+def scatter_classes(ax: Any, points: Array, y: Any, classes: Array) -> None:
+    """Draw rows, of shape (n_rows, 2), in their classes' colours, with a legend."""
+    labels = targets.encode_labels(targets.read_labels(y, len(points)), classes)
+    rows = some_rows(len(points))
+    handles = [
+        ax.scatter(
+            *points[rows[labels[rows] == k]].T, s=12, color=color(k), linewidths=0
+        )
+        for k in range(len(classes))
+    ]
+    if len(classes) <= _MAX_LEGEND:
+        # The space keeps a label that starts with an underscore from being left out.
+        ax.legend(
+            handles, [f" {text(label)}" for label in classes.tolist()], markerscale=1.5
+        )

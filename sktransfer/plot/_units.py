@@ -1,0 +1,214 @@
+"""What a unit computes: alone, and in a fitted network."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from sklearn.base import is_classifier
+from sklearn.utils.validation import check_is_fitted
+
+from .._checks import check_count
+from .._tables import targets
+from .._typing import Array
+from ..transfer import Transfer, get_transfer
+from ._axes import (
+    find_columns,
+    get_axes,
+    padded_range,
+    scatter_classes,
+    some_rows,
+    text,
+)
+
+_REACH, _COVERAGE = 3.0, 0.3
+# A fresh unit is symmetric, which would hide shears and leaks, so it is moved this much.
+_JITTER = 0.35
+_GRID_POINTS = 60
+_PROBE_ROWS = 500
+
+
+def plot_transfer(
+    transfer: str | Transfer,
+    n_features: int = 2,
+    *,
+    params: Any = None,
+    colorbar: bool = True,
+    ax: Any = None,
+) -> Any:
+    """Draw one unit's output: a curve over one feature, or contours over two.
+
+    Parameters
+    ----------
+    transfer : str or Transfer
+    n_features : {1, 2}, default=2
+    params : array-like of shape (transfer.n_params(n_features),), optional
+        By default those of a typical unit near the origin.
+    colorbar : bool, default=True
+        Whether contours get one.
+    ax : matplotlib Axes, optional
+
+    Returns
+    -------
+    matplotlib Axes
+
+    Examples
+    --------
+    >>> plot_transfer("biradial").get_title()
+    'biradial'
+    """
+    function = get_transfer(transfer)
+    if n_features not in (1, 2):
+        raise ValueError(f"n_features must be 1 or 2; got {n_features!r}.")
+    if params is None:
+        rng, center = np.random.default_rng(4), np.zeros((1, n_features))
+        params = function.initialize(
+            center, rng.normal(size=(256, n_features)), _COVERAGE, rng
+        )
+        params = params + _JITTER * rng.normal(size=params.shape)
+    unit = np.array(params, float).reshape(1, -1)
+    if unit.size != function.n_params(n_features):
+        raise ValueError(
+            f"params must have {function.n_params(n_features)} values; got {unit.size}."
+        )
+    ax, line = get_axes(ax), np.linspace(-_REACH, _REACH, 400 // n_features)
+    grid = np.stack(np.meshgrid(*[line] * n_features), axis=-1)
+    outputs = function.forward(unit, grid.reshape(-1, n_features))[0]
+    if n_features == 1:
+        ax.plot(line, outputs[:, 0])
+        ax.set(xlabel="$x$", ylabel="output")
+    else:
+        filled = ax.contourf(line, line, outputs.reshape(grid.shape[:2]), levels=12)
+        if colorbar:
+            ax.figure.colorbar(filled, ax=ax, label="output")
+        ax.set(xlabel="$x_1$", ylabel="$x_2$")
+    ax.set_title(text(function.name or type(function).__name__))
+    return ax
+
+
+def plot_units(
+    estimator: Any,
+    X: Any,
+    y: Any = None,
+    *,
+    features: Sequence[str | int] | None = None,
+    max_units: int = 10,
+    ax: Any = None,
+) -> Any:
+    """Draw a fitted network's most influential units over the rows.
+
+    Over two features a unit is its contour at half its height. Over one it is its
+    curve, scaled to a height of 1. The other columns are held at the row where that
+    unit is most active.
+
+    Parameters
+    ----------
+    estimator : fitted BiradialRBF, IncNet, TAMLP or FSM estimator
+    X : array-like or data frame of shape (n_rows, n_features)
+    y : array-like of shape (n_rows,), optional
+        Colours the rows, or over one feature is drawn against it.
+    features : one or two names or positions, optional
+        Numeric columns; by default the two most important.
+    max_units : int, default=10
+    ax : matplotlib Axes, optional
+
+    Returns
+    -------
+    matplotlib Axes
+    """
+    if not hasattr(estimator, "_unit_effects"):
+        raise TypeError(
+            f"plot_units takes one of sktransfer's networks, not a {type(estimator).__name__}. "
+            "For a Pipeline pass its last step, and for rules use plot_rule_boxes."
+        )
+    check_is_fitted(estimator)
+    check_count("max_units", max_units)
+    cells = np.asarray(estimator._read(X), float)
+    names = getattr(
+        estimator, "feature_names_in_", [f"x{j}" for j in range(cells.shape[1])]
+    )
+    columns = _numeric_columns(estimator, features, list(names))
+    limits = [padded_range(cells[:, j], names[j]) for j in columns]
+    lines = [
+        np.linspace(*ends, _GRID_POINTS * (5 if len(columns) == 1 else 1))
+        for ends in limits
+    ]
+    slices = _slices(estimator, cells, columns, lines, max_units)
+    ax = get_axes(ax)
+    if len(columns) == 1:
+        _draw_curves(ax, lines[0], slices, cells[:, columns[0]], y)
+    else:
+        for heights in slices:
+            ax.contour(*lines, heights, levels=[0.5], colors="0.2", linewidths=1)
+        _draw_rows(ax, estimator, cells[:, columns], y)
+        ax.set_ylabel(text(names[columns[1]]))
+    ax.set(
+        xlabel=text(names[columns[0]]),
+        title=f"{len(slices)} of {estimator.n_units_} units",
+    )
+    return ax
+
+
+def _numeric_columns(estimator: Any, features: Any, names: list[str]) -> list[int]:
+    categorical = estimator._schema.categorical
+    if features is None:
+        ranked = np.argsort(-estimator.feature_importances_, kind="stable")
+        features = sorted(ranked[~categorical[ranked]][:2].tolist()) or [0]
+    columns = find_columns(features, names)
+    for j in columns:
+        if categorical[j]:
+            raise ValueError(
+                f"Column {names[j]!r} is a category; features must be numeric."
+            )
+    return columns
+
+
+def _slices(
+    estimator: Any, cells: Array, columns: list[int], lines: list[Array], count: int
+) -> list[Array]:
+    """Return the units that vary most, each on the grid and scaled from 0 to 1."""
+    probes = cells[some_rows(len(cells), _PROBE_ROWS)]
+    effects, grid = (
+        estimator._unit_effects(probes),
+        np.stack(np.meshgrid(*lines), axis=-1),
+    )
+    slices = []
+    for unit in np.argsort(-effects.std(axis=0), kind="stable")[: 5 * count]:
+        rows = np.tile(probes[effects[:, unit].argmax()], (grid[..., 0].size, 1))
+        rows[:, columns] = grid.reshape(len(rows), -1)
+        heights = estimator._unit_effects(rows)[:, unit].reshape(grid.shape[:-1])
+        # A unit may all but ignore these columns.
+        if np.ptp(heights) > 0.25 * np.ptp(effects[:, unit]):
+            slices.append((heights - heights.min()) / np.ptp(heights))
+        if len(slices) == count:
+            break
+    return slices
+
+
+def _draw_rows(ax: Any, estimator: Any, points: Array, y: Any) -> None:
+    rows = some_rows(len(points))
+    if y is None:
+        ax.scatter(*points[rows].T, s=12, color="0.6", linewidths=0)
+    elif is_classifier(estimator):
+        scatter_classes(ax, points, y, estimator.classes_)
+    else:
+        values = targets.read_values(y, len(points)).reshape(len(points), -1)[rows, 0]
+        drawn = ax.scatter(*points[rows].T, s=12, c=values, linewidths=0)
+        ax.figure.colorbar(
+            drawn, ax=ax, label=text(getattr(y, "name", None) or "target")
+        )
+
+
+def _draw_curves(
+    ax: Any, line: Array, slices: list[Array], values: Array, y: Any
+) -> None:
+    for heights in slices:
+        ax.plot(line, heights, linewidth=1)
+    ax.set_ylabel("a unit's output, from its least to its most")
+    if y is not None:
+        rows, right = some_rows(len(values)), ax.twinx()
+        shown = np.asarray(y).reshape(len(values), -1)[rows, 0]
+        is_text = shown.dtype.kind in "OUS"
+        right.scatter(
+            values[rows], list(map(text, shown)) if is_text else shown, s=6, color="0.3"
+        )
+        right.set_ylabel(f"{text(getattr(y, 'name', None) or 'target')} (dots)")

@@ -1,0 +1,151 @@
+"""The default model: its three kinds of unit, its compiled steps, and its weights."""
+
+import pickle
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+from scipy.special import expit
+from sklearn.datasets import make_friedman1
+from sklearn.ensemble import HistGradientBoostingRegressor
+from sklearn.neural_network import MLPRegressor
+
+from sktransfer import BiradialRBFClassifier, BiradialRBFRegressor
+from sktransfer._blend.members import KINDS, start_member
+from sktransfer._blend.steps import CompiledRun
+from sktransfer._blend.training import weigh
+from sktransfer._losses import LogLoss, Pinball, SquaredError
+from sktransfer._progress import quiet
+from sktransfer._threads import Workers
+from sktransfer._training.adam import Run, adam
+from sktransfer._training.objective import Data, Trainee
+from sktransfer.datasets import make_two_spirals
+
+from .models import directional_check
+
+KNOTS = np.tile([-1.0, 0.2, 1.0], (3, 1))
+
+
+def member(kind, loss=None, missing=0.0):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(300, 3)).astype(np.float32)
+    y = (X[:, :1] * X[:, 1:2]).astype(np.float32)
+    y = np.digitize(y[:, 0], [-0.2, 0.2]) if isinstance(loss, LogLoss) else y
+    X[rng.random(X.shape) < missing] = np.nan
+    data = Data(X, y, 0.5 + rng.random(300), loss or SquaredError())
+    network = start_member(kind, 9, data, np.arange(300), KNOTS, rng, linear=True)
+    moves = 0.2 * rng.normal(size=len(network.params))
+    network.params = network.params + moves * (network.rates > 0)
+    return network, data
+
+
+def oblique_formula(units, params, x):
+    stretches, axes, centers, widths = np.split(params, [15, 63, 63 + 9 * 16])
+    warped = []
+    for value, logs in zip(x, stretches.reshape(3, 5), strict=True):
+        points = np.r_[-50, KNOTS[0], 50]
+        heights = np.r_[0, np.cumsum(np.diff(points) * np.exp(logs[:4] + logs[4]))]
+        warped.append(np.diff(np.interp([0, value], points, heights))[0])
+    offsets = axes.reshape(16, 3) @ warped - centers.reshape(9, 16)
+    b, s = np.exp(widths).reshape(9, 16), units.slope
+    return (expit(s * (offsets + b)) * expit(-s * (offsets - b))).prod(axis=1)
+
+
+def sparse_formula(units, params, x):
+    thresholds, log_slopes, directions = np.hsplit(params, 3)
+    edges = expit(directions * np.exp(log_slopes) * (x[units.features] - thresholds))
+    return np.where(units.features >= 0, edges, 1).prod(axis=1)
+
+
+def ridge_formula(units, params, x):
+    return np.hypot(params[:27].reshape(9, 3) @ x + params[27:], 0.3)
+
+
+@pytest.mark.parametrize(
+    ("kind", "formula"),
+    list(zip(KINDS, [oblique_formula, sparse_formula, ridge_formula], strict=True)),
+)
+def test_each_kind_computes_its_formula(kind, formula):
+    network, data = member(kind)
+    X, (params,) = data.X[:20].astype(float), network.split(network.params)[0]
+    expected = [formula(network.transfers[0], params, x) for x in X]
+    assert_allclose(network.unit_outputs(X), expected, rtol=1e-6, atol=1e-9)
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_each_kinds_gradient(kind):
+    network, data = member(kind, missing=0.1)
+    X, rng = data.X[:30].astype(float), np.random.default_rng(1)
+    exact, numeric = directional_check(network, X, rng, mask=rng.random((9, 30)))
+    assert exact == pytest.approx(numeric, rel=1e-6)
+
+
+@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize("loss", [SquaredError(), Pinball(0.8), LogLoss(3)])
+def test_compiled_steps_are_the_steps_that_python_takes(kind, loss):
+    network, data = member(kind, loss, missing=0.1)
+    results = []
+    for run_type in (Run, CompiledRun):
+        trainee = Trainee.start(network, data, np.random.default_rng(0))
+        with Workers(1) as workers:
+            curve = adam([trainee], 0.5, 2, workers, quiet, 0.2, run_type)
+        results.append(np.r_[curve, trainee.params])
+    assert abs(results[0][2:] - network.params).max() > 0.05
+    assert_allclose(*results, atol=2e-3)
+
+
+def test_many_rows_rule_a_kind_out_and_few_do_not():
+    y, noise = np.random.default_rng(0).normal(size=(2, 4000, 1))
+    found = []
+    for n in (3, 4000):
+        rows = Data(np.empty((n, 0)), (y + noise)[:n], np.ones(n), SquaredError())
+        with Workers(1) as workers:
+            found.append(weigh([y[:n], 0 * y[:n], 0 * y[:n]], rows, workers)[0])
+    assert found[0].min() > 0.15
+    assert_allclose(found[1], [1, 0, 0], atol=0.02)
+
+
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
+def test_a_step_plus_a_smooth_surface_beats_both_boosting_and_the_mlp():
+    X, y = make_friedman1(2500, noise=0.3, random_state=0)
+    y += 5 * (X[:, 5] > 0.8)
+    ours, *peers = (
+        1 - model(random_state=0).fit(X[:1000], y[:1000]).score(X[1000:], y[1000:])
+        for model in (BiradialRBFRegressor, HistGradientBoostingRegressor, MLPRegressor)
+    )
+    assert ours < 0.5 * min(peers)
+
+
+@pytest.mark.parametrize(
+    ("options", "n_networks"),
+    [
+        ({"n_units": 100}, 3),
+        ({"n_units": 100, "n_networks": 6}, 6),
+        ({"n_units": 100, "alpha": 0.0}, 3),
+        ({"n_units": 100, "n_networks": 2}, 2),
+        ({"n_units": 95}, 1),
+        ({"n_units": 100, "solver": "lbfgs"}, 1),
+    ],
+)
+def test_the_users_sizes_are_kept(options, n_networks):
+    X, y = make_friedman1(200, random_state=0)
+    model = BiradialRBFRegressor(max_iter=3, random_state=0, **options).fit(X, y)
+    assert model.unit_activations(X).shape == (200, options["n_units"])
+    assert model.n_networks_ == n_networks
+
+
+def test_a_stored_blend_goes_on_learning():
+    X, y = make_friedman1(300, random_state=0)
+    model = BiradialRBFRegressor(max_iter=2, warm_start=True, random_state=0).fit(X, y)
+    model = pickle.loads(pickle.dumps(model))
+    before = model.score(X, y)
+    assert model.set_params(max_iter=30).fit(X, y).score(X, y) > before
+    assert model.partial_fit(X, y).score(X, y) > before
+    small = BiradialRBFRegressor(n_units=96, max_iter=1, warm_start=True).fit(X, y)
+    with pytest.raises(ValueError, match="blend"):
+        small.set_params(solver="least_squares").fit(X, y)
+
+
+def test_the_default_learns_the_two_spirals():
+    model = BiradialRBFClassifier(random_state=0).fit(*make_two_spirals())
+    assert model.score(*make_two_spirals(between=True)) >= 0.95

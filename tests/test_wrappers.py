@@ -1,0 +1,125 @@
+"""Every estimator inside scikit-learn's meta-estimators and inspection tools."""
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from sklearn import config_context, ensemble
+from sklearn.base import clone, is_classifier, is_regressor
+from sklearn.calibration import CalibratedClassifierCV
+from sklearn.callback import ProgressBar
+from sklearn.compose import TransformedTargetRegressor, make_column_transformer
+from sklearn.dummy import DummyClassifier, DummyRegressor
+from sklearn.experimental import enable_halving_search_cv  # noqa: F401
+from sklearn.inspection import partial_dependence, permutation_importance
+from sklearn.model_selection import (
+    GridSearchCV,
+    HalvingGridSearchCV,
+    TunedThresholdClassifierCV,
+    cross_validate,
+)
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+from sklearn.utils.validation import has_fit_parameter
+
+from .models import each, frame_problem, outputs, problem
+
+
+@each()
+def test_behind_a_column_transformer_that_passes_text_through(model):
+    X, y = frame_problem(model)
+    columns = make_column_transformer(
+        (StandardScaler(), ["size (cm)"]), remainder="passthrough"
+    )
+    assert make_pipeline(columns, model).fit(X, y).score(X, y) > 0.95
+
+
+@each()
+@pytest.mark.parametrize("kind", [GridSearchCV, HalvingGridSearchCV])
+def test_a_search_in_two_processes_finds_what_one_finds(model, kind):
+    X, y = frame_problem(model, 120)
+    options = {} if kind is GridSearchCV else {"random_state": 0}
+    search = kind(model, {"random_state": [0, 1]}, cv=2, error_score="raise", **options)
+    one, two = (clone(search).set_params(n_jobs=n).fit(X, y) for n in (1, 2))
+    assert_array_equal(*(s.cv_results_["mean_test_score"] for s in (one, two)))
+    assert two.score(X, y) > 0.9
+
+
+@each(is_classifier)
+@pytest.mark.parametrize(
+    "wrapper", [CalibratedClassifierCV, TunedThresholdClassifierCV]
+)
+def test_calibrated_or_with_a_tuned_threshold(model, wrapper):
+    X, y = frame_problem(model)
+    y = np.array(["no", "yes"])[y]
+    assert np.mean(wrapper(model, cv=2).fit(X, y).predict(X) == y) > 0.95
+
+
+@each()
+@pytest.mark.parametrize("name", ["Voting", "Stacking", "Bagging"])
+def test_in_an_ensemble_on_a_frame_with_text(model, name):
+    X, y = frame_problem(model)
+    kind = getattr(
+        ensemble, name + ("Classifier" if is_classifier(model) else "Regressor")
+    )
+    if name == "Bagging":
+        whole = kind(model, n_estimators=2, random_state=0)
+    elif name == "Stacking":
+        dummy = DummyClassifier() if is_classifier(model) else DummyRegressor()
+        whole = kind([("ours", model), ("dummy", dummy)], cv=2)
+    else:
+        whole = kind([("a", model), ("b", clone(model).set_params(random_state=1))])
+    assert whole.fit(X, y).score(X, y) > 0.9
+
+
+@each(is_regressor)
+def test_with_a_transformed_target(model):
+    X, y = problem(model)
+    whole = TransformedTargetRegressor(model, func=np.log, inverse_func=np.exp)
+    assert_allclose(whole.fit(X, np.exp(y)).predict([[1, 0, 0]]), np.e, rtol=0.15)
+
+
+@each()
+def test_inspection_finds_the_column_and_the_level_that_matter(model):
+    X, y = frame_problem(model)
+    model.fit(X, y)
+    found = permutation_importance(model, X, y, n_repeats=2, random_state=0)
+    assert X.columns[found.importances_mean.argmax()] == "colour"
+    found = partial_dependence(model, X, ["colour"], categorical_features=["colour"])
+    assert found.grid_values[0][found.average.argmax()] == "green"
+
+
+@each(lambda model: has_fit_parameter(model, "sample_weight"))
+def test_routed_weights_reach_the_model(model):
+    X, y = problem(model)
+    weights, rows = (X[:, 1] > 0) * 1.0, np.arange(len(X))
+    expected = outputs(clone(model).fit(X, y, sample_weight=weights), X)
+    with config_context(enable_metadata_routing=True):
+        model.set_fit_request(sample_weight=True).set_score_request(sample_weight=True)
+        found = cross_validate(
+            make_pipeline(model),
+            X,
+            y,
+            cv=[(rows, rows)],
+            params={"sample_weight": weights},
+            return_estimator=True,
+        )
+    assert_array_equal(outputs(found["estimator"][0], X), expected)
+
+
+@each(lambda model: has_fit_parameter(model, "X_val"))
+def test_a_pipeline_transforms_and_routes_validation_rows(model):
+    (X, y), (X_val, y_val) = problem(model), problem(model, seed=1)
+    scale = StandardScaler().fit(X).transform
+    alone = clone(model).fit(scale(X), y, X_val=scale(X_val), y_val=y_val)
+    with config_context(enable_metadata_routing=True):
+        model.set_fit_request(X_val=True, y_val=True)
+        pipeline = make_pipeline(StandardScaler(), model, transform_input=["X_val"])
+        pipeline.fit(X, y, X_val=X_val, y_val=y_val)
+    assert_array_equal(outputs(pipeline, X), outputs(alone, scale(X)))
+
+
+@each()
+def test_a_pipelines_progress_bar_reaches_the_model(model, capsys):
+    pipeline = make_pipeline(StandardScaler(), model)
+    pipeline.set_callbacks(ProgressBar(max_propagation_depth=None)).fit(*problem(model))
+    assert type(model).__name__ in capsys.readouterr().out
