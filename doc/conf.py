@@ -26,6 +26,7 @@ sphinx_gallery_conf = {
     "gallery_dirs": "gallery",
     "filename_pattern": r"\.py",
     "within_subsection_order": "catalogue.reading_order",
+    "capture_repr": (),
     "remove_config_comments": True,
     "abort_on_example_error": True,
     "download_all_examples": False,

@@ -13,10 +13,10 @@ from sktransfer.transfer import available_transfers
 
 
 def atlas(names, title):
-    n_rows = -(-len(names) // 5)
-    figure = plt.figure(figsize=(11, 2.3 * n_rows + 0.5), layout="constrained")
+    n_columns = -(-len(names) // 3)
+    figure = plt.figure(figsize=(2.2 * n_columns, 7.2), layout="constrained")
     for k, name in enumerate(names, 1):
-        ax = plot_transfer(name, colorbar=False, ax=figure.add_subplot(n_rows, 5, k))
+        ax = plot_transfer(name, colorbar=False, ax=figure.add_subplot(3, n_columns, k))
         ax.label_outer()
     figure.suptitle(title, weight="bold")
 

@@ -2,8 +2,8 @@
 A grid search over transfer functions
 =====================================
 
-Friedman's function depends on five of these ten columns. Units with a width per feature
-learn to ignore the rest, which a radial unit cannot.
+Friedman's function depends on five of these ten columns. A radial unit, such as a
+Gaussian, cannot learn to ignore the other five, so those come last.
 """
 
 import matplotlib.pyplot as plt

@@ -2,8 +2,9 @@
 Learned activation functions
 ============================
 
-The target is a wave along one direction plus a valley along another. Two tanh units
-cannot fit that, unless each learns its own activation function.
+A TA-MLP's unit starts as a tanh, and learns its own shape. On the left one unit has become
+the wave that it was asked to fit. On the right two units fit a wave plus a valley, and each
+has one shape where it is relevant and another where it is not.
 """
 
 import matplotlib.pyplot as plt
@@ -13,16 +14,18 @@ from sktransfer import TAMLPRegressor
 from sktransfer.plot import plot_activations
 
 X = np.random.default_rng(0).uniform(-2, 2, (2000, 2))
-y = np.sin(1.5 * (X[:, 0] + X[:, 1])) + 0.5 * abs(X[:, 0] - X[:, 1])
+wave = np.sin(1.5 * (X[:, 0] + X[:, 1]))
+targets = {1: wave, 2: wave + 0.5 * abs(X[:, 0] - X[:, 1])}
 
 _, axes = plt.subplots(1, 2, figsize=(11, 4), layout="constrained")
-plain = TAMLPRegressor(n_units=2, n_inner_units=0, random_state=0).fit(
-    X[:1000], y[:1000]
-)
-print(f"R^2 with tanh: {plain.score(X[1000:], y[1000:]):.3f}")
-for ax, relevance in zip(axes, [None, "unsupervised"], strict=True):
-    model = TAMLPRegressor(n_units=2, relevance=relevance, random_state=0)
-    score = model.fit(X[:1000], y[:1000]).score(X[1000:], y[1000:])
-    plot_activations(model, X, ax=ax)
-    ax.set_title(f"relevance={relevance!r}: $R^2$ = {score:.3f}")
+for ax, (n_units, y) in zip(axes, targets.items(), strict=True):
+    plain, adaptive = (
+        TAMLPRegressor(n_units=n_units, n_inner_units=inner, random_state=0).fit(
+            X[:1000], y[:1000]
+        )
+        for inner in (0, 6)
+    )
+    before, after = (model.score(X[1000:], y[1000:]) for model in (plain, adaptive))
+    plot_activations(adaptive, X, ax=ax)
+    ax.set_title(f"test $R^2$ = {after:.3f}; with plain tanh units {before:.3f}")
 plt.show()

@@ -30,8 +30,8 @@ print(f"and the rules {(rules.predict(X_test) == y_test).mean():.1%}.")
 # How the rules come about
 # ------------------------
 # Biradial units are trained to follow the network, under a rising penalty on shallow
-# slopes. Here are the three weightiest units' windows on one column. A window that
-# stays flat tests nothing, and is dropped.
+# slopes. Here are the windows of the three units that lean most on one column.
+# Where they turn vertical is where the search for the rules' thresholds begins.
 
 feature = "worst concave points"
 values, windows = trace_windows(model, X, feature)
@@ -47,7 +47,7 @@ axes[0].set_ylabel("window")
 # The rules
 # ---------
 
-plot_rule_boxes(rules, X, y)
+plot_rule_boxes(rules, X, y, features=["worst concave points", "worst area"])
 
 # %%
 # A bar is the part of a column's range that passes.

@@ -70,6 +70,6 @@ right.scatter(x, y, s=6, color="0.6")
 for name, transfer in {"Gabor": Gabor(), "Gaussian": "gaussian"}.items():
     model = BiradialRBFRegressor(transfer, n_units=2, random_state=0).fit(X, y)
     right.plot(x, model.predict(X), label=f"two {name} units")
-right.set(xlabel="x", ylabel="y")
-right.legend()
+right.set(xlabel="x", ylabel="y", ylim=(-1.15, 1.15))
+right.legend(loc="upper center", ncols=2)
 plt.show()

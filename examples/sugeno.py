@@ -2,8 +2,9 @@
 Sugeno's function with IncNet
 =============================
 
-Figure 7 of Duch and Jankowski. IncNet starts with no unit, and adds one only when the
-latest rows bear it out.
+Figure 7 of Duch and Jankowski. IncNet starts with no unit, soon has the 11 that it may
+have, and from then on replaces any that stop mattering. At equal size, biradial units reach
+a tenth of the Gaussians' error.
 """
 
 import matplotlib.pyplot as plt

@@ -55,10 +55,10 @@ default="biradial"
     classes_ : ndarray of shape (n_classes,)
     n_units_, n_iter_ : int
     loss_curve_ : list of float
-    feature_importances_ : ndarray of shape (n_features_in_,)
+    feature_importances_ : ndarray of shape (n_features,)
         Each column's share of the squared change in the probabilities when it is shuffled.
     n_features_in_ : int
-    feature_names_in_ : ndarray of shape (n_features_in_,)
+    feature_names_in_ : ndarray of shape (n_features,)
 
     Examples
     --------
@@ -252,7 +252,7 @@ default="biradial"
 
         Returns
         -------
-        X : ndarray of shape (n_samples, n_features_in_)
+        X : ndarray of shape (n_samples, n_features)
             Of dtype object if a column is text. Whole-number columns are rounded.
         y : ndarray of shape (n_samples,)
         """

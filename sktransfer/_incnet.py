@@ -56,11 +56,11 @@ _ATTRIBUTES = """n_units_ : int
         "n_rows", "n_units" and "error" at up to 512 moments. The error is the root mean
         square, since the moment before, of each row's error just before it was learned.
         With several outputs they are standardised.
-    feature_importances_ : ndarray of shape (n_features_in_,)
+    feature_importances_ : ndarray of shape (n_features,)
         Each column's share of the squared change in the output when the column is
         shuffled among the latest rows.
     n_features_in_ : int
-    feature_names_in_ : ndarray of shape (n_features_in_,)"""
+    feature_names_in_ : ndarray of shape (n_features,)"""
 
 _STRUCTURE = ("transfer", "max_units", "solver", "growth")
 

@@ -66,11 +66,11 @@ _ATTRIBUTES = """n_units_, n_networks_ : int
         The iterations in the final training, or the calls of `partial_fit` too.
     loss_curve_ : list of float
         The penalised loss after each of them, on a standardised target.
-    feature_importances_ : ndarray of shape (n_features_in_,)
+    feature_importances_ : ndarray of shape (n_features,)
         Each column's share of the squared change in the raw output when the column is
         shuffled among training rows. `partial_fit` measures it on its last batch.
     n_features_in_ : int
-    feature_names_in_ : ndarray of shape (n_features_in_,)"""
+    feature_names_in_ : ndarray of shape (n_features,)"""
 
 # What a fitted network cannot change.
 _STRUCTURE = ("transfer", "n_units", "n_networks", "linear_term", "warp_inputs")
@@ -220,7 +220,7 @@ class _BiradialRBF(BatchEstimator):
 
         Returns
         -------
-        ndarray of shape (n_rows, n_units_)
+        ndarray of shape (n_rows, n_units)
         """
         return self._map_rows(
             X, lambda cells: self._network.unit_outputs(self._encoder.transform(cells))

@@ -51,10 +51,10 @@ class RuleClassifier(ClassifierMixin, TableEstimator):
     rules_ : sktransfer.rules.RuleSet
     estimator_ : the fitted network
     classes_ : ndarray of shape (n_classes,)
-    feature_importances_ : ndarray of shape (n_features_in_,)
+    feature_importances_ : ndarray of shape (n_features,)
         Each column's share of the conditions, weighted by their rules' support.
     n_features_in_ : int
-    feature_names_in_ : ndarray of shape (n_features_in_,)
+    feature_names_in_ : ndarray of shape (n_features,)
 
     Examples
     --------

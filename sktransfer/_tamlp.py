@@ -61,10 +61,10 @@ _ATTRIBUTES = """n_units_ : int
         infinite if there were too few rows to hold any out.
     fell_back_ : bool
         Whether the learned activations were no better, so that the outer MLP was kept.
-    feature_importances_ : ndarray of shape (n_features_in_,)
+    feature_importances_ : ndarray of shape (n_features,)
         Each column's share of the squared change in the raw output when it is shuffled.
     n_features_in_ : int
-    feature_names_in_ : ndarray of shape (n_features_in_,)"""
+    feature_names_in_ : ndarray of shape (n_features,)"""
 
 
 class _TAMLP(BatchEstimator):

@@ -83,10 +83,7 @@ def test_a_rules_box_is_where_the_class_is(table):
     assert ax.patches[0].get_linestyle() == "--"  # It tests the ward too.
     assert len(ax.get_legend().get_texts()) == 2
     render(ax)
-    assert {plot.plot_rule_boxes(model.rules_, X).get_xlabel()} < {
-        "age",
-        ax.get_xlabel(),
-    }
+    assert plot.plot_rule_boxes(model.rules_, X).get_ylabel() == "age"
 
 
 def test_a_rules_bar_covers_its_share_of_the_range(table):

@@ -13,7 +13,8 @@ posix_only = pytest.mark.skipif(
 
 SMALL_FIT = """
 import sktransfer
-model = sktransfer.BiradialRBFRegressor("softsign", solver="adam", max_iter=1, alpha=1, random_state=0)
+options = {"solver": "adam", "max_iter": 1, "alpha": 1, "random_state": 0}
+model = sktransfer.BiradialRBFRegressor("softsign", **options)
 print(model.fit([[0], [1]], [0, 1]).predict([[1]]))
 """
 

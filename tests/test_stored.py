@@ -32,6 +32,14 @@ def test_a_stored_estimator(name):
         assert np.isfinite(outputs(model.partial_fit(ROWS, [0, 1, 1]), ROWS)).all()
 
 
+def test_a_stored_blend():
+    model = pickle.loads((STORED / "blend.pkl").read_bytes())
+    assert_allclose(
+        model.predict(ROWS), json.loads((STORED / "blend.json").read_text()), rtol=1e-9
+    )
+    assert np.isfinite(model.partial_fit(ROWS, [0, 1, 1]).predict(ROWS)).all()
+
+
 def test_a_stored_rule_set():
     rules = RuleSet.from_json((STORED / "rules.json").read_text())
     assert_allclose(rules.predict_proba(ROWS), EXPECTED["RuleClassifier"])

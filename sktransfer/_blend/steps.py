@@ -57,8 +57,14 @@ def _matrix(values: Array, height: int, width: int) -> Array:
 
 @Kernel
 def _take_steps(
-    params: Array, adam: Any, batches: Any, noise: Array, network: Any, data: Any
-) -> float:
+    params: Array,
+    adam: Any,
+    batches: Any,
+    totals: Array,
+    noise: Array,
+    network: Any,
+    data: Any,
+) -> None:
     (moments, constants, scalars), (order, bounds, rates, starts) = adam, batches
     kind, picks, slope, stand_ins, means, scaling, n_linear, n_outputs = network
     table, y, weights, code, quantile = data
@@ -73,7 +79,6 @@ def _take_steps(
     n_memo = oblique.memo_rows(len(means)) if kind == _OBLIQUE else n_units
     # Fresh arrays this large would cost page faults in every step.
     scratch = np.empty((4, max(n_inputs, n_memo) * MAX_BATCH), np.float32)
-    total = 0.0
     for k in range(len(rates)):
         rows = order[bounds[k] : bounds[k + 1]]
         n_rows, X = len(rows), _columns(table, rows)
@@ -92,6 +97,7 @@ def _take_steps(
         _read_out(hidden, scaling, mask, filled[:n_linear], readout, inputs, raw)
         losses, by_raw = np.empty(n_rows, np.float32), np.empty(raw.shape, np.float32)
         _evaluate_loss(raw, _columns(y, rows), code, quantile, losses, by_raw)
+        total = 0.0
         for row in range(n_rows):
             total += losses[row] * weights[rows[row]]
             for output in range(n_outputs):
@@ -110,8 +116,9 @@ def _take_steps(
             )
         else:
             _ridges_backward(filled, memo, by_hidden, by_own)
-        total += _update(params, gradient, rates[k], moments, constants, scalars)
-    return total
+        totals[k] = total + _update(
+            params, gradient, rates[k], moments, constants, scalars
+        )
 
 
 class CompiledRun(Run):
@@ -135,10 +142,10 @@ class CompiledRun(Run):
             (data.X, data.targets, data.weights, *loss),
         )
 
-    def _take_steps(self, batches: Batches, adam: tuple[Array, Array, Array]) -> float:
+    def _take_steps(
+        self, batches: Batches, adam: tuple[Array, Array, Array], losses: Array
+    ) -> None:
         self.workers.stop_if_cancelled()
-        return float(
-            _take_steps(
-                self.trainee.params, adam, batches, self.noise, *self._arguments
-            )
+        _take_steps(
+            self.trainee.params, adam, batches, losses, self.noise, *self._arguments
         )

@@ -25,6 +25,8 @@ from .steps import CompiledRun
 # Fewer units than this do better as one network of biradial units.
 _LEAST_UNITS = 96
 _NETWORKS_PER_KIND = 2
+# A regressor's networks gain little from more units than this many per root of the rows.
+_UNITS_PER_ROOT, _FEWEST_UNITS = 0.5, 40
 # The weights tried are multiples of one over this.
 _GRID = 8
 # A kind with less weight is not worth its time in training and in predicting.
@@ -104,7 +106,11 @@ class BlendTrainer(LayerTrainer):
         elif is_auto(count):
             count = len(KINDS) * max(1, self.n_units // (len(KINDS) * AUTO_UNITS))
         per_unit = len(self.stand_ins) + 1  # A ridge's. The boxes have a few dozen.
-        return choose_sizes(per_unit, 1, self.n_units, count, self.data)
+        sizes = choose_sizes(per_unit, 1, self.n_units, count, self.data)
+        if isinstance(self.data.loss, LogLoss) or not is_auto(self.n_units):
+            return sizes
+        enough = max(_FEWEST_UNITS, round(_UNITS_PER_ROOT * len(self.data) ** 0.5))
+        return [min(size, enough) for size in sizes]
 
     def _start_teams(self, sizes: list[int], folds: list[Fold]) -> list[list[Trainee]]:
         """Return a network for each kind and fold. `sizes` go to the kinds in turn."""

@@ -46,13 +46,12 @@ def _plan(empty: Mixture, data: Data, max_units: int, max_iter: Any) -> Plan:
         empty, data, solver="adam", alpha="auto", max_iter=max_iter, dropout=0
     )
     n_doublings = max(0, round(math.log2(max_units / (_FIRST_UNITS * empty.n_classes))))
-    # New units have further to go in a stage, and the last training has less.
+    # New units have further to go in a stage.
     return replace(
         plan,
         solver=partial(_grow_and_adapt, max_units=max_units),
         alphas=[_FIRST_ALPHA / _ALPHA_RATIO**k for k in range(n_doublings + 2)],
-        stage_length=plan.stage_length * 3 // 2,
-        final_length=plan.final_length // (1 if plan.fixed_length else 2),
+        stage_length=plan.stage_length * 2,
     )
 
 

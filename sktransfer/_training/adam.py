@@ -20,6 +20,8 @@ _BATCH, _LANES = 256, 16
 MAX_BATCH = _BATCH + _LANES
 # Compiled steps cannot be interrupted, so they return after this many.
 _STEPS_PER_CALL = 64
+# Threads wait for each other at every report, so short passes are reported in bursts.
+_STEPS_PER_REPORT = 16
 # A small table is cut finer, down to 32 rows, to give this many steps in a pass.
 _MIN_BATCHES = 4
 # The share of the steps in which the rate rises.
@@ -91,62 +93,61 @@ class Run:
         self.n_batches, self.total_weight = count_batches(n_rows), trainee.total_weight
         # Whole vectors of rows are much faster, so only the last batch has a remainder.
         cuts = np.arange(self.n_batches) * n_rows / self.n_batches
-        self._bounds = np.r_[np.round(cuts / _LANES).astype(int) * _LANES, n_rows]
+        self._sizes = np.diff(
+            np.round(cuts / _LANES).astype(int) * _LANES, append=n_rows
+        )
         trainee.params = trainee.params.astype(np.float32)
         if not state.n_steps:
             state.moments = np.zeros((2, len(trainee.params)), np.float32)
         self._constants = np.array(
             [model.rates, model.penalties, model.anchor], np.float32
         )
-        largest = model.n_units * int(np.diff(self._bounds).max())
+        largest = model.n_units * int(self._sizes.max())
         self.noise = _dropout_noise(
             dropout, 2 << largest.bit_length() if dropout else 0
         )
 
-    def _take_steps(self, batches: Batches, adam: tuple[Array, Array, Array]) -> float:
-        """Take a step per batch, and return their summed losses and penalties."""
+    def _take_steps(
+        self, batches: Batches, adam: tuple[Array, Array, Array], losses: Array
+    ) -> None:
+        """Take a step per batch, and fill in each one's summed loss and penalty."""
         trainee, (order, bounds, rates, starts) = self.trainee, batches
-        total, mask, n_units = 0.0, None, trainee.model.n_units
+        mask, n_units = None, trainee.model.n_units
         for k, (rate, start) in enumerate(zip(rates, starts, strict=True)):
             self.workers.stop_if_cancelled()
             rows = order[bounds[k] : bounds[k + 1]]
             if len(self.noise):
-                mask = self.noise[start : start + n_units * len(rows)].reshape(
-                    n_units, -1
-                )
+                mask = self.noise[start:][: n_units * len(rows)].reshape(n_units, -1)
             loss, gradient = trainee.data.evaluate(
                 trainee.model, trainee.params, rows, mask
             )
-            total += loss + update(trainee.params, gradient, rate, *adam)
-        return total
+            losses[k] = loss + update(trainee.params, gradient, rate, *adam)
 
-    def passes(self, rates: Array, strength: float) -> list[float]:
+    def passes(self, rates: Array, strength: float) -> Array:
         """Make a pass per row of `rates`, and return each one's objective.
 
         `strength` is alpha over the total weight of the rows.
         """
-        trainee, state = self.trainee, self.state
-        steps = state.n_steps + 1 + np.arange(rates.size).reshape(rates.shape)
-        rates = rates * np.sqrt(1 - _BETA2**steps) / (1 - _BETA1**steps)
-        starts = trainee.rng.integers(len(self.noise) // 2 + 1, size=rates.shape)
+        trainee, state, n_passes = self.trainee, self.state, len(rates)
+        steps = state.n_steps + 1 + np.arange(rates.size)
         state.n_steps += rates.size
+        rates = np.asarray(
+            rates.ravel() * np.sqrt(1 - _BETA2**steps) / (1 - _BETA1**steps), np.float32
+        )
+        order = np.concatenate(
+            [trainee.rng.permutation(trainee.rows) for _ in range(n_passes)]
+        )
+        bounds = np.append(0, np.cumsum(np.tile(self._sizes, n_passes)))
+        starts = trainee.rng.integers(len(self.noise) // 2 + 1, size=len(rates))
         scale = self.n_batches / self.total_weight
         scalars = np.array(
             [strength * trainee.strictness, scale, _BETA1, _BETA2], np.float32
         )
-        adam, curve = (state.moments, self._constants, scalars), []
-        for own_rates, own_starts in zip(rates.astype(np.float32), starts, strict=True):
-            order, loss = trainee.rng.permutation(trainee.rows), 0.0
-            for part in row_blocks(self.n_batches, _STEPS_PER_CALL):
-                batches = (
-                    order,
-                    self._bounds[part.start :],
-                    own_rates[part],
-                    own_starts[part],
-                )
-                loss += self._take_steps(batches, adam)
-            curve.append(float(loss) / self.total_weight)
-        return curve
+        adam, losses = (state.moments, self._constants, scalars), np.empty(len(rates))
+        for part in row_blocks(len(rates), _STEPS_PER_CALL):
+            batches = order, bounds[part.start :], rates[part], starts[part]
+            self._take_steps(batches, adam, losses[part])
+        return losses.reshape(n_passes, -1).sum(axis=1) / self.total_weight
 
 
 def adam(
@@ -164,20 +165,21 @@ def adam(
         for trainee in trainees
     ]
 
-    def run_passes(task: tuple[Run, range]) -> list[float]:
+    def run_passes(task: tuple[Run, range]) -> Array:
         run, passes = task
         steps = np.add.outer(passes, (np.arange(run.n_batches) + 0.5) / run.n_batches)
         done = steps / max_iter
         rates = _RATE * np.minimum(done / _WARM_UP, (1 - done) / (1 - _WARM_UP))
         return run.passes(rates, alpha / run.total_weight)
 
-    # The threads wait for each other only where there is something to report.
-    stride = max_iter if report is quiet else 1
+    burst = _STEPS_PER_CALL if report is quiet else _STEPS_PER_REPORT * (len(runs) > 1)
     curve: list[float] = []
+    stride = max(1, burst // runs[0].n_batches)
     for first in range(0, max_iter, stride):
-        tasks = [(run, range(first, first + stride)) for run in runs]
-        curve += np.mean(list(workers.map(run_passes, tasks)), axis=0).tolist()
-        if report(curve[-1]):
+        tasks = [(run, range(max_iter)[first : first + stride]) for run in runs]
+        losses = np.mean(list(workers.map(run_passes, tasks)), axis=0).tolist()
+        curve += losses
+        if any(map(report, losses)):
             break
     return curve
 
@@ -194,4 +196,4 @@ def stream_pass(
     rate /= (1 + state.n_rows / _STREAM_ROWS) ** 0.5
     # Until it has seen some gradients Adam moves every parameter by the full rate.
     rates = rate * np.minimum(1, (state.n_steps + 1 + np.arange(run.n_batches)) / 10)
-    return state, run.passes(rates[None], alpha / state.n_rows)[0]
+    return state, float(run.passes(rates[None], alpha / state.n_rows)[0])

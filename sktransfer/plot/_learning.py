@@ -99,7 +99,8 @@ def plot_activations(
     _require(estimator, "activation_functions", "a TAMLP estimator")
     check_count("max_units", max_units)
     ranges = np.quantile(estimator.pre_activations(X, layer), [0.01, 0.99], axis=0).T
-    peaks = np.quantile(estimator.unit_relevance(X, layer), 0.99, axis=0)
+    shares = estimator.unit_relevance(X, layer)
+    peaks, is_constant = np.quantile(shares, 0.99, axis=0), not np.ptp(shares)
     transfer, curves, changes = estimator._network.transfer, [], []
     for unit, (ends, peak) in enumerate(zip(ranges, peaks, strict=True)):
         grid = np.linspace(ends[0], ends[1], 200)
@@ -115,15 +116,11 @@ def plot_activations(
     ax.plot(grid, before, color="0.75", linewidth=3, label="before learning")
     for k, unit in enumerate(shown):
         grid, relevant, idle = curves[unit]
-        ax.plot(
-            grid,
-            relevant,
-            color=color(k),
-            label=f"unit {unit}, relevance {peaks[unit]:.2f}",
-        )
-        if peaks[unit] < 1:
+        label = f"unit {unit}" + f", at relevance {peaks[unit]:.2f}" * (not is_constant)
+        ax.plot(grid, relevant, color=color(k), label=label)
+        if not is_constant:
             ax.plot(grid, idle, color=color(k), linestyle=":")
-    if (peaks[shown] < 1).any():
+    if not is_constant:
         ax.plot([], [], color="0.3", linestyle=":", label="at relevance 0")
     ax.set(xlabel="pre-activation", ylabel="the unit's output")
     ax.legend(fontsize="small")

@@ -14,6 +14,7 @@ from ._axes import color, find_columns, get_axes, padded_range, scatter_classes,
 
 # The share of a feature's width that its range fills.
 _FILL = 0.86
+_BACKING = {"facecolor": "white", "edgecolor": "none", "alpha": 0.85, "pad": 1.5}
 
 
 def _rule_set(rules: Any) -> RuleSet:
@@ -103,8 +104,8 @@ def plot_rule_boxes(
 ) -> Any:
     """Draw the rules as numbered boxes over the rows, in their classes' colours.
 
-    A dashed box has further conditions, on other columns. A rule that tests neither
-    feature is left out.
+    Earlier rules lie on top. A dashed box has further conditions, on other columns.
+    A rule that tests neither feature is left out.
 
     Parameters
     ----------
@@ -128,27 +129,7 @@ def plot_rule_boxes(
     values = _numbers(rules, X, names)
     limits = [padded_range(values[name], name) for name in names]
     ax = get_axes(ax)
-    for k, rule in enumerate(rules):
-        tests = {c.feature: c for c in rule.conditions if isinstance(c, Interval)}
-        if not tests.keys() & set(names):
-            continue
-        across, up = (
-            _ends(tests.get(name, Interval(name)), ends)
-            for name, ends in zip(names, limits, strict=True)
-        )
-        is_whole = len(tests.keys() & set(names)) == len(rule.conditions)
-        shade, style = _color(rules, rule), "-" if is_whole else "--"
-        corners = across[[0, 1, 1, 0]], up[[0, 0, 1, 1]]
-        ax.fill(*corners, facecolor=(shade, 0.12), edgecolor=shade, linestyle=style)
-        ax.annotate(
-            f"{k}: {text(rule.label)}",
-            (across[0], up[1]),
-            xytext=(4, -4 - 12 * k),  # Boxes often share this corner.
-            textcoords="offset points",
-            va="top",
-            color=shade,
-            weight="bold",
-        )
+    _draw_boxes(ax, rules, names, limits)
     points = np.column_stack([values[name] for name in names])
     scatter_classes(ax, points, rules.predict(X) if y is None else y, rules.classes)
     ax.set(xlim=limits[0], ylim=limits[1], xlabel=text(names[0]), ylabel=text(names[1]))
@@ -156,6 +137,36 @@ def plot_rule_boxes(
         f"The first rule that holds decides; otherwise {text(rules.default.label)}"
     )
     return ax
+
+
+def _draw_boxes(
+    ax: Any, rules: RuleSet, names: list[str], limits: list[tuple[float, float]]
+) -> None:
+    """Draw each box under the earlier ones, and label it at a corner that still shows."""
+    grid = np.meshgrid(*(np.linspace(*ends, 40)[1:-1] for ends in limits))
+    steps, free = np.indices(grid[0].shape), np.ones(grid[0].shape, bool)
+    for k, rule in enumerate(rules):
+        own = {c.feature: c for c in rule.conditions if isinstance(c, Interval)}
+        n_shown = len(own.keys() & set(names))
+        if not n_shown:
+            continue
+        tests = [own.get(name, Interval(name)) for name in names]
+        across, up = map(_ends, tests, limits)
+        is_whole, shade = n_shown == len(rule.conditions), _color(rules, rule)
+        corners, depth = (across[[0, 1, 1, 0]], up[[0, 0, 1, 1]]), 0.5 - k / 1000
+        if is_whole:
+            ax.fill(*corners, color=ax.get_facecolor(), zorder=depth)
+            ax.fill(*corners, facecolor=(shade, 0.15), edgecolor=shade, zorder=depth)
+        else:
+            ax.fill(*corners, fill=False, edgecolor=shade, linestyle="--")
+        shows = free & tests[0].holds(grid[0]) & tests[1].holds(grid[1])
+        if shows.any():
+            corner = np.where(shows, 100 * steps[0] - steps[1], -np.inf).argmax()
+            place = (float(axis.flat[corner]) for axis in grid)
+            label = f"{k}: {text(rule.label)}"
+            ax.text(*place, label, va="top", color=shade, weight="bold", bbox=_BACKING)
+            # The next label goes lower, or outside a box that hides what is under it.
+            free &= ~shows if is_whole else abs(steps[0] - steps[0].flat[corner]) > 2
 
 
 def _busiest(rules: RuleSet) -> list[str]:
@@ -166,4 +177,5 @@ def _busiest(rules: RuleSet) -> list[str]:
             is_numeric = isinstance(condition, Interval)
             supports[condition.feature] += rule.support if is_numeric else -np.inf
     ranked = sorted(supports, key=lambda name: -supports[name])
-    return [name for name in ranked if supports[name] >= 0][:2]
+    chosen = [name for name in ranked if supports[name] >= 0][:2]
+    return sorted(chosen, key=rules.feature_names.index)

@@ -21,8 +21,9 @@ from ._axes import (
 )
 
 _REACH, _COVERAGE = 3.0, 0.3
-# A fresh unit is symmetric, which would hide shears and leaks, so it is moved this much.
-_JITTER = 0.35
+# A fresh unit is symmetric, which would hide shears and leaks, so its
+# parameters are raised: the first not at all, and the last by this much.
+_JITTER = 0.6
 _GRID_POINTS = 60
 _PROBE_ROWS = 500
 
@@ -60,11 +61,11 @@ def plot_transfer(
     if n_features not in (1, 2):
         raise ValueError(f"n_features must be 1 or 2; got {n_features!r}.")
     if params is None:
-        rng, center = np.random.default_rng(4), np.zeros((1, n_features))
+        rng, center = np.random.default_rng(1), np.zeros((1, n_features))
         params = function.initialize(
             center, rng.normal(size=(256, n_features)), _COVERAGE, rng
         )
-        params = params + _JITTER * rng.normal(size=params.shape)
+        params = params + np.linspace(0, _JITTER, params.size)
     unit = np.array(params, float).reshape(1, -1)
     if unit.size != function.n_params(n_features):
         raise ValueError(

@@ -37,7 +37,7 @@ def trace_windows(
         Across the column's range, in its own units.
     windows : ndarray of shape (n_rounds, n_units, 200)
         Each unit's factor for this column after each round. The units come in falling
-        order of their weight in the end.
+        order of their last weight times the height of their last window's edge.
     """
     check_is_fitted(model)
     table = as_table(X)
@@ -65,8 +65,7 @@ def trace_windows(
             steepening_rounds(data, encoder.stand_ins, make_rng(random_state), workers)
         )
     parts = [network.split(network.params) for network in rounds]
-    order = np.argsort(-np.linalg.norm(parts[-1][1][:-1], axis=1))
-    units = [geometry[0][order][:, np.tile(own, 3)] for geometry, _ in parts]
-    return values, np.array(
-        [Biradial().forward(windows, line)[0].T for windows in units]
-    )
+    units = [geometry[0][:, np.tile(own, 3)] for geometry, _ in parts]
+    windows = np.array([Biradial().forward(params, line)[0].T for params in units])
+    effects = np.linalg.norm(parts[-1][1][:-1], axis=1) * np.ptp(windows[-1], axis=1)
+    return values, windows[:, np.argsort(-effects, kind="stable")]

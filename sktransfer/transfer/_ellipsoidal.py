@@ -215,7 +215,7 @@ def _mahalanobis_distance(params: Array, X: Array) -> Pass:
 
 
 class Mahalanobis(Transfer):
-    """exp(-|L (x - t)|^2), a Gaussian with a full covariance (L'L)^-1 / 2.
+    """exp(-norm(L (x - t))^2), a Gaussian with a full covariance (L'L)^-1 / 2.
 
     L is lower triangular. A unit's N (N + 3) / 2 parameters are t, minus the logarithm
     of L's diagonal, and N times the rest of L, row by row.

@@ -24,7 +24,7 @@ class _Sigmoidal(Activated):
 
 
 class Circular(_Sigmoidal):
-    """sigma(W.x + W_0 + W_(N+1) |x|^2), whose boundary is a plane or a sphere.
+    """sigma(W.x + W_0 + W_(N+1) norm(x)^2), whose boundary is a plane or a sphere.
 
     A unit's N + 2 parameters are [W, W_0, N W_(N+1)].
     """
@@ -54,7 +54,7 @@ class Circular(_Sigmoidal):
 
 
 class Conic(_Sigmoidal):
-    """sigma(W.x + theta + omega |x - t|), whose boundary is a conic section.
+    """sigma(W.x + theta + omega norm(x - t)), whose boundary is a conic section.
 
     The bias theta stands for the paper's input N + 1, and takes in its -W.t. A unit's
     2N + 2 parameters are [W, theta, t, omega].
@@ -87,7 +87,7 @@ class Conic(_Sigmoidal):
 
 
 class GaussianLorentzian(Transfer):
-    """1 / (1 + I^2 + |x - t|^2 / b^2), with I = W.x + theta.
+    """1 / (1 + I^2 + norm(x - t)^2 / b^2), with I = W.x + theta.
 
     The paper's alpha is part of W and theta, and its beta is 1 / b^2. A unit's 2N + 2
     parameters are [W, theta, t, log b].
@@ -113,7 +113,7 @@ class GaussianLorentzian(Transfer):
 
 
 def _stretched_distance(params: Array, X: Array) -> Pass:
-    """Return |x - t|^2 - (W.(x - t))^2 / (1 + |W|^2), for parameters [W, t]."""
+    """Return norm(x - t)^2 - (W.(x - t))^2 / (1 + norm(W)^2), for parameters [W, t]."""
     normals, centers = np.hsplit(params, 2)
     shrink = 1 / np.sqrt(1 + np.square(normals).sum(axis=1, keepdims=True))
     axes = normals * shrink
@@ -131,10 +131,10 @@ def _stretched_distance(params: Array, X: Array) -> Pass:
 
 
 class ExpQuadratic(Transfer):
-    """exp(alpha I^2 - beta |x - t|^2), with I = W.(x - t): a Gaussian drawn out along W.
+    """exp(alpha I^2 - beta norm(x - t)^2), with I = W.(x - t): a Gaussian drawn out along W.
 
-    It would diverge if alpha |W|^2 passed beta, so beta = 1 / b^2 and
-    alpha = beta / (1 + |W|^2). A unit's 2N + 1 parameters are [W, t, log b].
+    It would diverge if alpha norm(W)^2 passed beta, so beta = 1 / b^2 and
+    alpha = beta / (1 + norm(W)^2). A unit's 2N + 1 parameters are [W, t, log b].
     """
 
     name, equation, local = "exp_quadratic", "before 34", True
