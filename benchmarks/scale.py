@@ -1,11 +1,13 @@
 """The default networks on a million rows, as each size grows tenfold, on two threads,
-and in a new process."""
+in a new process, and on Ctrl-C."""
 
 import argparse
 import os
+import signal
 import subprocess
 import sys
 import tempfile
+import time
 import warnings
 from concurrent.futures import ProcessPoolExecutor
 from functools import partial
@@ -18,6 +20,7 @@ from sklearn.base import BaseEstimator, clone, is_classifier
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.neural_network import MLPClassifier, MLPRegressor
 
+import sktransfer
 from sktransfer import BiradialRBFClassifier, BiradialRBFRegressor
 
 SCRIPT = """
@@ -105,8 +108,27 @@ def process() -> None:
     print(f"as long, and on the first run {first / mlp:.1f} times")
 
 
+def interrupt() -> None:
+    signal.signal(signal.SIGALRM, signal.default_int_handler)
+    for name in sktransfer.__all__:
+        model, lags = getattr(sktransfer, name)(), []
+        fit_time(model, 200, 20)
+        X, y = make_problem(model, 1_000_000, 20)
+        for delay in (0.5, 2, 4):
+            start = time.perf_counter()
+            signal.setitimer(signal.ITIMER_REAL, delay)
+            try:
+                model.fit(X, y)
+            except KeyboardInterrupt:
+                lags.append(time.perf_counter() - start - delay)
+            signal.setitimer(signal.ITIMER_REAL, 0)
+        print(f"{name} on a million rows stops within {max(lags):.2f} s of Ctrl-C")
+
+
 def main() -> None:
-    parts = {part.__name__: part for part in (million, tenfold, threads, process)}
+    parts = {
+        part.__name__: part for part in (million, tenfold, threads, process, interrupt)
+    }
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--parts", nargs="+", choices=parts, default=list(parts))
     for name in parser.parse_args().parts:

@@ -59,13 +59,12 @@ def extract_rules(
 
     Examples
     --------
-    >>> from sklearn.datasets import load_iris
+    >>> from sklearn.datasets import load_wine
     >>> from sktransfer import BiradialRBFClassifier
-    >>> X, y = load_iris(return_X_y=True, as_frame=True)
+    >>> X, y = load_wine(return_X_y=True, as_frame=True)
     >>> model = BiradialRBFClassifier(random_state=0).fit(X, y)
-    >>> rules = extract_rules(model, X, y, max_conditions=3)
-    >>> len(rules), float((rules.predict(X) == y).mean())
-    (2, 0.98)
+    >>> print(extract_rules(model, X, y, max_conditions=2)[0])
+    if flavanoids <= 1.23 then 2  [support 46, precision 91.3%]
     """
     check_max_conditions(max_conditions)
     steps, final = unwrap(model)

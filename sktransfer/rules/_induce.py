@@ -149,6 +149,5 @@ def induce(
     groups = np.unique(sample.groups, return_inverse=True)[1]
     if max_conditions is None and groups.max() >= 10 * _N_FOLDS:
         folds = deal_folds(lesson.y[rows], groups, _N_FOLDS, rng)
-        limit = _validated_size(search, boxes, truth, folds)
-        return lists[: limit + 1][-1], bins
+        lists = lists[: _validated_size(search, boxes, truth, folds) + 1]
     return _worthwhile(search, lists), bins
