@@ -26,6 +26,7 @@ class BatchEstimator(TableEstimator):
 
     _encoder: Encoder
     _network: Any
+    # Whether a very skewed column gets a near-logarithm.
     _straightens = True
 
     def _read_target(self, y: Any, n_rows: int, *, reset: bool) -> Array:

@@ -274,6 +274,7 @@ def test_every_layout_and_type_of_number_gives_the_same_model(model):
     for same, labels in [
         (locked, y),
         (X.astype(np.uint8), y.tolist()),
+        (pl.DataFrame(X).cast({"column_0": pl.UInt64}), pl.Series(y)),
         (X.astype(">f2").repeat(2, axis=1)[:, ::2], y),
         (frame.astype({0: "Int64", 1: np.float32}), pd.Series(y, frame.index)),
     ]:
@@ -293,3 +294,10 @@ def test_two_columns_of_one_name_are_refused(model):
 def test_a_quantity_given_as_classes_is_refused(model):
     with pytest.raises(ValueError, match="use a regressor"):
         model.fit(problem(model, 2500)[0], np.arange(2500))
+
+
+@each(lambda model: "IncNet" not in type(model).__name__)
+def test_too_many_encoded_cells_are_refused(model, monkeypatch):
+    monkeypatch.setattr("sktransfer._tables.encoder._MAX_CELLS", 199)
+    with pytest.raises(ValueError, match="Drop columns with many levels"):
+        model.fit(*frame_problem(model))

@@ -22,7 +22,7 @@ from .._typing import Array
 from .members import KINDS, start_member
 from .steps import CompiledRun
 
-# Fewer units than this do better as one network of biradial units.
+# Fewer units than this stay plain biradial ones, which SciPy's solvers can fit.
 _LEAST_UNITS = 96
 _NETWORKS_PER_KIND = 2
 # A regressor's networks gain little from more units than this many per root of the rows.
@@ -114,23 +114,16 @@ class BlendTrainer(LayerTrainer):
 
     def _start_teams(self, sizes: list[int], folds: list[Fold]) -> list[list[Trainee]]:
         """Return a network for each kind and fold. `sizes` go to the kinds in turn."""
+        data = self.data
 
         def start(task: tuple[tuple[int, int], np.random.Generator]) -> Trainee:
             (kind, fold), rng = task
-            size, rows = (
-                sizes[(fold * len(KINDS) + kind) % len(sizes)],
-                folds[fold].rows,
-            )
+            size = sizes[(fold * len(KINDS) + kind) % len(sizes)]
+            rows = folds[fold].rows
             network = start_member(
-                KINDS[kind],
-                size,
-                self.data,
-                rows,
-                self.stand_ins,
-                rng,
-                linear=self.linear,
+                KINDS[kind], size, data, rows, self.stand_ins, rng, linear=self.linear
             )
-            return Trainee(network, network.params, self.data, rows, rng)
+            return Trainee(network, network.params, data, rows, rng)
 
         places = list(product(range(len(KINDS)), range(len(folds))))
         tasks = zip(places, self.rng.spawn(len(places)), strict=True)
@@ -148,23 +141,14 @@ class BlendTrainer(LayerTrainer):
         """Train the kinds that have weight on all the rows, and join them."""
         stage = float(np.dot(weights, [choice.stage for choice in choices]))
         alpha = choices[weights.argmax()].alpha
-        members = [
-            (
-                replace(
-                    trainee.with_all_rows(), strictness=choice.alpha / (alpha or 1)
-                ),
-                choice,
-                weight,
-            )
-            for team, choice, weight in zip(teams, choices, weights, strict=True)
-            for trainee in team
-            if weight
-        ]
-        trainees = [trainee for trainee, _, _ in members]
+        kept = np.flatnonzero(weights).repeat(len(teams[0]))
+        trainees = [t.with_all_rows() for k in np.unique(kept) for t in teams[k]]
+        for trainee, k in zip(trainees, kept, strict=True):
+            trainee.strictness = choices[k].alpha / (alpha or 1)
         curve = self._finish(trainees, plan, Choice(stage, alpha), progress)
         networks = [
-            trainee.trained().rescaled(choice.confidence, self.data.baseline)
-            for trainee, choice, _ in members
+            trainee.trained().rescaled(choices[k].confidence, self.data.baseline)
+            for trainee, k in zip(trainees, kept, strict=True)
         ]
-        network = average(networks, np.array([weight for _, _, weight in members]))
+        network = average(networks, weights[kept])
         return Outcome(network, len(networks), plan.solver_name, alpha, curve)

@@ -47,7 +47,7 @@ def _fit_tree(data: Data, gradient: Array, rng: np.random.Generator) -> Any:
     )
     weights = data.weights[rows].astype(float) + 1e-9  # A class may have no weight.
     with config_context(skip_parameter_validation=True):
-        return tree.fit(data.X[rows], gradient[rows], weights, check_input=False).tree_
+        return tree.fit(data.X[rows], gradient[rows], weights, check_input=False)
 
 
 def _boosted_paths(data: Data, rng: np.random.Generator) -> Iterator[Path]:
@@ -56,12 +56,12 @@ def _boosted_paths(data: Data, rng: np.random.Generator) -> Iterator[Path]:
     while True:
         gradient = data.loss(raw, data.y)[1]
         tree = _fit_tree(data, gradient, rng)
-        yield from _paths(tree)
+        yield from _paths(tree.tree_)
         curvature = np.ones_like(gradient)
         if isinstance(data.loss, LogLoss):
             curvature = abs(gradient) * (1 - abs(gradient))
-        leaves = tree.apply(data.X)
-        inside = leaves == np.arange(tree.node_count)[:, None]
+        leaves = tree.apply(data.X, check_input=False)
+        inside = leaves == np.arange(tree.tree_.node_count)[:, None]
         steps = np.dot(inside, weights * gradient)
         steps /= np.dot(inside, weights * curvature) + 1
         raw = raw - _SHRINKAGE * np.clip(steps, -_MAX_STEP, _MAX_STEP)[leaves]

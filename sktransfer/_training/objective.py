@@ -84,6 +84,8 @@ class Trainee:
     """A model in training. Its objective is, over the total weight of its `rows`,
 
     sum(weights * losses) + strictness * alpha / 2 * sum(penalties * (params - anchor)^2).
+
+    `strictness` lets models that want different penalties share one call of a solver.
     """
 
     model: Any

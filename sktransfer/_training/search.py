@@ -126,8 +126,9 @@ def validate(
 ) -> list[tuple[float, float, Array]]:
     """Return each team's mean held-out loss, its confidence, and its raw outputs.
 
-    A classifier's logits are first scaled about the baseline by the best factor, its
-    confidence. Without that a model that is right but too sure would lose to a guess.
+    A team has one model per set of held-out rows. A classifier's logits are first scaled
+    about the baseline by the best factor, its confidence. Without that a model that is
+    right but too sure would lose to a guess.
     """
     rows, baseline = pooled(held_out), teams[0][0].data.baseline
 
