@@ -9,6 +9,7 @@ import sys
 import tempfile
 import time
 import warnings
+from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
 from functools import partial
 from multiprocessing import get_context
@@ -69,26 +70,34 @@ def fit_time(
     return seconds(partial(clone(model).set_params(**options).fit, X, y))
 
 
+def growth(fits: list[Callable[[], float]]) -> np.ndarray:
+    """Return each fit's time over the one before, as the median of five rounds.
+
+    A shared machine's speed drifts, so each round times all the fits in turn.
+    """
+    times = np.array([[fit() for fit in fits] for _ in range(5)])
+    return np.median(times[:, 1:] / times[:, :-1], axis=0).round(2)
+
+
 def tenfold() -> None:
-    time_of = partial(fit_time, BiradialRBFRegressor(random_state=0))
+    fit = partial(partial, fit_time, BiradialRBFRegressor(random_state=0))
     for n_units in (30, 300):  # Compiles.
-        time_of(200, 20, n_units=n_units)
-    for name, times in {
-        "rows, 200 to 200,000": [time_of(200 * 10**k, 20) for k in range(4)],
-        "features, 10 to 1,000": [time_of(2000, 10 * 10**k) for k in range(3)],
-        "units, 30 to 3,000": [time_of(2000, 20, n_units=30 * 10**k) for k in range(3)],
+        fit(200, 20, n_units=n_units)()
+    for name, fits in {
+        "rows, 200 to 200,000": [fit(200 * 10**k, 20) for k in range(4)],
+        "features, 10 to 1,000": [fit(2000, 10 * 10**k) for k in range(3)],
+        "units, 30 to 3,000": [fit(2000, 20, n_units=30 * 10**k) for k in range(3)],
     }.items():
-        print(f"Ten times the {name}:", np.round(np.divide(times[1:], times[:-1]), 1))
+        print(f"Ten times the {name}:", growth(fits))
 
 
 def threads() -> None:
     for model in (BiradialRBFClassifier(), BiradialRBFRegressor()):
         fit_time(model, 200, 20)
         for n_rows in (20_000, 200_000):
-            one, two = (
-                fit_time(model, n_rows, 20, n_jobs=k, random_state=0) for k in (1, 2)
-            )
-            print(f"{model} on {n_rows:,} rows: two threads give {one / two:.2f}")
+            fit = partial(fit_time, model, n_rows, 20, random_state=0)
+            (gain,) = growth([partial(fit, n_jobs=k) for k in (2, 1)])
+            print(f"{model} on {n_rows:,} rows: two threads give {gain}")
 
 
 def process() -> None:

@@ -33,11 +33,15 @@ _evaluate_loss, _update = evaluate_loss.loop, update.loop
 
 @inlined
 def _columns(table: Array, rows: Array) -> Array:
-    """Return ``table[rows].T``, in C order."""
+    """Return ``table[rows].T``, in C order.
+
+    With the rows innermost their cache misses overlap. An unsigned index needs no test
+    for a negative one.
+    """
     columns = np.empty((table.shape[1], len(rows)), np.float32)
-    for row in range(len(rows)):
-        for i in range(len(columns)):
-            columns[i, row] = table[rows[row], i]
+    for i in range(len(columns)):
+        for row in range(len(rows)):
+            columns[i, row] = table[np.uint64(rows[row]), i]
     return columns
 
 
