@@ -44,6 +44,7 @@ def entry(name: str) -> str:
         if name in available_transfers(getattr(sktransfer, f"{family}Classifier"))
     ]
     traits = [trait for trait in ("local", "separable") if getattr(kind, trait)]
+    source = f"equation {kind.equation}" if kind.equation.isdigit() else kind.equation
     return "\n\n".join(
         [
             f"{name}\n{'-' * len(name)}",
@@ -52,7 +53,7 @@ def entry(name: str) -> str:
             *notes,
             f".. image:: {name}.png\n   :alt: One {name} unit",
             f":class:`~sktransfer.transfer.{kind.__name__}`; in the paper: "
-            f"{'; '.join([kind.equation, *traits])}. For {', '.join(takers)}.\n",
+            f"{'; '.join([source, *traits])}. For {', '.join(takers)}.\n",
         ]
     )
 
