@@ -12,7 +12,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 from ._progress import CallbackSupportMixin
 from ._storage import FORMAT_VERSION, check_version, from_plain, to_plain
 from ._tables.columns import as_table
-from ._tables.schema import Schema
+from ._tables.schema import MAX_LEVELS, Schema
 from ._threads import BLOCK_ROWS, Workers, row_blocks
 from ._typing import Array
 from .transfer import Transfer, available_transfers, get_transfer
@@ -38,6 +38,7 @@ class TableEstimator(CallbackSupportMixin, BaseEstimator):
     _schema: Schema
     # Whether a level that training lacked gets a code of its own, or counts as missing.
     _keeps_unseen = False
+    _max_levels: int | None = MAX_LEVELS
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -122,7 +123,9 @@ class TableEstimator(CallbackSupportMixin, BaseEstimator):
         """Return a table's cells, after learning its columns if `reset`."""
         table = self._as_table(X, reset=reset)
         if reset:
-            self._schema = Schema.infer(table, self.categorical_features)
+            self._schema = Schema.infer(
+                table, self.categorical_features, self._max_levels
+            )
         return self._schema.read(table, keep_unseen=self._keeps_unseen)
 
     def _map_rows(self, X: Any, function: Callable[[Array], Array]) -> Array:

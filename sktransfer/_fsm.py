@@ -13,7 +13,9 @@ from ._density.mixture import Mixture
 from ._density.training import train
 from ._progress import Progress, with_callbacks
 from ._tables.columns import with_cells_filled
+from ._tables.encoder import encode_rows
 from ._tables.sample import Sample
+from ._tables.schema import MAX_LEVELS
 from ._tasks import Classification
 from ._threads import Workers, check_n_jobs
 from ._training.plan import check_size
@@ -75,6 +77,7 @@ default="biradial"
     _network: Mixture
     _encoder: DensityColumns  # type: ignore[assignment]
     _keeps_unseen = True
+    _max_levels = MAX_LEVELS
 
     def __init__(
         self,
@@ -101,10 +104,11 @@ default="biradial"
     def _takes_transfer(transfer: Transfer) -> bool:
         return isinstance(transfer, Normalizable)
 
-    def _fit_encoder(self, cells: Array, sample: Sample) -> Any:
+    def _fit_encoder(self, cells: Array, y: Array, sample: Sample) -> tuple[Any, Array]:
         # Undoing the warp would carry a heavy tail's mass beyond the largest float.
         warp = not self._get_transfer().heavy_tailed
-        return DensityColumns.fit(self._schema, cells, sample, warp)
+        columns = DensityColumns.fit(self._schema, cells, sample, warp)
+        return columns, encode_rows(columns, cells, sample.rows)
 
     @with_callbacks
     def fit(

@@ -14,6 +14,7 @@ from ._importances import count_probe_rows, shuffle_importances
 from ._losses import LogLoss, Loss, Pinball, Poisson, SquaredError
 from ._tables import targets
 from ._tables.encoder import Encoder, encode_rows
+from ._tables.level_means import MeansEncoder, fit_and_encode
 from ._tables.sample import Sample, check_weights, distinct_rows
 from ._threads import Workers
 from ._training.objective import Data
@@ -24,8 +25,9 @@ from ._typing import Array
 class BatchEstimator(TableEstimator):
     """A network of raw outputs, between an encoder and a loss."""
 
-    _encoder: Encoder
+    _encoder: Encoder | MeansEncoder
     _network: Any
+    _max_levels: int | None = None
     # Whether a very skewed column gets a near-logarithm.
     _straightens = True
 
@@ -37,11 +39,13 @@ class BatchEstimator(TableEstimator):
         """Return the rows with their target and weights as the loss takes them."""
         raise NotImplementedError
 
-    def _fit_encoder(self, cells: Array, sample: Sample) -> Any:
+    def _fit_encoder(self, cells: Array, y: Array, sample: Sample) -> tuple[Any, Array]:
+        """Return the encoder, and the features of the sample's rows."""
         warp = bool(getattr(self, "warp_inputs", True))
-        return Encoder.fit(
+        return fit_and_encode(
             self._schema,
             cells,
+            y,
             sample,
             warp=warp,
             squeeze=warp,
@@ -54,8 +58,9 @@ class BatchEstimator(TableEstimator):
         y = self._read_target(y, len(cells), reset=reset)
         sample = distinct_rows(cells, y, check_weights(sample_weight, len(cells)))
         if reset:
-            self._encoder = self._fit_encoder(cells, sample)
-        features = encode_rows(self._encoder, cells, sample.rows)
+            self._encoder, features = self._fit_encoder(cells, y, sample)
+        else:
+            features = encode_rows(self._encoder, cells, sample.rows)
         data = self._make_data(features, y[sample.rows], sample.weights, reset=reset)
         return replace(data, groups=sample.groups)
 

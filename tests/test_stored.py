@@ -32,10 +32,13 @@ def test_a_stored_estimator(name):
         assert np.isfinite(outputs(model.partial_fit(ROWS, [0, 1, 1]), ROWS)).all()
 
 
-def test_a_stored_blend():
-    model = pickle.loads((STORED / "blend.pkl").read_bytes())
+@pytest.mark.parametrize("name", ["blend", "many_levels"])
+def test_a_stored_regressor_with_further_parts(name):
+    model = pickle.loads((STORED / f"{name}.pkl").read_bytes())
     assert_allclose(
-        model.predict(ROWS), json.loads((STORED / "blend.json").read_text()), rtol=1e-9
+        model.predict(ROWS),
+        json.loads((STORED / f"{name}.json").read_text()),
+        rtol=1e-9,
     )
     assert np.isfinite(model.partial_fit(ROWS, [0, 1, 1]).predict(ROWS)).all()
 

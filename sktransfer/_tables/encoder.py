@@ -12,7 +12,7 @@ from .._storage import Record
 from .._threads import row_blocks
 from .._typing import Array
 from .sample import Sample
-from .schema import Schema
+from .schema import MAX_LEVELS, Schema
 
 NUMBER, LEVEL, IS_MISSING = range(3)
 
@@ -111,10 +111,11 @@ class Encoder(Record, tag="encoder"):
                     (j, NUMBER, 0, *_standardize(present, weights, warp, straighten))
                 )
             elif varies:
-                distinct = np.unique(present)
                 shares = np.bincount(present.astype(int), weights) / weights.sum()
+                commonest = np.argsort(-shares, kind="stable")[:MAX_LEVELS]
+                distinct = np.sort(commonest[shares[commonest] > 0])
                 # Of two levels, one says it all.
-                for level in distinct[int(len(distinct) == 2) :].astype(int):
+                for level in distinct[int(len(distinct) == 2) :]:
                     features.append((j, LEVEL, level, *_indicator(shares[level], warp)))
             if missing.sum() > 1 and len(present):
                 share = np.average(missing, weights=sample.weights)

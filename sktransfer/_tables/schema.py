@@ -21,7 +21,7 @@ from .columns import (
     read_columns,
 )
 
-# A category keeps its most frequent levels. The rest count as missing.
+# The most levels of a category that get a feature each.
 MAX_LEVELS = 100
 # With more levels than this a level must recur to be kept, which drops row IDs.
 _FEW_LEVELS = 32
@@ -48,8 +48,13 @@ class Schema(Record, tag="schema"):
     parsed: list[bool]
 
     @classmethod
-    def infer(cls, table: Any, categorical_features: Any = "from_dtype") -> "Schema":
-        """Find the columns' kinds and levels."""
+    def infer(
+        cls,
+        table: Any,
+        categorical_features: Any = "from_dtype",
+        max_levels: int | None = MAX_LEVELS,
+    ) -> "Schema":
+        """Find the columns' kinds and commonest levels. Other levels count as missing."""
         listed = _categorical_mask(categorical_features, list(column_names(table)))
         schema = cls([None] * len(listed), [False] * len(listed))
         if is_numeric(table) and not listed.any():
@@ -62,7 +67,7 @@ class Schema(Record, tag="schema"):
                 if not declared and _spells_numbers(column.name, list(counts)):
                     schema.parsed[j] = True
                 else:
-                    schema.levels[j] = _frequent_levels(counts)
+                    schema.levels[j] = _frequent_levels(counts, max_levels)
         return schema
 
     @property
@@ -153,12 +158,12 @@ def count_levels(column: Column) -> Counter[Any]:
     return Counter(column.values[column.present].tolist())
 
 
-def _frequent_levels(counts: Counter[Any]) -> list[Any]:
+def _frequent_levels(counts: Counter[Any], most: int | None) -> list[Any]:
     least = _MIN_RECURRENCE if len(counts) > _FEW_LEVELS else 1
     ranked = sorted(
         (-count, level) for level, count in counts.items() if count >= least
     )
-    return sorted(level for _, level in ranked[:MAX_LEVELS])
+    return sorted(level for _, level in ranked[:most])
 
 
 def _spells_numbers(name: Any, texts: list[str]) -> bool:

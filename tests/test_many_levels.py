@@ -1,0 +1,90 @@
+"""Categories with more levels than get a feature each."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose
+from sklearn.base import clone, is_classifier
+
+from sktransfer import (
+    BiradialRBFClassifier,
+    BiradialRBFRegressor,
+    TAMLPClassifier,
+    TAMLPRegressor,
+)
+from sktransfer._tables.level_means import _PRIOR_ROWS, _fold_means
+from sktransfer.rules import extract_rules
+
+each_network = pytest.mark.parametrize(
+    "kind",
+    [BiradialRBFClassifier, BiradialRBFRegressor, TAMLPClassifier, TAMLPRegressor],
+)
+
+
+def towns(n_rows=3000, n_towns=400):
+    """Return a table and a target, most of which is the effect of the town."""
+    rng = np.random.default_rng(0)
+    town, size = rng.integers(n_towns, size=n_rows), rng.normal(size=n_rows)
+    X = pd.DataFrame({"size": size, "town": [f"t{k}" for k in town]})
+    return X, rng.normal(size=n_towns)[town] + 0.3 * size
+
+
+def test_fold_means_are_shrunk_means_of_the_other_folds():
+    rng = np.random.default_rng(0)
+    codes, folds = rng.integers(-1, 3, 50), rng.integers(10, size=50)
+    outcome, weights = rng.normal(size=50), rng.random(50)
+    table = _fold_means(codes, 3, outcome, weights, folds)
+    for fold, level in np.ndindex(11, 3):
+        used = (folds != fold) & (codes == level)
+        total = np.sum(weights[used] * outcome[used])
+        assert_allclose(table[fold, level], total / (weights[used].sum() + _PRIOR_ROWS))
+    assert not table[:, -1].any()
+
+
+@each_network
+def test_every_level_counts(kind):
+    X, y = towns()
+    model = kind(random_state=0)
+    y = np.digitize(y, [-0.5, 0.5]) if is_classifier(model) else y
+    assert model.fit(X[:2500], y[:2500]).score(X[2500:], y[2500:]) > 0.75
+    assert model.feature_importances_[1] > 0.7
+
+
+@each_network
+def test_a_model_that_could_lean_on_ids_still_knows_new_ones(kind):
+    rng = np.random.default_rng(0)
+    customer = np.repeat(np.arange(600), 6)
+    y = rng.normal(size=600)[customer]
+    X = pd.DataFrame({"spend": y + 0.4 * rng.normal(size=len(y))})
+    X["customer"] = [f"c{k}" for k in customer]
+    model = kind(random_state=0)
+    y = y > 0 if is_classifier(model) else y
+    assert model.fit(X[:2400], y[:2400]).score(X[2400:], y[2400:]) > 0.8
+
+
+def test_levels_that_say_nothing_do_not_leak_the_target():
+    X, _ = towns()
+    y = X["size"] + np.random.default_rng(1).normal(size=len(X))
+    model = BiradialRBFRegressor(random_state=0).fit(X[:2000], y[:2000])
+    assert model.score(X[2000:], y[2000:]) > 0.45
+
+
+def test_neither_the_order_of_rows_nor_the_targets_unit_matters():
+    X, y = towns(1000, 150)
+    model = BiradialRBFRegressor(max_iter=2, random_state=0)
+    expected = clone(model).fit(X, y).predict(X)
+    scale = 2.0**400
+    assert_allclose(model.fit(X[::-1], scale * y[::-1]).predict(X), scale * expected)
+
+
+def test_several_outputs_and_a_constant_one():
+    X, y = towns()
+    y = np.column_stack([np.zeros(len(y)), y])
+    model = BiradialRBFRegressor(random_state=0).fit(X[:2500], y[:2500])
+    assert_allclose(model.predict(X[2500:]).std(axis=0), [0, 1], atol=0.2)
+
+
+def test_rules_name_the_levels():
+    X, y = towns(2000, 120)
+    model = BiradialRBFClassifier(random_state=0).fit(X, y > 0)
+    assert np.mean(extract_rules(model, X, y > 0, 4).predict(X) == (y > 0)) > 0.8
