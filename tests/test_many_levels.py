@@ -1,4 +1,4 @@
-"""Categories with more levels than get a feature each."""
+"""Categories of many levels, such as towns or customers."""
 
 import numpy as np
 import pandas as pd
@@ -51,10 +51,11 @@ def test_every_level_counts(kind):
 
 
 @each_network
-def test_a_model_that_could_lean_on_ids_still_knows_new_ones(kind):
+@pytest.mark.parametrize("n_customers", [120, 600])
+def test_a_model_that_could_lean_on_ids_still_knows_new_ones(kind, n_customers):
     rng = np.random.default_rng(0)
-    customer = np.repeat(np.arange(600), 6)
-    y = rng.normal(size=600)[customer]
+    customer = np.repeat(np.arange(n_customers), 3600 // n_customers)
+    y = rng.normal(size=n_customers)[customer]
     X = pd.DataFrame({"spend": y + 0.4 * rng.normal(size=len(y))})
     X["customer"] = [f"c{k}" for k in customer]
     model = kind(random_state=0)

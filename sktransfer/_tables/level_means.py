@@ -1,4 +1,4 @@
-"""Categories with too many levels for a feature each, read by each level's mean target."""
+"""Categories of many levels, which are also read by each level's mean target."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
@@ -11,7 +11,7 @@ from .._storage import Record
 from .._typing import Array
 from .encoder import Encoder, encode_rows
 from .sample import Sample
-from .schema import MAX_LEVELS, Schema
+from .schema import FEW_LEVELS, Schema
 
 # A level's mean is shrunk as if it had this many more rows, all average ones.
 _PRIOR_ROWS = 2.0
@@ -110,7 +110,7 @@ def fit_and_encode(
     found = [
         (j, *pair)
         for j, levels in enumerate(schema.levels)
-        if levels and len(levels) > MAX_LEVELS
+        if levels and len(levels) > FEW_LEVELS
         for pair in _useful_means(
             _codes(cells[rows, j]), len(levels), y[rows], sample, rng
         )

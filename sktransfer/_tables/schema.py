@@ -23,8 +23,9 @@ from .columns import (
 
 # The most levels of a category that get a feature each.
 MAX_LEVELS = 100
-# With more levels than this a level must recur to be kept, which drops row IDs.
-_FEW_LEVELS = 32
+# With more levels than this a level must recur to be kept, which drops row IDs, and
+# the levels are also read by their mean targets.
+FEW_LEVELS = 32
 _MIN_RECURRENCE = 3
 
 _NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?|[-+]?(?i:nan|inf)")
@@ -159,7 +160,7 @@ def count_levels(column: Column) -> Counter[Any]:
 
 
 def _frequent_levels(counts: Counter[Any], most: int | None) -> list[Any]:
-    least = _MIN_RECURRENCE if len(counts) > _FEW_LEVELS else 1
+    least = _MIN_RECURRENCE if len(counts) > FEW_LEVELS else 1
     ranked = sorted(
         (-count, level) for level, count in counts.items() if count >= least
     )
@@ -177,7 +178,7 @@ def _spells_numbers(name: Any, texts: list[str]) -> bool:
     stray = next((text for text in texts if not _NUMBER.fullmatch(text)), None)
     if stray is None:
         # A few whole numbers are more likely codes.
-        return len(texts) > _FEW_LEVELS or any("." in text for text in texts)
+        return len(texts) > FEW_LEVELS or any("." in text for text in texts)
     if len(texts) > 9 and mostly(_FORMATTED_NUMBER):
         raise ValueError(
             f"Column {name!r} is text that looks like numbers, but {stray!r} is not a "
