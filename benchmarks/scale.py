@@ -80,7 +80,10 @@ def growth(fits: list[Callable[[], float]]) -> np.ndarray:
 
 
 def tenfold() -> None:
-    fit = partial(partial, fit_time, BiradialRBFRegressor(random_state=0))
+    def fit(*shape: int, **options: int) -> Callable[[], float]:
+        model = BiradialRBFRegressor(random_state=0)
+        return partial(fit_time, model, *shape, **options)
+
     for n_units in (30, 300):  # Compiles.
         fit(200, 20, n_units=n_units)()
     for name, fits in {

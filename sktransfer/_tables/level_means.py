@@ -97,9 +97,10 @@ def _useful_means(
     folds = rng.integers(_N_FOLDS, size=len(codes))[sample.groups]
     for outcome in _outcomes(y, sample.weights):
         table = _fold_means(codes, n_levels, outcome, sample.weights, folds)
-        agreement = sample.weights * outcome * table[folds, codes]
+        by_row = table[folds, codes]
+        agreement = sample.weights * outcome * by_row
         if agreement.sum() > _MIN_DEVIATIONS * np.linalg.norm(agreement):
-            yield table[-1].copy(), table[folds, codes]
+            yield table[-1].copy(), by_row
 
 
 def fit_and_encode(
