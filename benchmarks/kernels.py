@@ -12,10 +12,10 @@ from typing import Any
 
 import numpy as np
 
-from sktransfer._losses import SquaredError
-from sktransfer._threads import Workers, count_threads, row_blocks
+from sktransfer._models.rbf.start import start_network
+from sktransfer._runtime.threads import Workers, count_threads, row_blocks
+from sktransfer._training.losses import SquaredError
 from sktransfer._training.objective import Data, Trainee
-from sktransfer._training.start import start_network
 from sktransfer.transfer import available_transfers, get_transfer
 
 

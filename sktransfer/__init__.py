@@ -1,11 +1,11 @@
 """scikit-learn estimators for networks whose transfer function is chosen or learned."""
 
-from ._fsm import FSMClassifier
-from ._incnet import IncNetClassifier, IncNetRegressor
-from ._rbf import BiradialRBFClassifier, BiradialRBFRegressor
-from ._rule_classifier import RuleClassifier
-from ._storage import publish
-from ._tamlp import TAMLPClassifier, TAMLPRegressor
+from ._estimators.fsm import FSMClassifier
+from ._estimators.incnet import IncNetClassifier, IncNetRegressor
+from ._estimators.rbf import BiradialRBFClassifier, BiradialRBFRegressor
+from ._estimators.rules import RuleClassifier
+from ._estimators.tamlp import TAMLPClassifier, TAMLPRegressor
+from ._runtime.storage import publish
 
 __all__ = [
     "BiradialRBFClassifier",

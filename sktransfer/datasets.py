@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 from sklearn.utils import check_random_state
 
-from ._checks import check_count
-from ._typing import Array
+from ._runtime.checks import check_count
+from ._runtime.typing import Array
 
 __all__ = ["make_hermite", "make_mackey_glass", "make_sugeno", "make_two_spirals"]
 

@@ -11,13 +11,13 @@ from sklearn.ensemble import HistGradientBoostingRegressor
 from sklearn.neural_network import MLPRegressor
 
 from sktransfer import BiradialRBFClassifier, BiradialRBFRegressor
-from sktransfer._blend.members import KINDS, start_member
-from sktransfer._blend.steps import CompiledRun
-from sktransfer._blend.training import weigh
-from sktransfer._losses import LogLoss, Pinball, SquaredError
-from sktransfer._progress import quiet
-from sktransfer._threads import Workers
+from sktransfer._models.rbf.members import KINDS, start_member
+from sktransfer._models.rbf.steps import CompiledRun
+from sktransfer._models.rbf.training import weigh
+from sktransfer._runtime.progress import quiet
+from sktransfer._runtime.threads import Workers
 from sktransfer._training.adam import Run, adam
+from sktransfer._training.losses import LogLoss, Pinball, SquaredError
 from sktransfer._training.objective import Data, Trainee
 from sktransfer.datasets import make_two_spirals
 

@@ -13,7 +13,7 @@ from sklearn.datasets import make_blobs
 from sklearn.linear_model import LinearRegression
 
 from sktransfer import IncNetClassifier, IncNetRegressor
-from sktransfer._online.network import FilteredNetwork
+from sktransfer._models.incnet.network import FilteredNetwork
 from sktransfer.datasets import make_mackey_glass
 from sktransfer.transfer import Gaussian, available_transfers
 

@@ -5,7 +5,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 import sktransfer as st
-from sktransfer._compile import Kernel
+from sktransfer._runtime.compile import Kernel
 from sktransfer.rules._bins import Bins
 from sktransfer.transfer import available_transfers, get_transfer
 

@@ -7,12 +7,12 @@ from scipy.optimize import approx_fprime
 from sklearn import metrics
 
 from sktransfer import _scalar
-from sktransfer._compile import inlined
-from sktransfer._losses import LogLoss, Pinball, Poisson, SquaredError
-from sktransfer._network import average
-from sktransfer._threads import Workers
+from sktransfer._models.rbf.network import average
+from sktransfer._models.rbf.start import start_network
+from sktransfer._runtime.compile import inlined
+from sktransfer._runtime.threads import Workers
+from sktransfer._training.losses import LogLoss, Pinball, Poisson, SquaredError
 from sktransfer._training.objective import Data, Trainee
-from sktransfer._training.start import start_network
 from sktransfer.transfer import get_transfer
 from sktransfer.transfer._loops import OutputFunction
 

@@ -13,7 +13,7 @@ from sklearn.base import clone
 from sklearn.callback import ProgressBar
 from threadpoolctl import threadpool_info, threadpool_limits
 
-from sktransfer._threads import count_threads
+from sktransfer._runtime.threads import count_threads
 
 from .models import each, outputs, problem, stream_options
 

@@ -7,8 +7,8 @@ from sklearn.datasets import make_friedman1, make_moons
 from sklearn.mixture import GaussianMixture
 
 from sktransfer import TAMLPClassifier, TAMLPRegressor
-from sktransfer._adaptive import inner, relevance
-from sktransfer._adaptive.staged import hidden_targets
+from sktransfer._models.tamlp import inner, relevance
+from sktransfer._models.tamlp.staged import hidden_targets
 from sktransfer.transfer import available_transfers
 
 from .models import directional_check

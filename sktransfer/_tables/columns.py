@@ -11,7 +11,7 @@ import numpy as np
 from narwhals.dependencies import is_into_dataframe
 from sklearn.utils import check_array
 
-from .._typing import Array
+from .._runtime.typing import Array
 
 _NUMBER_TYPES = (Real, Decimal, np.bool_)
 # By name, because pandas is not a dependency.

@@ -6,11 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from .._compile import Kernel
-from .._scalar import clip, log
-from .._storage import Record
-from .._threads import row_blocks
-from .._typing import Array
+from .._runtime.compile import Kernel
+from .._runtime.scalar import clip, log
+from .._runtime.storage import Record
+from .._runtime.threads import row_blocks
+from .._runtime.typing import Array
 from .sample import Sample
 from .schema import MAX_LEVELS, Schema
 

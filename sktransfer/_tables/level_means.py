@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from .._storage import Record
-from .._typing import Array
+from .._runtime.storage import Record
+from .._runtime.typing import Array
 from .encoder import Encoder, encode_rows
 from .sample import Sample
 from .schema import FEW_LEVELS, Schema

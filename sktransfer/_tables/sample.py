@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from sklearn.utils import check_array
 
-from .._typing import Array
+from .._runtime.typing import Array
 
 # Where rows repeat this often on average, new rows will repeat them too. Validation
 # should then hold out copies of a row, so the copies are kept apart.

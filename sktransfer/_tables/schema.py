@@ -9,8 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from .._storage import Record
-from .._typing import Array
+from .._runtime.storage import Record
+from .._runtime.typing import Array
 from .columns import (
     Column,
     as_array,

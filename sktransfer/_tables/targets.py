@@ -7,8 +7,8 @@ import numpy as np
 from sklearn.utils import check_array, column_or_1d, compute_class_weight
 from sklearn.utils.multiclass import type_of_target
 
-from .._storage import Record
-from .._typing import Array
+from .._runtime.storage import Record
+from .._runtime.typing import Array
 from .columns import is_missing
 
 _MAX_CLASSES = 2000

@@ -6,12 +6,12 @@ from typing import TypeAlias
 
 import numpy as np
 
-from .._compile import Kernel
-from .._progress import Report, quiet
-from .._scalar import ONE, TINY, TWO, ZERO
-from .._storage import Record
-from .._threads import Workers, row_blocks
-from .._typing import Array
+from .._runtime.compile import Kernel
+from .._runtime.progress import Report, quiet
+from .._runtime.scalar import ONE, TINY, TWO, ZERO
+from .._runtime.storage import Record
+from .._runtime.threads import Workers, row_blocks
+from .._runtime.typing import Array
 from .objective import Trainee
 
 _RATE = 0.04

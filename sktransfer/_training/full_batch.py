@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 from scipy import optimize
 
-from .._progress import Report
-from .._threads import Workers, row_blocks
-from .._typing import Array
+from .._runtime.progress import Report
+from .._runtime.threads import Workers, row_blocks
+from .._runtime.typing import Array
 from .objective import Trainee
 
 # Least squares refuses a Jacobian with more cells. With SciPy's copies that is 2 GB.

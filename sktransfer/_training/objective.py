@@ -7,10 +7,10 @@ from typing import Any, Protocol, TypeAlias
 
 import numpy as np
 
-from .._losses import Loss
-from .._progress import Report
-from .._threads import Workers, row_blocks
-from .._typing import Array, Pass
+from .._runtime.progress import Report
+from .._runtime.threads import Workers, row_blocks
+from .._runtime.typing import Array, Pass
+from .losses import Loss
 
 
 class Model(Protocol):

@@ -6,10 +6,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._checks import is_auto
-from .._losses import LogLoss, SquaredError
+from .._runtime.checks import is_auto
 from .adam import adam
 from .full_batch import MAX_JACOBIAN, jacobian_size, lbfgs, least_squares
+from .losses import LogLoss, SquaredError
 from .objective import Data, Solver
 
 SOLVERS = ("auto", "lbfgs", "least_squares", "adam")

@@ -12,10 +12,10 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy.optimize import minimize_scalar
 
-from .._losses import LogLoss
-from .._progress import Progress, quiet
-from .._threads import BLOCK_ROWS, Workers, row_blocks
-from .._typing import Array
+from .._runtime.progress import Progress, quiet
+from .._runtime.threads import BLOCK_ROWS, Workers, row_blocks
+from .._runtime.typing import Array
+from .losses import LogLoss
 from .objective import Data, Trainee
 from .plan import Plan
 

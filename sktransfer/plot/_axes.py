@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
+from .._runtime.typing import Array
 from .._tables import targets
-from .._typing import Array
 from ..rules._conditions import show
 
 # More rows than this hide each other.

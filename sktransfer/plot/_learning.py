@@ -6,7 +6,7 @@ import numpy as np
 from sklearn.base import is_classifier
 from sklearn.utils.validation import check_is_fitted
 
-from .._checks import check_count
+from .._runtime.checks import check_count
 from ._axes import color, get_axes
 
 

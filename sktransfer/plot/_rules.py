@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
+from .._runtime.typing import Array
 from .._tables.columns import as_table
 from .._tables.schema import as_numbers
-from .._typing import Array
 from ..rules import Interval, Rule, RuleSet
 from ..rules._ruleset import named_columns
 from ._axes import color, find_columns, get_axes, padded_range, scatter_classes, text

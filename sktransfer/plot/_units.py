@@ -7,9 +7,9 @@ import numpy as np
 from sklearn.base import is_classifier
 from sklearn.utils.validation import check_is_fitted
 
-from .._checks import check_count
+from .._runtime.checks import check_count
+from .._runtime.typing import Array
 from .._tables import targets
-from .._typing import Array
 from ..transfer import Transfer, get_transfer
 from ._axes import (
     find_columns,

@@ -1,6 +1,6 @@
 """If-then rules, extracted from a fitted network."""
 
-from .._storage import publish
+from .._runtime.storage import publish
 from ._conditions import Interval, Levels
 from ._extract import extract_rules
 from ._ruleset import Rule, RuleSet

@@ -4,8 +4,8 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from .._compile import Kernel
-from .._typing import Array
+from .._runtime.compile import Kernel
+from .._runtime.typing import Array
 
 # A numeric column with more distinct values is cut only at this many quantiles.
 _MAX_BINS = 1000

@@ -5,9 +5,9 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
+from .._runtime.typing import Array
 from .._tables.columns import Column
 from .._tables.schema import as_codes, as_numbers, refuse_infinity
-from .._typing import Array
 
 
 def show(value: Any) -> str:

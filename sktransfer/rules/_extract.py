@@ -7,12 +7,12 @@ import numpy as np
 from sklearn.base import is_regressor
 from sklearn.utils.validation import check_is_fitted
 
-from .._checks import check_count, is_auto, make_rng
+from .._runtime.checks import check_count, is_auto, make_rng
+from .._runtime.threads import Workers
+from .._runtime.typing import Array
 from .._tables import targets
 from .._tables.sample import check_weights, distinct_rows, refine_groups
 from .._tables.schema import Schema
-from .._threads import Workers
-from .._typing import Array
 from ._format import Content
 from ._induce import Lesson, induce
 from ._ruleset import RuleSet, find_hits

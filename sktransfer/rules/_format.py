@@ -5,7 +5,7 @@ import sys
 from dataclasses import asdict, dataclass
 from typing import Any
 
-from .._storage import FORMAT_VERSION, check_version
+from .._runtime.storage import FORMAT_VERSION, check_version
 from ._conditions import Condition, Interval, Levels
 
 _FORMAT = "sktransfer.RuleSet"

@@ -5,14 +5,14 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from .._losses import LogLoss
+from .._runtime.threads import Workers
+from .._runtime.typing import Array
 from .._tables.encoder import Encoder, encode_rows
 from .._tables.sample import Sample
 from .._tables.schema import Schema
-from .._threads import Workers
+from .._training.losses import LogLoss
 from .._training.objective import Data
 from .._training.search import deal_folds
-from .._typing import Array
 from ._bins import Bins, Box
 from ._search import DecisionList, Search, size
 from ._steepen import read_boxes, steepening_rounds

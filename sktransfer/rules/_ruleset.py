@@ -9,8 +9,8 @@ from typing import Any, Self
 
 import numpy as np
 
+from .._runtime.typing import Array
 from .._tables.columns import Column, as_table, is_missing, read_column
-from .._typing import Array
 from ._conditions import Condition, show, sql_literal
 from ._format import Content, from_document, to_document
 

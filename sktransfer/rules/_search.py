@@ -9,7 +9,7 @@ from typing import TypeAlias
 
 import numpy as np
 
-from .._typing import Array
+from .._runtime.typing import Array
 from ._bins import Bins, Box
 
 DecisionList: TypeAlias = list[Box]

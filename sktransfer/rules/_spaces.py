@@ -9,9 +9,9 @@ import numpy as np
 from scipy import sparse
 from sklearn.pipeline import Pipeline
 
+from .._runtime.typing import Array
 from .._tables.columns import as_table, is_missing, read_column
 from .._tables.schema import MAX_LEVELS
-from .._typing import Array
 
 _PROBE_ROWS = 2 * MAX_LEVELS
 

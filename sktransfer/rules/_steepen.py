@@ -5,15 +5,15 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from .._losses import LogLoss
-from .._network import Network
-from .._progress import quiet
+from .._models.rbf.network import Network
+from .._models.rbf.start import draw_rows, start_network
+from .._runtime.progress import quiet
+from .._runtime.threads import Workers
+from .._runtime.typing import Array, Pass
 from .._tables.encoder import Encoder
-from .._threads import Workers
 from .._training.adam import adam, count_batches
+from .._training.losses import LogLoss
 from .._training.objective import Data, Trainee
-from .._training.start import draw_rows, start_network
-from .._typing import Array, Pass
 from ..transfer import Biradial
 from ._bins import Bins, Box
 

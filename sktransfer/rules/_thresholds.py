@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
+from .._runtime.typing import Array
 from .._tables.schema import Schema
-from .._typing import Array
 from ._bins import Bins
 from ._conditions import Condition, Interval, Levels
 from ._search import DecisionList

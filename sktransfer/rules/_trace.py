@@ -5,15 +5,15 @@ from typing import Any
 import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
-from .._checks import make_rng
-from .._losses import LogLoss
+from .._runtime.checks import make_rng
+from .._runtime.threads import Workers
+from .._runtime.typing import Array
 from .._tables.columns import as_table, column_names
 from .._tables.encoder import NUMBER, Encoder, encode_rows
 from .._tables.sample import distinct_rows
 from .._tables.schema import Schema
-from .._threads import Workers
+from .._training.losses import LogLoss
 from .._training.objective import Data
-from .._typing import Array
 from ..transfer import Biradial
 from ._steepen import steepening_rounds
 

@@ -4,7 +4,7 @@ Equation numbers are those of Duch and Jankowski, "New neural transfer functions
 N is the number of features, and sigma the logistic function.
 """
 
-from .._storage import publish
+from .._runtime.storage import publish
 from ._bars import GaussianBar, SigmoidalBar
 from ._base import Transfer
 from ._biradial import Biradial, SemiBiradial, TwoSlopeBiradial

@@ -4,9 +4,9 @@ from typing import Any
 
 import numpy as np
 
-from .._compile import inlined
-from .._scalar import ONE, TINY, TWO, ZERO, exp, positive, sigmoid
-from .._typing import Array, Pass
+from .._runtime.compile import inlined
+from .._runtime.scalar import ONE, TINY, TWO, ZERO, exp, positive, sigmoid
+from .._runtime.typing import Array, Pass
 from ._loops import OutputFunction, PerFeature
 
 

@@ -5,8 +5,8 @@ The gradient of a combination lists its operands' parameters in their order.
 
 import numpy as np
 
-from .._scalar import MAX_LOG_SCALE
-from .._typing import Array, Pass
+from .._runtime.scalar import MAX_LOG_SCALE
+from .._runtime.typing import Array, Pass
 
 
 def chain(inner: Pass, values: Array, slopes: Array) -> Pass:

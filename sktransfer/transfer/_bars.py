@@ -4,9 +4,9 @@ from typing import Any
 
 import numpy as np
 
-from .._compile import inlined
-from .._scalar import ONE, exp, sigmoid
-from .._typing import Array, Pass
+from .._runtime.compile import inlined
+from .._runtime.scalar import ONE, exp, sigmoid
+from .._runtime.typing import Array, Pass
 from ._activations import scaled_squared_offset, unpack_center_and_width
 from ._base import Transfer
 from ._loops import PerFeature

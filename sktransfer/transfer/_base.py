@@ -6,7 +6,7 @@ from typing import ClassVar, NamedTuple
 import numpy as np
 from sklearn.base import BaseEstimator
 
-from .._typing import Array, Pass
+from .._runtime.typing import Array, Pass
 from ._algebra import chain
 
 

@@ -5,10 +5,20 @@ from typing import Any
 
 import numpy as np
 
-from .._checks import check_flag
-from .._compile import inlined
-from .._scalar import MAX_EXPONENT, ONE, TWO, ZERO, exp, exp2, in_bits, log, positive
-from .._typing import Array, Pass
+from .._runtime.checks import check_flag
+from .._runtime.compile import inlined
+from .._runtime.scalar import (
+    MAX_EXPONENT,
+    ONE,
+    TWO,
+    ZERO,
+    exp,
+    exp2,
+    in_bits,
+    log,
+    positive,
+)
+from .._runtime.typing import Array, Pass
 from ._base import Normalizable, Separable
 from ._loops import PerFeature
 from ._starts import covering, with_blocks

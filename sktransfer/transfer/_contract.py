@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.testing import assert_allclose
 
-from .._typing import Array
+from .._runtime.typing import Array
 from ._base import Transfer
 from ._catalogue import get_transfer
 

@@ -8,9 +8,9 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from .._compile import inlined
-from .._scalar import MAX_LOG_SCALE, ONE, TWO, log, sigmoid
-from .._typing import Array, Pass
+from .._runtime.compile import inlined
+from .._runtime.scalar import MAX_LOG_SCALE, ONE, TWO, log, sigmoid
+from .._runtime.typing import Array, Pass
 from ._activations import (
     decay,
     fan_in,

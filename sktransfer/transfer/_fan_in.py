@@ -7,10 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from .._checks import check_between, check_count
-from .._compile import inlined
-from .._scalar import HALF, ONE, ZERO, clip, tanh
-from .._typing import Array, Pass
+from .._runtime.checks import check_between, check_count
+from .._runtime.compile import inlined
+from .._runtime.scalar import HALF, ONE, ZERO, clip, tanh
+from .._runtime.typing import Array, Pass
 from ._activations import fan_in, logistic, lorentzian
 from ._base import Activated, Transfer
 from ._loops import OutputFunction

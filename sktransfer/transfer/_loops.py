@@ -9,9 +9,9 @@ from typing import Any
 
 import numpy as np
 
-from .._compile import Kernel, inlined
-from .._scalar import ONE, TINY, ZERO, add_scaled
-from .._typing import Array, Pass
+from .._runtime.compile import Kernel, inlined
+from .._runtime.scalar import ONE, TINY, ZERO, add_scaled
+from .._runtime.typing import Array, Pass
 from ._algebra import chain
 
 # Keeps a product of factors above 1 finite in float32.

@@ -5,8 +5,8 @@ A unit's N + 1 parameters are [t, log b], where b is its width.
 
 import numpy as np
 
-from .._checks import check_between
-from .._typing import Array, Pass
+from .._runtime.checks import check_between
+from .._runtime.typing import Array, Pass
 from ._activations import decay, lorentzian, reciprocal, square_root, squared_distance
 from ._algebra import add, chain, multiply, power_of_scale
 from ._base import Separable, Transfer

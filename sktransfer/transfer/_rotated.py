@@ -8,9 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from .._compile import inlined
-from .._scalar import MAX_LOG_SCALE, ONE, TINY, TWO
-from .._typing import Array, Pass
+from .._runtime.compile import inlined
+from .._runtime.scalar import MAX_LOG_SCALE, ONE, TINY, TWO
+from .._runtime.typing import Array, Pass
 from ._activations import fan_in, logistic
 from ._algebra import add, multiply, per_unit
 from ._base import Transfer

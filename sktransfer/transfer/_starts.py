@@ -5,7 +5,7 @@ from collections.abc import Callable
 import numpy as np
 from scipy.spatial.distance import cdist
 
-from .._typing import Array
+from .._runtime.typing import Array
 from ._base import Transfer
 
 # The standard deviation of a fan-in activation over the rows, at the start.

@@ -3,7 +3,7 @@
 import numpy as np
 from scipy.spatial.distance import cdist
 
-from .._typing import Array, Pass
+from .._runtime.typing import Array, Pass
 from ._activations import (
     decay,
     fan_in,

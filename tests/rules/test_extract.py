@@ -19,8 +19,8 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer, OneHotEncoder, StandardScaler
 
 from sktransfer import BiradialRBFClassifier, BiradialRBFRegressor, RuleClassifier
-from sktransfer._losses import LogLoss
-from sktransfer._threads import Workers
+from sktransfer._runtime.threads import Workers
+from sktransfer._training.losses import LogLoss
 from sktransfer._training.objective import Data
 from sktransfer.rules import Interval, Levels, extract_rules
 from sktransfer.rules._bins import Bins

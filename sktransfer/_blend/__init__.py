@@ -1,1 +1,0 @@
-"""The default model: three kinds of network, weighed on held-out rows."""

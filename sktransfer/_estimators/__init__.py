@@ -1,0 +1,1 @@
+"""The public estimators: parameters, tags, docstrings and wiring."""

@@ -1,0 +1,146 @@
+"""What every estimator shares: reading tables and targets, pickling, and tags."""
+
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from typing import Any, Self
+
+import numpy as np
+from sklearn.base import BaseEstimator
+from sklearn.utils import Tags
+from sklearn.utils.validation import check_is_fitted, validate_data
+
+from .._runtime.progress import CallbackSupportMixin
+from .._runtime.storage import FORMAT_VERSION, check_version, from_plain, to_plain
+from .._runtime.threads import BLOCK_ROWS, Workers, row_blocks
+from .._runtime.typing import Array
+from .._tables.columns import as_table
+from .._tables.schema import MAX_LEVELS, Schema
+from ..transfer import Transfer, available_transfers, get_transfer
+
+# Rows up to this many are evaluated at once, with no threads to set up.
+_FEW_ROWS = 64
+
+
+def _describe(value: Any) -> Any:
+    """Return plain data that is equal for equal parameters."""
+    if isinstance(value, Transfer):
+        return [type(value).__name__, str(value.get_params())]
+    return (
+        [_describe(item) for item in value]
+        if isinstance(value, tuple | list)
+        else value
+    )
+
+
+class TableEstimator(CallbackSupportMixin, BaseEstimator):
+    """An estimator that takes a table as its user has it."""
+
+    _schema: Schema
+    # Whether a level that training lacked gets a code of its own, or counts as missing.
+    _keeps_unseen = False
+    _max_levels: int | None = MAX_LEVELS
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = True
+        return tags
+
+    def __getstate__(self) -> dict[str, Any]:
+        state = {name: to_plain(value) for name, value in vars(self).items()}
+        return {"format_version": FORMAT_VERSION, **state}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        check_version(state.get("format_version"), type(self).__name__)
+        self.__dict__.update((name, from_plain(value)) for name, value in state.items())
+        del self.__dict__["format_version"]
+
+    def set_params(self, **params: Any) -> Self:
+        """Set parameters. ``transfer__x`` works on a transfer given by name, too.
+
+        Parameters
+        ----------
+        **params : dict
+
+        Returns
+        -------
+        self
+        """
+        if any(name.startswith("transfer__") for name in params):
+            transfer = params.get("transfer", getattr(self, "transfer", None))
+            if isinstance(transfer, str):
+                params["transfer"] = get_transfer(transfer)
+        super().set_params(**params)
+        return self
+
+    @contextmanager
+    def _all_or_nothing(self) -> Iterator[None]:
+        """Put the attributes back if a fit fails. It must not change them in place."""
+        before = dict(vars(self))
+        try:
+            yield
+        except BaseException:
+            for name in vars(self).keys() - before.keys():
+                delattr(self, name)
+            self.__dict__.update(before)
+            raise
+
+    def _get_transfer(self) -> Transfer:
+        """Return the transfer function, if this estimator takes it."""
+        transfer = get_transfer(self.transfer)
+        if not self._takes_transfer(transfer):
+            raise ValueError(
+                f"{type(self).__name__} cannot use transfer={self.transfer!r}. It takes "
+                f"{', '.join(available_transfers(self))}."
+            )
+        return transfer
+
+    def _fix(self, names: Iterable[str]) -> None:
+        """Note the parameters that a model cannot change once it has begun to learn."""
+        self._fixed = {name: _describe(getattr(self, name)) for name in names}
+
+    def _refuse_changes(self) -> None:
+        for name, before in self._fixed.items():
+            if _describe(getattr(self, name)) != before:
+                raise ValueError(
+                    f"{name} cannot change while a fitted model goes on learning. "
+                    "Set it back, or start afresh with a clone."
+                )
+
+    def _raw_block(self, cells: Array) -> Array:
+        """Return the fitted network's raw outputs for a block of rows."""
+        raise NotImplementedError
+
+    def _as_table(self, X: Any, *, reset: bool) -> Any:
+        table = as_table(X)
+        named = table if isinstance(table, np.ndarray) else X
+        # scikit-learn's check costs as much as predicting a row, so skip a sure pass.
+        plain = named is table and not reset and not hasattr(self, "feature_names_in_")
+        if not plain or table.shape[1] != self.n_features_in_:
+            validate_data(self, named, skip_check_array=True, reset=reset)
+        return table
+
+    def _read(self, X: Any, *, reset: bool = False) -> Array:
+        """Return a table's cells, after learning its columns if `reset`."""
+        table = self._as_table(X, reset=reset)
+        if reset:
+            self._schema = Schema.infer(
+                table, self.categorical_features, self._max_levels
+            )
+        return self._schema.read(table, keep_unseen=self._keeps_unseen)
+
+    def _map_rows(self, X: Any, function: Callable[[Array], Array]) -> Array:
+        """Apply a function of the fitted model to a table's cells, block by block."""
+        if not hasattr(self, "n_features_in_"):
+            check_is_fitted(self)
+        cells = self._read(X)
+        if len(cells) <= _FEW_ROWS:
+            return function(cells)
+        blocks, out = row_blocks(len(cells), BLOCK_ROWS), None
+        with Workers(getattr(self, "n_jobs", 1)) as workers:
+            results = workers.map(lambda block: function(cells[block]), blocks)
+            for block, result in zip(blocks, results, strict=True):
+                if out is None:
+                    out = np.empty((len(cells), *result.shape[1:]), result.dtype)
+                out[block] = result
+        assert out is not None
+        return out

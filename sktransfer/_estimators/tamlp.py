@@ -1,0 +1,351 @@
+"""Multilayer perceptrons that learn their own activation functions."""
+
+from numbers import Integral
+from typing import Any, Self
+
+import numpy as np
+from sklearn.base import is_classifier
+from sklearn.utils import check_array
+from sklearn.utils.validation import check_is_fitted
+
+from .._models.tamlp.network import AdaptiveNetwork
+from .._models.tamlp.training import AdaptiveTrainer
+from .._runtime import checks
+from .._runtime.checks import is_auto, make_rng
+from .._runtime.progress import Progress, with_callbacks
+from .._runtime.threads import Workers, check_n_jobs
+from .._runtime.typing import Array
+from ..transfer import Transfer
+from ..transfer._base import Activated
+from .batch import BatchEstimator, Classification, Regression
+
+_CLASSIFIER_UNITS, _REGRESSOR_UNITS = 64, 24
+
+_PARAMETERS = """transfer : str or Transfer, default="tanh"
+        The outer MLP's units: a fan-in function with a gradient, "circular" or "conic".
+    n_units : int, tuple of int or "auto", default="auto"
+        The units in each hidden layer. "auto" is one layer of 64 for a classifier,
+        and of 24 for a regressor.
+    n_inner_units : int, default=6
+        The hidden units of each inner network. 0 leaves the plain outer MLP.
+    training : {"joint", "staged"}, default="joint"
+        Whether the inner networks, the outer weights and the relevance learn together,
+        or the inner networks alone and each by itself, as in the paper.
+    relevance : {"unsupervised", "supervised", None}, default="unsupervised"
+        Whether the mixture behind P(h|x) is fitted to the inputs, to the inputs and the
+        target, or left out.
+    hidden_targets : {"pseudo_inverse", "backpropagation"}, default="pseudo_inverse"
+        How staged training finds each unit's target.
+    alpha : float or "auto", default="auto"
+        The penalty on moving the parameters. "auto" chooses it on held-out rows.
+    max_iter : int or "auto", default="auto"
+        The passes, or staged rounds, in the final training on all rows.
+    categorical_features : array-like, "from_dtype" or None, default="from_dtype"
+        Names, positions or a mask of numeric columns that are categories.
+    n_jobs : int or None, default=None
+        Threads. None uses the cores that the process may use. It never changes the model.
+    random_state : int, RandomState or None, default=None
+    verbose : int, default=0
+        Whether to print the loss after each step."""
+
+_ATTRIBUTES = """n_units_ : int
+        The units in all hidden layers together.
+    layer_sizes_ : tuple of int
+    n_params_ : int
+    alpha_ : float
+    n_iter_ : int
+    loss_curve_ : list of float
+        The loss after each iteration of the final training.
+    outer_validation_loss_, validation_loss_ : float
+        The held-out loss of the outer MLP, and of the model that was kept. They are
+        infinite if there were too few rows to hold any out.
+    fell_back_ : bool
+        Whether the learned activations were no better, so that the outer MLP was kept.
+    feature_importances_ : ndarray of shape (n_features,)
+        Each column's share of the squared change in the raw output when it is shuffled.
+    n_features_in_ : int
+    feature_names_in_ : ndarray of shape (n_features,)"""
+
+
+class _TAMLP(BatchEstimator):
+    _network: AdaptiveNetwork
+
+    @staticmethod
+    def _takes_transfer(transfer: Transfer) -> bool:
+        return isinstance(transfer, Activated) and not transfer.surrogates()
+
+    def _check_params(self) -> list[int]:
+        """Return the layers' sizes."""
+        checks.check_count("n_inner_units", self.n_inner_units, least=0)
+        checks.check_count("max_iter", self.max_iter, auto=True)
+        checks.check_auto_or_below("alpha", self.alpha)
+        checks.check_choice("training", self.training, ("joint", "staged"))
+        methods = ("pseudo_inverse", "backpropagation")
+        checks.check_choice("hidden_targets", self.hidden_targets, methods)
+        if self.relevance is not None:
+            checks.check_choice(
+                "relevance", self.relevance, ("unsupervised", "supervised")
+            )
+        check_n_jobs(self.n_jobs)
+        usual = _CLASSIFIER_UNITS if is_classifier(self) else _REGRESSOR_UNITS
+        sizes = usual if is_auto(self.n_units) else self.n_units
+        sizes = sizes if isinstance(sizes, tuple | list) and sizes else [sizes]
+        for size in sizes:
+            checks.check_count("n_units", size)
+        return list(map(int, sizes))
+
+    @with_callbacks
+    def fit(
+        self,
+        X: Any,
+        y: Any,
+        sample_weight: Any = None,
+        *,
+        X_val: Any = None,
+        y_val: Any = None,
+        sample_weight_val: Any = None,
+    ) -> Self:
+        """Train the outer MLP with early stopping, and then its activation functions.
+
+        Parameters
+        ----------
+        X : array-like or data frame of shape (n_rows, n_features)
+        y : array-like of shape (n_rows,), or (n_rows, n_outputs) for a regressor
+        sample_weight : array-like of shape (n_rows,), optional
+        X_val, y_val, sample_weight_val : optional
+            Rows on which to stop, in place of random rows of `X`. They are not trained on.
+
+        Returns
+        -------
+        self
+        """
+        with self._all_or_nothing(), Workers(self.n_jobs) as workers:
+            sizes, transfer = self._check_params(), self._get_transfer()
+            assert isinstance(transfer, Activated)
+            data = self._prepare_afresh(X, y, sample_weight)
+            validation = self._prepare_validation(X_val, y_val, sample_weight_val)
+            trainer = AdaptiveTrainer(
+                transfer,
+                sizes,
+                int(self.n_inner_units),
+                self.training,
+                self.relevance,
+                self.hidden_targets,
+                self.alpha,
+                self.max_iter,
+                data,
+                self._encoder.stand_ins,
+                make_rng(self.random_state),
+                workers,
+            )
+            with Progress(self, X, y) as progress:
+                outcome = trainer.train(validation, progress)
+                self._network, self.alpha_ = outcome.network, outcome.alpha
+                self.layer_sizes_, self.n_units_ = tuple(sizes), sum(sizes)
+                self.n_params_ = len(outcome.network.params)
+                self.loss_curve_, self.n_iter_ = (
+                    outcome.loss_curve,
+                    len(outcome.loss_curve),
+                )
+                self.outer_validation_loss_ = outcome.outer_loss
+                self.validation_loss_ = outcome.loss
+                self.fell_back_ = outcome.network.n_inner < self.n_inner_units
+                self._measure_importances(data, trainer.rng, workers)
+        return self
+
+    def _depth(self, layer: int) -> int:
+        check_is_fitted(self)
+        count = len(self.layer_sizes_)
+        if not isinstance(layer, Integral) or not -count <= layer < count:
+            raise ValueError(
+                f"layer must be an index among {count} layer(s); got {layer!r}."
+            )
+        return layer
+
+    def _layer_values(self, X: Any, layer: int, name: str) -> Array:
+        depth, network = self._depth(layer), self._network
+
+        def values(cells: Array) -> Array:
+            passes = network.layer_passes(
+                network.params, self._encoder.transform(cells)
+            )
+            return getattr(passes[depth], name).T
+
+        return self._map_rows(X, values)
+
+    def _unit_effects(self, cells: Array) -> Array:
+        """Return each unit's output times the size of its weights, for plots."""
+        network = self._network
+        last = network.layer_passes(network.params, self._encoder.transform(cells))[-1]
+        return last.outputs.T * np.linalg.norm(
+            network.split(network.params)[1][:-1], axis=1
+        )
+
+    def activation_functions(
+        self, grid: Any, layer: int = 0, relevance: float | None = None
+    ) -> Array:
+        """Return each unit's learned activation function at some points.
+
+        Parameters
+        ----------
+        grid : array-like of shape (n_points,)
+            Values of the pre-activation; see `pre_activations` for their range.
+        layer : int, default=0
+        relevance : float, optional
+            The P(h|x) at which to show them; by default its mean over the units.
+
+        Returns
+        -------
+        ndarray of shape (n_points, n_units in the layer)
+        """
+        depth = self._depth(layer)
+        points = check_array(
+            grid, ensure_2d=False, dtype=float, input_name="grid"
+        ).ravel()
+        share = 1 / self.layer_sizes_[depth] if relevance is None else relevance
+        return self._network.activation_functions(points, depth, share)
+
+    def pre_activations(self, X: Any, layer: int = 0) -> Array:
+        """Return what goes into each unit's activation function.
+
+        Parameters
+        ----------
+        X : array-like or data frame of shape (n_rows, n_features)
+        layer : int, default=0
+
+        Returns
+        -------
+        ndarray of shape (n_rows, n_units in the layer)
+        """
+        return self._layer_values(X, layer, "activations")
+
+    def unit_relevance(self, X: Any, layer: int = 0) -> Array:
+        """Return P(h|x). A row sums to 1, or is all 1 if the model has no relevance.
+
+        Parameters
+        ----------
+        X : array-like or data frame of shape (n_rows, n_features)
+        layer : int, default=0
+
+        Returns
+        -------
+        ndarray of shape (n_rows, n_units in the layer)
+        """
+        return self._layer_values(X, layer, "relevance")
+
+
+class TAMLPClassifier(Classification, _TAMLP):
+    __doc__ = f"""A multilayer perceptron whose units learn their activation functions.
+
+    A unit's output is sigma(a) + k(a) + P(h|x) g(a), where k and g are small networks
+    of its pre-activation a, and P(h|x) is its relevance to the row.
+
+    Parameters
+    ----------
+    {_PARAMETERS}
+    class_weight : dict, "balanced" or None, default=None
+
+    Attributes
+    ----------
+    classes_ : ndarray of shape (n_classes,)
+    {_ATTRIBUTES}
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_iris
+    >>> X, y = load_iris(return_X_y=True)
+    >>> TAMLPClassifier(random_state=0).fit(X, y).predict(X[::50])
+    array([0, 1, 2])
+    """
+
+    def __init__(
+        self,
+        transfer: Any = "tanh",
+        *,
+        n_units: Any = "auto",
+        n_inner_units: int = 6,
+        training: str = "joint",
+        relevance: str | None = "unsupervised",
+        hidden_targets: str = "pseudo_inverse",
+        alpha: float | str = "auto",
+        max_iter: int | str = "auto",
+        categorical_features: Any = "from_dtype",
+        n_jobs: int | None = None,
+        random_state: Any = None,
+        verbose: int = 0,
+        class_weight: Any = None,
+    ) -> None:
+        self.transfer = transfer
+        self.n_units = n_units
+        self.n_inner_units = n_inner_units
+        self.training = training
+        self.relevance = relevance
+        self.hidden_targets = hidden_targets
+        self.alpha = alpha
+        self.max_iter = max_iter
+        self.categorical_features = categorical_features
+        self.n_jobs = n_jobs
+        self.random_state = random_state
+        self.verbose = verbose
+        self.class_weight = class_weight
+
+
+class TAMLPRegressor(Regression, _TAMLP):
+    __doc__ = f"""A multilayer perceptron whose units learn their activation functions.
+
+    A unit's output is sigma(a) + k(a) + P(h|x) g(a), where k and g are small networks
+    of its pre-activation a, and P(h|x) is its relevance to the row.
+
+    Parameters
+    ----------
+    {_PARAMETERS}
+    loss : {{"squared_error", "absolute_error", "quantile", "poisson"}}, \
+default="squared_error"
+    quantile : float in (0, 1), optional
+        The quantile that ``loss="quantile"`` predicts.
+
+    Attributes
+    ----------
+    {_ATTRIBUTES}
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> X = np.linspace(-2, 2, 300)[:, None]
+    >>> model = TAMLPRegressor(n_units=1, random_state=0).fit(X, np.sin(3 * X[:, 0]))
+    >>> model.predict([[np.pi / 6]]).round(1)
+    array([1.])
+    """
+
+    def __init__(
+        self,
+        transfer: Any = "tanh",
+        *,
+        n_units: Any = "auto",
+        n_inner_units: int = 6,
+        training: str = "joint",
+        relevance: str | None = "unsupervised",
+        hidden_targets: str = "pseudo_inverse",
+        alpha: float | str = "auto",
+        max_iter: int | str = "auto",
+        categorical_features: Any = "from_dtype",
+        n_jobs: int | None = None,
+        random_state: Any = None,
+        verbose: int = 0,
+        loss: str = "squared_error",
+        quantile: float | None = None,
+    ) -> None:
+        self.transfer = transfer
+        self.n_units = n_units
+        self.n_inner_units = n_inner_units
+        self.training = training
+        self.relevance = relevance
+        self.hidden_targets = hidden_targets
+        self.alpha = alpha
+        self.max_iter = max_iter
+        self.categorical_features = categorical_features
+        self.n_jobs = n_jobs
+        self.random_state = random_state
+        self.verbose = verbose
+        self.loss = loss
+        self.quantile = quantile

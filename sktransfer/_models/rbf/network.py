@@ -1,0 +1,260 @@
+"""One hidden layer of transfer functions, and its linear readout."""
+
+import math
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from functools import cached_property, reduce
+from itertools import accumulate, pairwise
+from operator import itemgetter
+from typing import TypeAlias
+
+import numpy as np
+
+from ..._runtime.storage import Record
+from ..._runtime.typing import Array, Pass
+from ...transfer._base import Rows, Units
+from .readout import pull_back, read_out
+
+# The linear term's penalty, relative to that of a unit's weight.
+_LINEAR_PENALTY = 3.0
+# Learning rates, relative to the geometry's.
+_READOUT_RATE, _LINEAR_RATE = 0.8, 0.5
+
+_Backward: TypeAlias = Callable[[Array, Array, Array], None]
+
+
+@dataclass
+class Network(Record, tag="network"):
+    """raw = (gains * (units(x) - offsets)) @ A + x @ B + c.
+
+    Attributes
+    ----------
+    transfers : list of Units
+        Transfer functions, or the boxes of a blend.
+    sizes : list of int
+        The number of units of each transfer.
+    params : ndarray of shape (n_params,)
+        Each transfer's units, then the readout: A, B if `linear`, and c.
+    offsets, gains : ndarray of shape (n_units,)
+        Constants that put every transfer's outputs on one scale, so that one range of
+        penalties and one learning rate suit them all.
+    stand_ins : ndarray of shape (n_features, n_values)
+        What a missing feature might have been.
+    stiffness : float
+        The penalty on moving the geometry, relative to that on the readout's weights.
+    linear : bool
+        Whether the readout sees the features too.
+    frozen : bool
+        Whether only the readout is trained.
+    """
+
+    transfers: list[Units]
+    sizes: list[int]
+    params: Array
+    offsets: Array
+    gains: Array
+    stand_ins: Array
+    stiffness: float
+    linear: bool
+    frozen: bool
+
+    @property
+    def n_units(self) -> int:
+        """The number of hidden units."""
+        return len(self.gains)
+
+    @cached_property
+    def _layout(self) -> list[tuple[slice, tuple[int, ...]]]:
+        n_features = len(self.stand_ins)
+        shapes = [
+            units._layer_shape(size, n_features)
+            for units, size in zip(self.transfers, self.sizes, strict=True)
+        ]
+        bounds = [0, *accumulate(map(math.prod, shapes)), len(self.params)]
+        shapes.append((self.n_units + self.linear * n_features + 1, -1))
+        spans = [slice(*ends) for ends in pairwise(bounds)]
+        return list(zip(spans, shapes, strict=True))
+
+    @cached_property
+    def _spans(self) -> list[tuple[slice, slice]]:
+        """Each group's units, and its rows of the readout. The last group takes the rest."""
+        ends = pairwise([0, *accumulate(self.sizes)])
+        return [
+            (slice(a, b), slice(a, b if b < self.n_units else None)) for a, b in ends
+        ]
+
+    def split(self, params: Array) -> tuple[list[Array], Array]:
+        """Return views of each transfer's parameters, and of the readout."""
+        views = [params[span].reshape(shape) for span, shape in self._layout]
+        return views[:-1], views[-1]
+
+    def _per_parameter(self, geometry: float, *readout: float, by: str) -> Array:
+        """Spread values over the parameters, the geometry's times a field of its prior."""
+        values = np.full(len(self.params), geometry)
+        views, weights = self.split(values)
+        for units, view in zip(self.transfers, views, strict=True):
+            view *= getattr(units._prior(view.shape, self.stand_ins), by)
+        weights[: self.n_units], weights[self.n_units : -1], weights[-1] = readout
+        return values
+
+    @cached_property
+    def rates(self) -> Array:
+        """Each parameter's relative learning rate, which is 0 if it is not trained."""
+        moves = float(not self.frozen)
+        return self._per_parameter(moves, _READOUT_RATE, _LINEAR_RATE, 1, by="rate")
+
+    @cached_property
+    def penalties(self) -> Array:
+        """Each parameter's weight in the penalty."""
+        return self._per_parameter(
+            self.stiffness, 1, _LINEAR_PENALTY, 0, by="stiffness"
+        )
+
+    @cached_property
+    def anchor(self) -> Array:
+        """Where the penalty pulls: the geometry to where it is, the readout to 0."""
+        return self.params * self._per_parameter(1.0, 0, 0, 0, by="anchor")
+
+    def _unit_passes(self, geometry: list[Array], rows: Rows) -> list[Pass]:
+        layers = zip(self.transfers, geometry, strict=True)
+        return [units._evaluate(params, rows) for units, params in layers]
+
+    def unit_outputs(self, X: Array) -> Array:
+        """Return the transfer functions' values, of shape (n_rows, n_units)."""
+        passes = self._unit_passes(
+            self.split(self.params)[0], Rows.of(X, self.stand_ins)
+        )
+        return np.hstack([outputs for outputs, _ in passes])
+
+    @cached_property
+    def constants(self) -> dict[str, tuple[Array, Array, Array]]:
+        """The stand-ins, the offsets and gains, and an empty mask, in each precision."""
+        arrays = (
+            self.stand_ins,
+            np.column_stack([self.offsets, self.gains]),
+            np.empty((0, 0)),
+        )
+        return {
+            code: tuple(np.array(array, code, order="C") for array in arrays)  # type: ignore[misc]
+            for code in "fd"
+        }
+
+    def _shares(
+        self, params: Array, X: Array, mask: Array | None
+    ) -> Iterator[tuple[Array, _Backward]]:
+        """Yield each group's share of the raw outputs, (n_outputs, n_rows), and its vjp."""
+        geometry, readout = self.split(params)
+        stand_ins, scaling, no_mask = self.constants[X.dtype.char]
+        rows = Rows.of(X, stand_ins)
+        columns = np.ascontiguousarray(rows.filled.T[: self.linear * X.shape[1]])
+
+        def group(
+            units: Units, own: Array, span: slice, part: slice
+        ) -> tuple[Array, _Backward]:
+            outputs, units_vjp = units._evaluate(own, rows)
+            hidden, weights = np.ascontiguousarray(outputs.T, X.dtype), readout[part]
+            weighing = scaling[span], no_mask if mask is None else mask[span]
+            inputs = np.empty((len(weights), len(X)), X.dtype)
+            share = np.empty((weights.shape[1], len(X)), X.dtype)
+            read_out(hidden, *weighing, columns, weights, inputs, share)
+
+            def backward(by_raw: Array, by_own: Array, by_readout: Array) -> None:
+                by_hidden = np.empty_like(hidden)
+                pull_back(
+                    inputs, *weighing, weights, by_raw, by_readout[part], by_hidden
+                )
+                if not self.frozen:
+                    by_own[:] = units_vjp(by_hidden.T)
+
+            return share, backward
+
+        for units, own, spans in zip(
+            self.transfers, geometry, self._spans, strict=True
+        ):
+            yield group(units, own, *spans)
+
+    def forward(self, params: Array, X: Array, mask: Array | None = None) -> Pass:
+        """Return the raw outputs of a block of rows, and their vector-Jacobian product.
+
+        `mask`, of shape (n_units, n_rows), multiplies the units, for dropout.
+        """
+        shares, backwards = zip(*self._shares(params, X, mask), strict=True)
+
+        def vjp(weights: Array) -> Array:
+            gradient = np.zeros(len(params), params.dtype)
+            by_geometry, by_readout = self.split(gradient)
+            by_raw = np.ascontiguousarray(weights.T, X.dtype)
+            for backward, by_own in zip(backwards, by_geometry, strict=True):
+                backward(by_raw, by_own, by_readout)
+            return gradient
+
+        return reduce(np.add, shares).T, vjp
+
+    def jacobian(self, params: Array, X: Array) -> Array:
+        """Return d raw / d params, of shape (n_rows, n_outputs, n_params).
+
+        The units must be transfer functions, which share no parameters.
+        """
+        geometry, readout = self.split(params)
+        rows, n_rows, n_outputs = Rows.of(X, self.stand_ins), len(X), readout.shape[1]
+        hidden = np.hstack([out for out, _ in self._unit_passes(geometry, rows)])
+        inputs = [(hidden - self.offsets) * self.gains, *[rows.filled] * self.linear]
+        by_readout = np.einsum(
+            "ri,oq->roiq",
+            np.column_stack([*inputs, np.ones(n_rows)]),
+            np.eye(n_outputs),
+        )
+        # Each row gets a copy of the units, and only that row has weight in its copy.
+        copies = [np.tile(units, (n_rows, 1)) for units in geometry]
+        weights = np.split(
+            readout[: self.n_units] * self.gains[:, None], np.cumsum(self.sizes)
+        )
+        parts = []
+        passes = self._unit_passes(copies, rows)
+        for (_, vjp), size, weight in zip(passes, self.sizes, weights, strict=False):
+            by_row = vjp(np.eye(n_rows).repeat(size, axis=1)).reshape(n_rows, size, -1)
+            parts.append(np.einsum("rup,uo->roup", by_row, weight))
+        return np.concatenate(
+            [part.reshape(n_rows, n_outputs, -1) for part in (*parts, by_readout)],
+            axis=2,
+        )
+
+    def rescaled(self, factor: float, baseline: Array) -> "Network":
+        """Return the network whose raw output is `factor` times as far from a baseline."""
+        params = self.params.copy()
+        rescale_readout(self.split(params)[1], factor, baseline)
+        return replace(self, params=params)
+
+    def predict(self, X: Array) -> Array:
+        """Return the raw outputs of a block of rows, in the precision of `X`."""
+        # Unlike `forward` this lets go of each group's arrays, so they stay in the cache.
+        shares = self._shares(self.params.astype(X.dtype, copy=False), X, None)
+        return reduce(np.add, map(itemgetter(0), shares)).T
+
+
+def rescale_readout(readout: Array, factor: float, baseline: Array) -> None:
+    """Scale in place, about a baseline, the outputs of a readout with its biases last."""
+    readout *= factor
+    readout[-1] += (1 - factor) * baseline
+
+
+def average(networks: list[Network], weights: Array | None = None) -> Network:
+    """Return the one wide network whose raw output is the weighted mean of several's."""
+    shares = np.ones(len(networks)) if weights is None else weights
+    shares = shares / shares.sum()
+    geometry, by_unit, shared = [], [], []
+    for network in networks:
+        parts, readout = network.split(network.params)
+        geometry += parts
+        by_unit.append(readout[: network.n_units])
+        shared.append(readout[network.n_units :])
+    parts = [*geometry, *by_unit, np.tensordot(shares, shared, 1)]
+    gains = [net.gains * share for net, share in zip(networks, shares, strict=True)]
+    return replace(
+        networks[0],
+        transfers=[units for network in networks for units in network.transfers],
+        sizes=[size for network in networks for size in network.sizes],
+        params=np.concatenate([part.ravel() for part in parts]),
+        offsets=np.concatenate([network.offsets for network in networks]),
+        gains=np.concatenate(gains),
+    )

@@ -1,0 +1,242 @@
+"""Biradial units on learned axes, which all the units share.
+
+    w_i = sum_k e^(c_ik) (clip(x_i, q_ik, q_i,k+1) - clip(0, q_ik, q_i,k+1))
+    z = M w
+    h = prod_j sigma(s (z_j - t_j + b_j)) sigma(-s (z_j - t_j - b_j))
+
+Each feature is stretched by its own factor between each two knots q, which are its
+stand-ins and the two infinities. Since the slope s is one constant, a window is
+1 / ((1 + l e^(-sz)) (1 + r e^(sz))), with l = e^(s(t - b)) and r = e^(-s(t + b)). The
+exponentials are then per row or per unit, never per both, which makes a window about
+five times as cheap as one with a slope of its own.
+"""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from scipy.special import expit
+
+from ..._runtime.compile import Kernel, inlined
+from ..._runtime.scalar import ONE, ZERO, clip, exp, positive
+from ..._runtime.storage import Record
+from ..._runtime.typing import Array, Pass
+from ...transfer._base import Prior, Rows, Units
+from ...transfer._biradial import log_sharpness
+from ...transfer._starts import covering_width, with_blocks
+
+_N_AXES = 16
+# The mean output at the start, as a share of the peak, on this many rows.
+_COVERAGE, _PROBE_ROWS = 0.08, 64
+# This keeps a factor finite in float32. Their product may overflow, and then gives 0.
+_MAX_EXPONENT: Any = np.float32(20)
+# Smaller outputs become 0, or their gradients would be denormal numbers, which are slow.
+_MAX_PRODUCT: Any = np.float32(1e10)
+_FAR: Any = np.float32(1e30)
+# The rate and the stiffness of the logarithms c, of a feature's common factor, of M,
+# and of the windows.
+_RATES, _STIFFNESSES = (1.0, 1.0, 0.3, 1.0), (7.5, 2.5, 1.25, 1.0)
+
+
+@inlined
+def _segment(knots: Array, stretches: Array, i: int, k: int) -> Any:
+    """Return a segment's ends, its point nearest to 0, and its stretch."""
+    low = knots[i, k - 1] if k else -_FAR
+    high = knots[i, k] if k < knots.shape[1] else _FAR
+    stretch = positive(stretches[i, k] + stretches[i, -1])
+    return low, high, _between(ZERO, low, high), stretch
+
+
+@inlined
+def _between(x: float, low: float, high: float) -> float:
+    x = x if x > low else low
+    return x if x < high else high
+
+
+@inlined
+def memo_rows(n_features: int) -> int:
+    """Return the rows in which `forward` leaves e^(-sz), e^(sz) and w for `backward`."""
+    return 2 * _N_AXES + n_features
+
+
+@inlined
+def _split(params: Array, knots: Array) -> tuple[Array, Array, Array]:
+    """Return c with each feature's common term last, M, and [t, log b]."""
+    first = len(knots) * (knots.shape[1] + 2)
+    second = first + len(knots) * _N_AXES
+    return (
+        params[:first].reshape(len(knots), -1),
+        params[first:second].reshape(_N_AXES, -1),
+        params[second:].reshape(2, -1),
+    )
+
+
+@inlined
+def _edges(windows: Array, slope: float) -> Array:
+    """Return l and r of each window."""
+    edges = np.empty(windows.shape, windows.dtype)
+    for k in range(windows.shape[1]):
+        center, half_width = windows[0, k], positive(windows[1, k])
+        edges[0, k] = exp(clip(slope * (center - half_width), _MAX_EXPONENT))
+        edges[1, k] = exp(clip(-slope * (center + half_width), _MAX_EXPONENT))
+    return edges
+
+
+@Kernel
+def forward(
+    params: Array, slope: float, knots: Array, X: Array, memo: Array, out: Array
+) -> None:
+    """Fill in the outputs, of shape (n_units, n_rows)."""
+    (stretches, axes, windows), n_rows = _split(params, knots), X.shape[1]
+    falls, rises, warped = (
+        memo[:_N_AXES],
+        memo[_N_AXES : 2 * _N_AXES],
+        memo[2 * _N_AXES :],
+    )
+    for i in range(len(X)):
+        for row in range(n_rows):
+            warped[i, row] = ZERO
+        for k in range(knots.shape[1] + 1):
+            low, high, origin, stretch = _segment(knots, stretches, i, k)
+            for row in range(n_rows):
+                warped[i, row] += stretch * (_between(X[i, row], low, high) - origin)
+    np.dot(axes, warped, rises)
+    for j in range(_N_AXES):
+        for row in range(n_rows):
+            rises[j, row] = exp(clip(slope * rises[j, row], _MAX_EXPONENT))
+            falls[j, row] = ONE / rises[j, row]
+    edges = _edges(windows, slope)
+    for unit in range(len(out)):
+        for row in range(n_rows):
+            out[unit, row] = ONE
+        for j in range(0, _N_AXES, 2):  # Two at a time halves the traffic to `out`.
+            k = unit * _N_AXES + j
+            l0, r0, l1, r1 = edges[0, k], edges[1, k], edges[0, k + 1], edges[1, k + 1]
+            for row in range(n_rows):
+                first = ONE + l0 * r0 + l0 * falls[j, row] + r0 * rises[j, row]
+                second = ONE + l1 * r1 + l1 * falls[j + 1, row] + r1 * rises[j + 1, row]
+                out[unit, row] *= first * second
+        for row in range(n_rows):
+            product = out[unit, row]
+            out[unit, row] = ONE / product if product < _MAX_PRODUCT else ZERO
+
+
+@Kernel
+def backward(
+    params: Array,
+    slope: float,
+    knots: Array,
+    X: Array,
+    memo: Array,
+    out: Array,
+    weights: Array,
+    gradient: Array,
+) -> None:
+    """Fill in the gradient of sum(weights * out)."""
+    (stretches, axes, windows), n_rows = _split(params, knots), X.shape[1]
+    by_stretches, by_axes, by_windows = _split(gradient, knots)
+    falls, rises, warped = (
+        memo[:_N_AXES],
+        memo[_N_AXES : 2 * _N_AXES],
+        memo[2 * _N_AXES :],
+    )
+    by_z, pulls = np.zeros((_N_AXES, n_rows), X.dtype), np.empty(n_rows, X.dtype)
+    edges = _edges(windows, slope)
+    for unit in range(len(out)):
+        for row in range(n_rows):
+            pulls[row] = slope * weights[unit, row] * out[unit, row]
+        for j in range(_N_AXES):
+            k = unit * _N_AXES + j
+            left, right = edges[0, k], edges[1, k]
+            both, below, above = left * right, ZERO, ZERO
+            for row in range(n_rows):
+                p, q = left * falls[j, row] + both, right * rises[j, row] + both
+                share = pulls[row] / (p + q + (ONE - both))
+                below += p * share
+                above += q * share
+                by_z[j, row] += (p - q) * share
+            by_windows[0, k] = above - below
+            by_windows[1, k] = above + below
+    for k in range(windows.shape[1]):
+        by_windows[1, k] *= positive(windows[1, k])
+    np.dot(by_z, warped.T, by_axes)
+    for i in range(len(X)):
+        for row in range(n_rows):
+            pulls[row] = ZERO
+        for j in range(_N_AXES):
+            weight = axes[j, i]
+            for row in range(n_rows):
+                pulls[row] += weight * by_z[j, row]
+        by_stretches[i, -1] = ZERO
+        for k in range(knots.shape[1] + 1):
+            low, high, origin, stretch = _segment(knots, stretches, i, k)
+            total = ZERO
+            for row in range(n_rows):
+                total += pulls[row] * (_between(X[i, row], low, high) - origin)
+            by_stretches[i, k] = stretch * total
+            by_stretches[i, -1] += stretch * total
+
+
+@dataclass
+class ObliqueBoxes(Record, Units, tag="oblique_boxes"):
+    """The parameters are flat: c and each feature's common term, M, t and log b.
+
+    Attributes
+    ----------
+    n_shared : int
+        The number of parameters before t.
+    slope : float
+    """
+
+    n_shared: int
+    slope: float
+
+    def _layer_shape(self, n_units: int, n_features: int) -> tuple[int, ...]:
+        return (self.n_shared + 2 * n_units * _N_AXES,)
+
+    def _prior(self, shape: tuple[int, ...], stand_ins: Array) -> Prior:
+        rates, stiffnesses = np.empty(shape), np.empty(shape)
+        for array, values in ((rates, _RATES), (stiffnesses, _STIFFNESSES)):
+            stretches, axes, windows = _split(array, stand_ins)
+            stretches[:, :-1], stretches[:, -1], axes[:], windows[:] = values
+        return Prior(rates, stiffnesses)
+
+    def _evaluate(self, params: Array, rows: Rows) -> Pass:
+        X, dtype = np.ascontiguousarray(rows.filled.T), params.dtype
+        n_units = (len(params) - self.n_shared) // (2 * _N_AXES)
+        memo = np.empty((memo_rows(len(X)), X.shape[1]), dtype)
+        outputs = np.empty((n_units, X.shape[1]), dtype)
+        arguments = params, dtype.type(self.slope), rows.stand_ins, X, memo, outputs
+        forward(*arguments)
+
+        def vjp(weights: Array) -> Array:
+            gradient = np.empty_like(params)
+            backward(*arguments, np.ascontiguousarray(weights.T), gradient)
+            return gradient
+
+        return outputs.T, vjp
+
+
+def start_oblique(
+    centers: Array, X: Array, stand_ins: Array, rng: np.random.Generator
+) -> tuple[ObliqueBoxes, Array]:
+    """Return units about some centres, on random orthogonal axes, and their parameters."""
+    n_features, n_knots = stand_ins.shape
+    size = max(n_features, _N_AXES)
+    axes = np.linalg.qr(rng.normal(size=(size, min(n_features, _N_AXES))))[0]
+    axes = (axes.T if size > _N_AXES else axes) * np.sqrt(size / n_features)
+    shared = np.r_[np.zeros(n_features * (n_knots + 2)), axes.ravel()]
+    positions, sharpness = np.dot(centers, axes.T).ravel(), log_sharpness(_N_AXES)
+    rows = Rows.of(X[:_PROBE_ROWS], stand_ins)
+    peak = expit(np.exp(sharpness)) ** (2 * _N_AXES)
+
+    def build(log_width: float) -> tuple[ObliqueBoxes, Array]:
+        units = ObliqueBoxes(len(shared), float(np.exp(sharpness - log_width)))
+        return units, np.r_[shared, with_blocks(positions, log_width)]
+
+    def covers(log_width: float) -> bool:
+        units, params = build(log_width)
+        outputs = units._evaluate(params, rows)[0]
+        return bool(outputs.mean() > _COVERAGE * peak)
+
+    return build(covering_width(covers))

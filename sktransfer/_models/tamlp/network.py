@@ -1,0 +1,197 @@
+"""Layers whose units give sigma(a) + k(a) + P(h|x) g(a), and a linear readout."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from ..._runtime.storage import Record
+from ..._runtime.typing import Array, Pass
+from ...transfer._base import Activated, fill_missing
+from ..rbf.network import rescale_readout
+from . import inner, relevance
+
+# Relative learning rates. Those of a dense layer are divided by the root of its inputs.
+_DENSE_RATE, _INNER_RATE = 2.0, 0.5
+
+
+class LayerParams(NamedTuple):
+    """Views of one layer's parameters, each with a row per unit."""
+
+    outer: Array
+    inner: Array
+    gates: Array
+
+
+class LayerPass(NamedTuple):
+    """One layer on a block of rows. The arrays are (n_units, n_rows)."""
+
+    activations: Array
+    relevance: Array
+    outputs: Array
+    #: ``backward(weights, gradient, to_inputs)`` fills in the gradient, and returns the
+    #: weights on the layer's inputs if asked to.
+    backward: Callable[[Array, LayerParams, bool], Array]
+
+
+@dataclass
+class AdaptiveNetwork(Record, tag="adaptive_network"):
+    """An MLP with an inner network, and perhaps a relevance, for each hidden unit.
+
+    Attributes
+    ----------
+    transfer : Transfer
+        Gives the activation a and sigma.
+    sizes : list of int
+        The units in each hidden layer.
+    n_inner : int
+        The hidden units of each inner network. With 0 this is a plain MLP.
+    gated : bool
+        Whether the units have a relevance. If not it is 1.
+    params : ndarray of shape (n_params,)
+        Each layer's `LayerParams`, then the readout with its biases last.
+    stand_ins : ndarray of shape (n_features, n_values)
+    """
+
+    transfer: Activated
+    sizes: list[int]
+    n_inner: int
+    gated: bool
+    params: Array
+    stand_ins: Array
+
+    @property
+    def n_units(self) -> int:
+        """The number of units that the readout sees."""
+        return self.sizes[-1]
+
+    @cached_property
+    def _shapes(self) -> list[tuple[int, ...]]:
+        n_features = len(self.stand_ins)
+        return [
+            shape
+            for size, n_inputs in zip(
+                self.sizes, [n_features, *self.sizes], strict=False
+            )
+            for shape in (
+                (size, self.transfer.n_params(n_inputs)),
+                (size, 4, self.n_inner),
+                (size, self.gated * (2 * n_features + 1)),
+            )
+        ]
+
+    def split(self, params: Array) -> tuple[list[LayerParams], Array]:
+        """Return views of each layer's parameters, and of the readout."""
+        views, start = [], 0
+        for shape in self._shapes:
+            views.append(params[start : start + math.prod(shape)].reshape(shape))
+            start += views[-1].size
+        layers = [LayerParams(*views[k : k + 3]) for k in range(0, len(views), 3)]
+        return layers, params[start:].reshape(self.n_units + 1, -1)
+
+    @cached_property
+    def rates(self) -> Array:
+        """Each parameter's relative learning rate."""
+        rates = np.empty(len(self.params))
+        layers, readout = self.split(rates)
+        for layer in layers:
+            layer.outer[:] = _DENSE_RATE / np.sqrt(layer.outer.shape[1])
+            layer.inner[:] = _INNER_RATE
+            layer.gates[:] = _DENSE_RATE / np.sqrt(layer.gates.shape[1] + 1)
+        readout[:] = _DENSE_RATE / np.sqrt(len(readout))
+        return rates
+
+    @cached_property
+    def penalties(self) -> Array:
+        """Each parameter's weight in the penalty."""
+        penalties = np.ones(len(self.params))
+        self.split(penalties)[1][-1] = 0
+        return penalties
+
+    @property
+    def anchor(self) -> Array:
+        """The penalty pulls towards the start, which for a TA-MLP is its outer MLP."""
+        return self.params
+
+    def gate_gain(self, size: int) -> float:
+        """Return what multiplies g, to make up in part for a relevance of about 1 / size."""
+        return math.sqrt(size) if self.gated else 0.0
+
+    def _layer_pass(self, layer: LayerParams, inputs: Array, terms: Array) -> LayerPass:
+        activations, activation_vjp = self.transfer.activation(layer.outer, inputs)
+        outputs, slopes = (values.T for values in self.transfer.output(activations))
+        activations, gain = activations.T, self.gate_gain(len(outputs))
+        shares, shares_vjp = np.ones_like(outputs), None
+        if self.gated:
+            shares, shares_vjp = relevance.evaluate(layer.gates, terms)
+        if self.n_inner:
+            corrections, inner_vjp = inner.evaluate(
+                layer.inner, activations, gain * shares
+            )
+            outputs = outputs + corrections
+
+        def backward(weights: Array, gradient: LayerParams, to_inputs: bool) -> Array:
+            by_activation = weights * slopes
+            if self.n_inner:
+                gradient.inner[:], through_inner, by_share = inner_vjp(weights)
+                by_activation += through_inner
+                if shares_vjp:
+                    gradient.gates[:] = gain * shares_vjp(by_share)
+            gradient.outer[:] = activation_vjp(by_activation.T)
+            if not to_inputs:
+                return weights
+            return self.transfer.input_gradient(layer.outer, inputs, by_activation.T).T
+
+        return LayerPass(activations, shares, outputs, backward)
+
+    def layer_passes(self, params: Array, X: Array) -> list[LayerPass]:
+        """Evaluate each hidden layer in turn."""
+        inputs = fill_missing(X, self.stand_ins) if np.isnan(X).any() else X
+        terms = relevance.quadratic_terms(inputs) if self.gated else inputs
+        passes = []
+        for layer in self.split(params)[0]:
+            passes.append(self._layer_pass(layer, inputs, terms))
+            inputs = passes[-1].outputs.T
+        return passes
+
+    def forward(self, params: Array, X: Array, mask: Array | None = None) -> Pass:
+        """Return the raw outputs and their vjp. `mask` multiplies the last layer."""
+        passes, readout = self.layer_passes(params, X), self.split(params)[1]
+        hidden = passes[-1].outputs if mask is None else passes[-1].outputs * mask
+
+        def vjp(weights: Array) -> Array:
+            gradient = np.zeros_like(params)
+            by_layer, by_readout = self.split(gradient)
+            by_readout[:-1], by_readout[-1] = (
+                np.dot(hidden, weights),
+                weights.sum(axis=0),
+            )
+            by_unit = np.dot(readout[:-1], weights.T)
+            if mask is not None:
+                by_unit *= mask
+            for depth in reversed(range(len(passes))):
+                by_unit = passes[depth].backward(by_unit, by_layer[depth], depth > 0)
+            return gradient
+
+        return (np.dot(readout[:-1].T, hidden) + readout[-1:].T).T, vjp
+
+    def predict(self, X: Array) -> Array:
+        """Return the raw outputs of a block of rows, in the precision of `X`."""
+        return self.forward(self.params.astype(X.dtype, copy=False), X)[0]
+
+    def rescaled(self, factor: float, baseline: Array) -> "AdaptiveNetwork":
+        """Return the network whose raw output is `factor` times as far from a baseline."""
+        params = self.params.copy()
+        rescale_readout(self.split(params)[1], factor, baseline)
+        return replace(self, params=params)
+
+    def activation_functions(self, grid: Array, depth: int, share: float) -> Array:
+        """Return a layer's outputs, (n_points, n_units), at some activations and a relevance."""
+        layer = self.split(self.params)[0][depth]
+        activations = np.tile(grid, (len(layer.inner), 1))
+        shares = np.full_like(activations, share * self.gate_gain(len(activations)))
+        corrections = inner.evaluate(layer.inner, activations, shares)[0]
+        return self.transfer.output(activations.T)[0] + corrections.T
