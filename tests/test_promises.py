@@ -120,7 +120,7 @@ def test_a_pickle_holds_only_plain_data_and_public_classes(model):
     copy = PublicOnly(io.BytesIO(pickle.dumps(model.fit(X, y)))).load()
     assert_array_equal(outputs(copy, X), outputs(model, X))
     with pytest.raises(ValueError, match="Upgrade sktransfer"):
-        copy.__setstate__(model.__getstate__() | {"format_version": 2})
+        copy.__setstate__(model.__getstate__() | {"format_version": 99})
 
 
 @each()

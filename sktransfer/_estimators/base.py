@@ -9,8 +9,9 @@ from sklearn.base import BaseEstimator
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted, validate_data
 
+from .._runtime.migrations import PICKLE_VERSION, upgrade_pickle
 from .._runtime.progress import CallbackSupportMixin
-from .._runtime.storage import FORMAT_VERSION, check_version, from_plain, to_plain
+from .._runtime.storage import from_plain, to_plain
 from .._runtime.threads import BLOCK_ROWS, Workers, row_blocks
 from .._runtime.typing import Array
 from .._tables.columns import as_table
@@ -47,12 +48,11 @@ class TableEstimator(CallbackSupportMixin, BaseEstimator):
 
     def __getstate__(self) -> dict[str, Any]:
         state = {name: to_plain(value) for name, value in vars(self).items()}
-        return {"format_version": FORMAT_VERSION, **state}
+        return {"format_version": PICKLE_VERSION, **state}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        check_version(state.get("format_version"), type(self).__name__)
+        state = upgrade_pickle(state, type(self))
         self.__dict__.update((name, from_plain(value)) for name, value in state.items())
-        del self.__dict__["format_version"]
 
     def set_params(self, **params: Any) -> Self:
         """Set parameters. ``transfer__x`` works on a transfer given by name, too.
@@ -79,9 +79,9 @@ class TableEstimator(CallbackSupportMixin, BaseEstimator):
         try:
             yield
         except BaseException:
-            for name in vars(self).keys() - before.keys():
-                delattr(self, name)
-            self.__dict__.update(before)
+            # scikit-learn still needs its own attributes, to tear the callbacks down.
+            borrowed = {k: v for k, v in vars(self).items() if "_callback" in k}
+            self.__dict__ = before | borrowed
             raise
 
     def _get_transfer(self) -> Transfer:

@@ -56,7 +56,8 @@ class BatchEstimator(TableEstimator):
         """Return the distinct rows, encoded, after learning the encoding if `reset`."""
         cells = self._read(X, reset=reset)
         y = self._read_target(y, len(cells), reset=reset)
-        sample = distinct_rows(cells, y, check_weights(sample_weight, len(cells)))
+        weights = check_weights(sample_weight, len(cells))
+        sample = distinct_rows(cells, y, weights, self._schema.categorical)
         if reset:
             self._encoder, features = self._fit_encoder(cells, y, sample)
         else:

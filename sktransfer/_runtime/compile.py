@@ -2,13 +2,15 @@
 
 import zlib
 from collections.abc import Callable
-from functools import cache
+from contextlib import suppress
+from inspect import getclosurevars
 from pathlib import Path
 from types import FunctionType
 from typing import Any
 
 import numba
 import numpy as np
+from numba.core.caching import FunctionCache
 from numba.extending import register_jitable
 
 # Not fastmath=True, which would delete the tests for NaN.
@@ -17,25 +19,49 @@ OPTIONS: dict[str, Any] = {
     "error_model": "numpy",
 }
 
-# For whatever a kernel calls. Unlike njit functions, these keep their caller cacheable.
-# A real call could reach another copy of the callee, rounded otherwise, in the process
-# that compiled it than in one that reads the cache.
+# Marks a function that kernels call. Unlike njit, it keeps the caller cacheable. Inlining
+# makes a kernel round alike whether it was just compiled or was read from the cache.
 inlined = register_jitable(forceinline=True, **OPTIONS)
 
 
-@cache
-def _source_digest() -> int:
-    paths = sorted(Path(__file__).parent.rglob("*.py"))
-    sources = (path.read_bytes() for path in paths)
-    return zlib.crc32(b"".join(text for text in sources if b"_compile import" in text))
+def _dependencies(function: Any, found: dict[str, bytes]) -> dict[str, bytes]:
+    """Collect the source files and the constants that a function compiles from."""
+    code = function.__code__
+    found[function.__module__] = Path(code.co_filename).read_bytes()
+    values = {name: function.__globals__.get(name) for name in code.co_names}
+    for name, value in (values | getclosurevars(function).nonlocals).items():
+        key = f"{function.__module__}.{function.__qualname__}.{name}"
+        if key in found:
+            continue
+        is_constant = isinstance(value, int | float | tuple | np.generic | np.ndarray)
+        found[key] = repr(value).encode() if is_constant else b""
+        if isinstance(value, FunctionType):
+            _dependencies(value, found)
+    return found
+
+
+class _ForgivingCache(FunctionCache):
+    """Numba's cache, in which a damaged file or a full disk only costs a compilation."""
+
+    def load_overload(self, *args: Any) -> Any:
+        try:
+            return super().load_overload(*args)
+        except Exception:  # Unpickling damaged bytes can raise anything.
+            with suppress(OSError):
+                self.flush()
+            return None
+
+    def save_overload(self, *args: Any) -> None:
+        with suppress(Exception):  # Saving reads the index, which may be damaged too.
+            super().save_overload(*args)
 
 
 class Kernel:
     """A loop over arrays that runs compiled and without the GIL.
 
     Each precision has a cache file of its own, so that processes which compile at
-    the same time cannot mix up entries. The file's name holds a digest of every
-    module with compiled code, because Numba misses an edit to a callee in another file.
+    the same time cannot mix up entries. The file's name holds a digest of what the
+    loop depends on, because Numba misses an edit to a callee in another file.
 
     Parameters
     ----------
@@ -65,8 +91,9 @@ class Kernel:
     def _compile(self, dtype: np.dtype) -> Callable[..., Any]:
         loop = self.loop
         copy = FunctionType(loop.__code__, loop.__globals__, closure=loop.__closure__)
-        copy.__qualname__ = f"{self._name}_{dtype}_{_source_digest():x}"
-        try:
-            return numba.njit(copy, cache=True, nogil=True, **OPTIONS)
-        except RuntimeError:  # No folder is writable: compile in every process.
-            return numba.njit(copy, nogil=True, **OPTIONS)
+        digest = zlib.crc32(b"".join(_dependencies(loop, {}).values()))
+        copy.__qualname__ = f"{self._name}_{dtype}_{digest:x}"
+        compiled: Any = numba.njit(copy, nogil=True, **OPTIONS)
+        with suppress(RuntimeError):  # No folder is writable: compile in every process.
+            compiled._cache = _ForgivingCache(copy)
+        return compiled

@@ -6,8 +6,6 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-FORMAT_VERSION = 1
-
 
 def publish(module_name: str) -> None:
     """Make pickles refer to a module's classes by their public path."""
@@ -17,20 +15,11 @@ def publish(module_name: str) -> None:
             member.__module__ = module_name
 
 
-def check_version(version: Any, what: str) -> None:
-    """Refuse stored data that this release cannot read."""
-    if version != FORMAT_VERSION:
-        raise ValueError(
-            f"This {what} has format version {version!r}, and this release reads "
-            f"version {FORMAT_VERSION}. Upgrade sktransfer to open it."
-        )
-
-
 class Record:
     """A dataclass that is stored as a dict of its fields, under a lasting tag.
 
     The tags and the fields' names are the stored format: a change to either needs a
-    new `FORMAT_VERSION` and a migration.
+    migration in `migrations`.
     """
 
     by_tag: ClassVar[dict[str, type]] = {}

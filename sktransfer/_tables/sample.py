@@ -1,4 +1,4 @@
-"""The training rows in a canonical order, so that neither their order in the user's
+"""The training rows in a canonical form, so that neither their order in the user's
 table nor whether they come repeated or weighted changes the model."""
 
 from collections.abc import Iterable
@@ -8,30 +8,49 @@ from typing import Any
 import numpy as np
 from sklearn.utils import check_array
 
+from .._runtime.threads import row_blocks
 from .._runtime.typing import Array
+from .columns import is_missing
+from .repeats import collision_chance, count_draws
 
-# Where rows repeat this often on average, new rows will repeat them too. Validation
-# should then hold out copies of a row, so the copies are kept apart.
-_MOSTLY_REPEATS = 5
+# Rows that stand for several draws are split into about this many further rows at most.
+_MAX_PIECES = 10_000
+# The distinct rows, and the columns, from which the chance of a repeat is estimated.
+_PROBE_ROWS, _PROBE_COLUMNS = 1000, 200
 
 
 @dataclass
 class Sample:
-    """The distinct rows of a table.
+    """The separate observations in a table. Copies of a row are one; see `repeats`.
 
     Attributes
     ----------
     rows : ndarray of int
-        Their positions in the table.
+        Their positions in the table. A row that stands for many draws comes several
+        times, so that it can be both trained and validated on.
     weights : ndarray
-        With a mean of 1.
+        They add up to the number of observations.
     groups : ndarray of int
-        Ascending. Rows of one group have equal features, and are held out together.
+        Counted from 0. Rows of one group are held out together.
+    times : ndarray of int, optional
+        The rank of each row's time.
+    unit : float
+        The user's weight that a weight of 1 stands for.
     """
 
     rows: Array
     weights: Array
     groups: Array
+    times: Array | None = None
+    unit: float = 1.0
+
+    def take(self, positions: Array) -> "Sample":
+        """Return some of the observations."""
+        groups = np.unique(self.groups[positions], return_inverse=True)[1]
+        times = None if self.times is None else self.times[positions]
+        return Sample(
+            self.rows[positions], self.weights[positions], groups, times, self.unit
+        )
 
 
 def check_weights(weights: Any, n_rows: int, name: str = "sample_weight") -> Array:
@@ -60,16 +79,82 @@ def refine_groups(groups: Array, columns: Iterable[Array]) -> Array:
     return groups
 
 
-def distinct_rows(cells: Array, y: Array, weights: Array) -> Sample:
-    """Drop the rows without weight, merge the equal ones, and sort."""
+def _ranks(values: Any, name: str, rows: Array, n_rows: int) -> Array | None:
+    """Return the rank of some rows' groups or times, or None if they tell nothing."""
+    if values is None:
+        return None
+    cells = np.asarray(values)
+    if cells.shape not in ((n_rows,), (n_rows, 1)):
+        raise ValueError(f"{name} has shape {cells.shape}, but X has {n_rows} rows.")
+    cells = cells.ravel()[rows]
+    if any(
+        map(is_missing, cells) if cells.dtype == object else [(cells != cells).any()]
+    ):
+        raise ValueError(f"{name} has missing values. Give each row one.")
+    if name == "times" and isinstance(cells[0], str):
+        raise ValueError(
+            f"times holds text, such as {str(cells[0])!r}. Pass numbers or dates; "
+            "pandas.to_datetime converts text."
+        )
+    try:
+        ranks = np.unique(cells, return_inverse=True)[1]
+    except TypeError as error:
+        raise ValueError(f"{name} must hold values of one type: {error}") from error
+    return ranks if ranks.any() else None
+
+
+def _fingerprints(cells: Array) -> Array:
+    """Return a 64-bit hash of each row, which is far quicker to sort than the rows."""
+    salts = np.random.default_rng(0).integers(2**63, size=cells.shape[1], dtype="u8")
+    found = np.empty(len(cells), np.uint64)
+    for block in row_blocks(len(cells), max(1, 2**15 // cells.shape[1])):
+        values = np.add(cells[block], 0.0, dtype=float)  # This makes -0 equal to 0.
+        values[np.isnan(values)] = np.inf
+        bits = values.view(np.uint64) ^ salts
+        for multiplier in (0xBF58476D1CE4E5B9, 0x94D049BB133111EB):  # SplitMix64's.
+            bits ^= bits >> 31
+            bits *= multiplier
+        found[block] = (bits ^ bits >> 31).sum(axis=1)
+    return found
+
+
+def distinct_rows(
+    cells: Array,
+    y: Array,
+    weights: Array,
+    categorical: Array,
+    groups: Any = None,
+    times: Any = None,
+) -> Sample:
+    """Drop the rows without weight, merge the copies, and sort.
+
+    `categorical` has a flag per column. `groups` and `times` are as the user gave them.
+    """
     rows = np.flatnonzero(weights)
-    weights = weights[rows]
-    alike = refine_groups(
-        np.zeros(len(rows), np.int64), (column[rows] for column in cells.T)
+    weights, zeros = weights[rows], np.zeros(len(rows), np.int64)
+    groups = _ranks(groups, "groups", rows, len(cells))
+    times = _ranks(times, "times", rows, len(cells))
+    given = [ranks for ranks in (groups, times) if ranks is not None]
+    alike = refine_groups(zeros, [_fingerprints(cells)[rows], *given])
+    targets = refine_groups(zeros, y[rows].reshape(len(rows), -1).T)
+    equal = refine_groups(alike, [targets])
+    first, totals = np.unique(equal, return_index=True)[1], np.bincount(equal, weights)
+
+    draws = np.ones(len(first))
+    if (totals != 1).any():
+        shown = rows[np.unique(alike, return_index=True)[1]]
+        probe = cells[shown[:_PROBE_ROWS], :_PROBE_COLUMNS]
+        fill = len(shown) * collision_chance(probe, categorical[:_PROBE_COLUMNS])
+        typical = float(np.median(weights))
+        draws = count_draws(totals, alike[first], targets[first], fill, typical)
+    share = min(1.0, max(_MAX_PIECES, len(first)) / max((draws - 1).sum(), 1))
+    pieces = 1 + (share * (draws - 1)).astype(int)
+    kept, unit = first.repeat(pieces), float(totals.sum() / draws.sum())
+    together = given[0][kept] if given else np.arange(len(kept))
+    return Sample(
+        rows[kept],
+        (totals / pieces / unit).repeat(pieces),
+        np.unique(together, return_inverse=True)[1],
+        None if times is None else times[kept],
+        unit,
     )
-    equal = refine_groups(alike, y[rows].reshape(len(rows), -1).T)
-    if len(rows) >= _MOSTLY_REPEATS * (alike.max() + 1):
-        alike = equal = np.lexsort([weights, equal]).argsort()
-    first = np.unique(equal, return_index=True)[1]
-    totals = np.bincount(equal, weights)
-    return Sample(rows[first], totals / totals.mean(), alike[first])

@@ -76,7 +76,14 @@ class Schema(Record, tag="schema"):
         """Whether each column is categorical."""
         return np.array([levels is not None for levels in self.levels])
 
-    def extended(self, table: Any, blank: Array) -> "Schema":
+    @property
+    def sources(self) -> Array:
+        """For each column of the cells, the table's column that it comes from."""
+        return np.arange(len(self.levels))
+
+    def extended(
+        self, table: Any, blank: Array, max_levels: int = MAX_LEVELS
+    ) -> "Schema":
         """Return the schema with a stream's new levels appended, in order of arrival.
 
         A `blank` column has had no value yet, so it may still turn out to be text.
@@ -94,7 +101,7 @@ class Schema(Record, tag="schema"):
                 continue
             as_codes(column, known or [])  # It refuses levels of another type.
             schema.levels[j] = list(dict.fromkeys([*(known or []), *found]))[
-                :MAX_LEVELS
+                :max_levels
             ]
         return schema
 

@@ -112,7 +112,7 @@ def rules_in_space(
     table = space.table[:, space.columns]
     schema = Schema.infer(table, space.categorical)
     all_cells = schema.read(table)
-    sample = distinct_rows(all_cells, y, weights)
+    sample = distinct_rows(all_cells, y, weights, schema.categorical)
     cells, own = all_cells[sample.rows].astype(float), y[sample.rows]
     # Rounded, because the last digits vary with a row's place in its block.
     taught = probabilities[sample.rows].round(6)

@@ -5,10 +5,12 @@ import sys
 from dataclasses import asdict, dataclass
 from typing import Any
 
-from .._runtime.storage import FORMAT_VERSION, check_version
+from .._runtime.migrations import Migration, migrate
 from ._conditions import Condition, Interval, Levels
 
 _FORMAT = "sktransfer.RuleSet"
+# The first one takes a document from version 1 to version 2, and so on.
+_MIGRATIONS: list[Migration] = []
 
 
 @dataclass
@@ -53,7 +55,7 @@ def to_document(content: Content) -> dict[str, Any]:
     *labels, default = (content.classes[label] for label in content.labels)
     return {
         "format": _FORMAT,
-        "format_version": FORMAT_VERSION,
+        "format_version": len(_MIGRATIONS) + 1,
         "feature_names": content.feature_names,
         "has_names": content.has_names,
         "classes": content.classes,
@@ -108,7 +110,8 @@ def _condition(item: Any, names: list[str]) -> Condition:
 def from_document(document: Any) -> Content:
     """Undo `to_document`, checking everything."""
     _require(_field(document, "format") == _FORMAT, f"'format' is not {_FORMAT!r}")
-    check_version(_field(document, "format_version", int), "rule set")
+    _field(document, "format_version", int)
+    document = migrate(document, _MIGRATIONS, "rule set")
     names, classes = (
         _field(document, key, list) for key in ("feature_names", "classes")
     )

@@ -44,7 +44,7 @@ def trace_windows(
     schema, names = Schema.infer(table), list(column_names(table))
     cells = schema.read(table)
     classes, labels = np.unique(model.predict(X), return_inverse=True)
-    sample = distinct_rows(cells, labels, np.ones(len(cells)))
+    sample = distinct_rows(cells, labels, np.ones(len(cells)), schema.categorical)
     encoder = Encoder.fit(schema, cells, sample, warp=True, squeeze=True)
     column = names.index(feature) if feature in names else -1
     own = (encoder.columns == column) & (encoder.kinds == NUMBER)
