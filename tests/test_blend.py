@@ -11,14 +11,17 @@ from sklearn.ensemble import HistGradientBoostingRegressor
 from sklearn.neural_network import MLPRegressor
 
 from sktransfer import BiradialRBFClassifier, BiradialRBFRegressor
-from sktransfer._models.rbf.members import KINDS, start_member
+from sktransfer._models.rbf.families import KINDS
+from sktransfer._models.rbf.start import start_kind
 from sktransfer._models.rbf.steps import CompiledRun
-from sktransfer._models.rbf.training import weigh
 from sktransfer._runtime.progress import quiet
 from sktransfer._runtime.threads import Workers
 from sktransfer._training.adam import Run, adam
+from sktransfer._training.calibration import weigh
 from sktransfer._training.losses import LogLoss, Pinball, SquaredError
 from sktransfer._training.objective import Data, Trainee
+from sktransfer._training.search import Choice
+from sktransfer._training.validation import Validation
 from sktransfer.datasets import make_two_spirals
 
 from .models import directional_check
@@ -33,7 +36,7 @@ def member(kind, loss=None, missing=0.0):
     y = np.digitize(y[:, 0], [-0.2, 0.2]) if isinstance(loss, LogLoss) else y
     X[rng.random(X.shape) < missing] = np.nan
     data = Data(X, y, 0.5 + rng.random(300), loss or SquaredError())
-    network = start_member(kind, 9, data, np.arange(300), KNOTS, rng, linear=True)
+    network = start_kind(kind, 9, data, np.arange(300), KNOTS, rng, linear=True)
     moves = 0.2 * rng.normal(size=len(network.params))
     network.params = network.params + moves * (network.rates > 0)
     return network, data
@@ -86,9 +89,9 @@ def test_compiled_steps_are_the_steps_that_python_takes(kind, loss):
     network, data = member(kind, loss, missing=0.1)
     results = []
     for run_type in (Run, CompiledRun):
-        trainee = Trainee.start(network, data, np.random.default_rng(0))
+        trainee = Trainee.start(network, data, np.random.default_rng(0), 0.5)
         with Workers(1) as workers:
-            curve = adam([trainee], 0.5, 2, workers, quiet, 0.2, run_type)
+            curve = adam([trainee], 2, workers, quiet, 0.2, run_type)
         results.append(np.r_[curve, trainee.params])
     assert abs(results[0][2:] - network.params).max() > 0.05
     assert_allclose(*results, atol=2e-3)
@@ -99,8 +102,8 @@ def test_many_rows_rule_a_kind_out_and_few_do_not():
     found = []
     for n in (3, 4000):
         rows = Data(np.empty((n, 0)), (y + noise)[:n], np.ones(n), SquaredError())
-        with Workers(1) as workers:
-            found.append(weigh([y[:n], 0 * y[:n], 0 * y[:n]], rows, workers)[0])
+        choices = [Choice([], 1, share * y[:n]) for share in (1, 0, 0)]
+        found.append(weigh(choices, Validation([], rows, [])))
     assert found[0].min() > 0.15
     assert_allclose(found[1], [1, 0, 0], atol=0.02)
 

@@ -6,11 +6,11 @@ import polars as pl
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.integrate import cumulative_trapezoid, trapezoid
+from scipy.special import softmax
 from scipy.stats import kstest
-from sklearn.datasets import load_iris
+from sklearn.datasets import load_iris, make_blobs
 
 from sktransfer import FSMClassifier, RuleClassifier
-from sktransfer.datasets import make_two_spirals
 from sktransfer.rules import extract_rules
 from sktransfer.transfer import available_transfers
 
@@ -25,6 +25,11 @@ def skewed(n_rows=300):
     rng = np.random.default_rng(0)
     y = rng.integers(2, size=n_rows)
     return np.column_stack([rng.lognormal(y, 0.8), rng.normal(5 * y, 3)]), y
+
+
+def joint_density(model, X):
+    """Return p(x, c), before the classes' probabilities are calibrated."""
+    return np.exp(model.score_samples(X)) * softmax(model._joint_logs(X), axis=1).T
 
 
 def customers(n_rows=400):
@@ -44,11 +49,11 @@ def customers(n_rows=400):
 def test_the_density_integrates_to_1_and_marginalises_exactly(transfer):
     model = FSMClassifier(transfer, random_state=0).fit(*skewed())
     points = np.stack(np.meshgrid(GRID, GRID, indexing="ij"), axis=-1).reshape(-1, 2)
-    joint = np.exp(model.score_samples(points)) * model.predict_proba(points).T
+    joint = joint_density(model, points)
     integrated = trapezoid(joint.reshape(2, len(GRID), -1), GRID)
     assert trapezoid(integrated.sum(axis=0), GRID) == pytest.approx(1, abs=2e-3)
     rows = np.column_stack([GRID, np.nan * GRID])
-    marginal = np.exp(model.score_samples(rows)) * model.predict_proba(rows).T
+    marginal = joint_density(model, rows)
     assert_allclose(marginal, integrated, atol=1e-3)
 
 
@@ -130,11 +135,14 @@ def test_samples_have_the_tables_columns_and_follow_their_class():
     assert set(X[:, 3]) == {7.5}
 
 
-def test_two_spirals_take_fewer_units_than_published():
-    X, y = make_two_spirals()
-    model = FSMClassifier(random_state=0).fit(X, y)
-    assert model.score(X, y) == 1
-    assert model.n_units_ < 53
+def test_units_are_added_where_the_classes_need_them():
+    easy = make_blobs(600, centers=[[0, 0], [9, 9]], random_state=0)
+    X = np.random.default_rng(0).uniform(0, 4, (3000, 2))
+    y = X.astype(int).sum(axis=1) % 2  # A chessboard of 16 squares.
+    model = FSMClassifier(random_state=0)
+    assert model.fit(*easy).n_units_ <= 8
+    assert model.fit(X[:2000], y[:2000]).score(X[2000:], y[2000:]) > 0.9
+    assert model.n_units_ >= 16
 
 
 def test_rules_can_be_drawn_from_it():

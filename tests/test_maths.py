@@ -88,10 +88,10 @@ def test_the_networks_gradient_with_dropout_and_missing_cells():
 def test_the_objectives_gradient():
     rng = np.random.default_rng(0)
     network, data = make_network(rng)
-    trainee, params = Trainee.start(network, data, rng), 1.1 * network.params
+    trainee, params = Trainee.start(network, data, rng, 0.7), 1.1 * network.params
     with Workers(1) as workers:
-        slopes = approx_fprime(params, lambda p: trainee.objective(p, 0.7, workers)[0])
-        assert_allclose(trainee.objective(params, 0.7, workers)[1], slopes, atol=1e-4)
+        slopes = approx_fprime(params, lambda p: trainee.objective(p, workers)[0])
+        assert_allclose(trainee.objective(params, workers)[1], slopes, atol=1e-4)
 
 
 def test_the_jacobian():

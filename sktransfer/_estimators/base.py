@@ -2,7 +2,8 @@
 
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
-from typing import Any, Self
+from dataclasses import dataclass
+from typing import Any, Self, TypeVar, dataclass_transform
 
 import numpy as np
 from sklearn.base import BaseEstimator
@@ -20,6 +21,13 @@ from ..transfer import Transfer, available_transfers, get_transfer
 
 # Rows up to this many are evaluated at once, with no threads to set up.
 _FEW_ROWS = 64
+_Estimator = TypeVar("_Estimator")
+
+
+@dataclass_transform(eq_default=False)
+def parameters(estimator: type[_Estimator]) -> type[_Estimator]:
+    """Give an estimator the constructor that stores its annotated fields, and its bases'."""
+    return dataclass(eq=False, repr=False)(estimator)
 
 
 def _describe(value: Any) -> Any:

@@ -1,74 +1,107 @@
-"""What sets a classifier apart from a regressor, for the networks trained in batches."""
+"""The `fit` of every network that is trained in batches."""
 
-from dataclasses import replace
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
-from sklearn.base import MultiOutputMixin, RegressorMixin
-from sklearn.utils import Tags
 
-from .._models.rbf.start import draw_rows
-from .._runtime.checks import check_between, check_choice
+from .._runtime.checks import make_rng
+from .._runtime.progress import Progress, with_callbacks
 from .._runtime.threads import Workers
 from .._runtime.typing import Array
-from .._tables import targets
-from .._tables.encoder import Encoder, encode_rows
-from .._tables.level_means import MeansEncoder, fit_and_encode
-from .._tables.sample import Sample, check_weights, distinct_rows
-from .._training.losses import LogLoss, Loss, Pinball, Poisson, SquaredError
-from .._training.objective import Data
-from .base import TableEstimator
+from .._training.driver import Family, Result, train
+from .._training.objective import Data, draw_rows
+from .encoded import EncodedEstimator
 from .importances import count_probe_rows, shuffle_importances
-from .logits import LogitsMixin
+
+#: The end of each such estimator's list of parameters.
+SHARED_PARAMETERS = """categorical_features : array-like, "from_dtype" or None, \
+default="from_dtype"
+        Names, positions or a mask of numeric columns that are categories.
+    n_jobs : int or None, default=None
+        Threads. None uses the cores that the process may use. It never changes the model.
+    random_state : int, RandomState or None, default=None
+    verbose : int, default=0
+        Whether to print the loss after each step."""
 
 
-class BatchEstimator(TableEstimator):
+class BatchEstimator(EncodedEstimator):
     """A network of raw outputs, between an encoder and a loss."""
 
-    _encoder: Encoder | MeansEncoder
     _network: Any
-    _max_levels: int | None = None
-    # Whether a very skewed column gets a near-logarithm.
-    _straightens = True
+    # Under metadata routing these arrive without a call of `set_fit_request`.
+    __metadata_request__fit = {"groups": True, "times": True}  # noqa: RUF012
 
-    def _read_target(self, y: Any, n_rows: int, *, reset: bool) -> Array:
-        """Return the checked target, as numbers."""
+    def _check_params(self, *, resuming: bool) -> None:
+        """Refuse a bad parameter."""
         raise NotImplementedError
 
-    def _make_data(self, X: Array, y: Array, weights: Array, *, reset: bool) -> Data:
-        """Return the rows with their target and weights as the loss takes them."""
+    def _family(
+        self, data: Data, rng: np.random.Generator, workers: Workers, *, resuming: bool
+    ) -> Family:
+        """Return what is to be trained."""
         raise NotImplementedError
 
-    def _fit_encoder(self, cells: Array, y: Array, sample: Sample) -> tuple[Any, Array]:
-        """Return the encoder, and the features of the sample's rows."""
-        warp = bool(getattr(self, "warp_inputs", True))
-        return fit_and_encode(
-            self._schema,
-            cells,
-            y,
-            sample,
-            warp=warp,
-            squeeze=warp,
-            straighten=self._straightens,
-        )
+    def _keep(self, result: Result, data: Data, *, resuming: bool) -> None:
+        """Set the fitted attributes."""
+        self._network, self.n_units_ = result.model, result.model.n_units
+        self.loss_curve_, self.n_iter_ = result.loss_curve, len(result.loss_curve)
 
-    def _prepare(self, X: Any, y: Any, sample_weight: Any, *, reset: bool) -> Data:
-        """Return the distinct rows, encoded, after learning the encoding if `reset`."""
-        cells = self._read(X, reset=reset)
-        y = self._read_target(y, len(cells), reset=reset)
-        weights = check_weights(sample_weight, len(cells))
-        sample = distinct_rows(cells, y, weights, self._schema.categorical)
-        if reset:
-            self._encoder, features = self._fit_encoder(cells, y, sample)
-        else:
-            features = encode_rows(self._encoder, cells, sample.rows)
-        data = self._make_data(features, y[sample.rows], sample.weights, reset=reset)
-        return replace(data, groups=sample.groups)
+    @with_callbacks
+    def fit(
+        self,
+        X: Any,
+        y: Any,
+        sample_weight: Any = None,
+        *,
+        X_val: Any = None,
+        y_val: Any = None,
+        sample_weight_val: Any = None,
+        groups: Any = None,
+        times: Any = None,
+    ) -> Self:
+        """Choose the penalty and the length on held-out rows, then train on all the rows.
 
-    def _prepare_afresh(self, X: Any, y: Any, sample_weight: Any) -> Data:
-        """Do `_prepare` for a new fit, which, unlike a stream, is not told its classes."""
-        self.__dict__.pop("classes_", None)
-        return self._prepare(X, y, sample_weight, reset=True)
+        Parameters
+        ----------
+        X : array-like or data frame of shape (n_rows, n_features)
+            A raw table, with any missing cells.
+        y : array-like of shape (n_rows,), or (n_rows, n_outputs) for a regressor
+        sample_weight : array-like of shape (n_rows,), optional
+            A weight of k is k copies of the row.
+        X_val, y_val, sample_weight_val : optional
+            Rows to validate on, in place of rows of `X`. They are not trained on.
+        groups : array-like of shape (n_rows,), optional
+            Rows of one group, such as one patient's, are held out together.
+        times : array-like of shape (n_rows,), optional
+            Numbers or dates. The latest rows are held out.
+
+        Returns
+        -------
+        self
+        """
+        with self._all_or_nothing(), Workers(self.n_jobs) as workers:
+            resuming = bool(getattr(self, "warm_start", 0)) and hasattr(
+                self, "_network"
+            )
+            self._check_params(resuming=resuming)
+            if not resuming:
+                self.__dict__.pop("classes_", None)
+                self.loss_curve_ = []
+            data, _ = self._prepare(
+                X, y, sample_weight, reset=not resuming, groups=groups, times=times
+            )
+            validation = self._prepare_validation(X_val, y_val, sample_weight_val)
+            rng = self._rng()
+            family = self._family(data, rng, workers, resuming=resuming)
+            with Progress(self, X, y) as progress:
+                self._keep(train(family, validation, progress), data, resuming=resuming)
+                self._measure_importances(data, rng, workers)
+        return self
+
+    def _rng(self) -> np.random.Generator:
+        # A network that goes on training must not meet the same shuffles again.
+        seed = int(make_rng(self.random_state).integers(2**31))
+        return np.random.default_rng([seed, len(self.loss_curve_)])
 
     def _prepare_validation(self, X_val: Any, y_val: Any, weights: Any) -> Data | None:
         if X_val is None and y_val is None and weights is None:
@@ -76,7 +109,7 @@ class BatchEstimator(TableEstimator):
         if X_val is None or y_val is None:
             raise ValueError("X_val and y_val must be given together.")
         try:
-            return self._prepare(X_val, y_val, weights, reset=False)
+            return self._prepare(X_val, y_val, weights, reset=False)[0]
         except ValueError as error:
             raise ValueError(
                 f"In X_val, y_val or sample_weight_val: {error}"
@@ -90,82 +123,15 @@ class BatchEstimator(TableEstimator):
         n_passes: float = 4,
     ) -> None:
         columns, n_columns = self._encoder.columns, self.n_features_in_
-        rows = draw_rows(
-            data.weights, count_probe_rows(len(data), n_columns, n_passes), rng
-        )
+        count = count_probe_rows(len(data), n_columns, n_passes)
+        X = data.X[rng.permutation(draw_rows(data.weights, count, rng))].astype(float)
         self.feature_importances_ = shuffle_importances(
-            self._network.predict,
-            data.X[rng.permutation(rows)].astype(float),
-            columns,
-            n_columns,
-            workers,
+            self._compared_output, X, columns, n_columns, workers
         )
+
+    def _compared_output(self, features: Array) -> Array:
+        """Return the output whose change measures a column's importance."""
+        return self._network.predict(features)
 
     def _raw_block(self, cells: Array) -> Array:
         return self._network.predict(self._encoder.transform(cells))
-
-
-class Classification(LogitsMixin, BatchEstimator):
-    """Class probabilities, trained for log loss."""
-
-    # A logarithm blows up small differences, on which classes seldom depend.
-    _straightens = False
-
-    def _read_target(self, y: Any, n_rows: int, *, reset: bool) -> Array:
-        return self._read_classes(y, n_rows)
-
-    def _make_data(self, X: Array, y: Array, weights: Array, *, reset: bool) -> Data:
-        factors = targets.class_weights(self.class_weight, self.classes_, y, weights)
-        weights = weights * factors[y]
-        return Data(X, y, weights / weights.mean(), LogLoss(len(self.classes_)))
-
-
-class Regression(MultiOutputMixin, RegressorMixin, BatchEstimator):
-    """One or several numeric targets, under a choice of loss."""
-
-    def __sklearn_tags__(self) -> Tags:
-        tags = super().__sklearn_tags__()
-        tags.target_tags.positive_only = self.loss == "poisson"
-        return tags
-
-    def _read_target(self, y: Any, n_rows: int, *, reset: bool) -> Array:
-        losses = ("squared_error", "absolute_error", "quantile", "poisson")
-        check_choice("loss", self.loss, losses)
-        if self.loss == "quantile":
-            check_between("quantile", self.quantile, 0, 1)
-        if not reset and (self.loss == "poisson") != self._log_link:
-            raise ValueError(
-                "loss cannot change to or from 'poisson' without a new fit."
-            )
-        values = targets.read_values(y, n_rows)
-        if self.loss == "poisson" and values.min() < 0:
-            raise ValueError("loss='poisson' needs a y that is not negative.")
-        return values
-
-    def _make_data(self, X: Array, y: Array, weights: Array, *, reset: bool) -> Data:
-        if reset:
-            self._target_scale = targets.TargetScale.fit(y, weights, self.loss)
-            self._log_link: bool = self.loss == "poisson"
-        loss: Loss = {
-            "squared_error": SquaredError(),
-            "absolute_error": Pinball(0.5),
-            "quantile": Pinball(self.quantile),
-            "poisson": Poisson(),
-        }[self.loss]
-        return Data(X, self._target_scale.apply(y).astype(np.float32), weights, loss)
-
-    def predict(self, X: Any) -> Array:
-        """Return the predicted target.
-
-        Parameters
-        ----------
-        X : array-like or data frame of shape (n_rows, n_features)
-
-        Returns
-        -------
-        ndarray of shape (n_rows,) or (n_rows, n_outputs)
-        """
-        raw = self._map_rows(X, self._raw_block)
-        return self._target_scale.restore(
-            Poisson().predict(raw) if self._log_link else raw
-        )

@@ -1,41 +1,42 @@
 """Feature Space Mapping: a classifier that is a density."""
 
-from typing import Any, Self
+from dataclasses import KW_ONLY
+from typing import Any
 
 import numpy as np
-from scipy.special import logsumexp
+from scipy.special import logsumexp, softmax
 from sklearn.utils.validation import check_is_fitted
 
 from .._models.fsm.columns import DensityColumns
 from .._models.fsm.mixture import Mixture
-from .._models.fsm.training import train
+from .._models.fsm.training import GrowingMixture
 from .._runtime import checks
-from .._runtime.checks import is_auto, make_rng
-from .._runtime.progress import Progress, with_callbacks
-from .._runtime.threads import Workers, check_n_jobs
+from .._runtime.checks import make_rng
+from .._runtime.threads import Workers
 from .._runtime.typing import Array
 from .._tables.columns import with_cells_filled
 from .._tables.encoder import encode_rows
 from .._tables.sample import Sample
 from .._tables.schema import MAX_LEVELS
-from .._training.plan import check_size
+from .._training.driver import Family
+from .._training.objective import Data
 from ..transfer import Transfer
 from ..transfer._base import Normalizable
-from .batch import Classification
+from .base import parameters
+from .batch import SHARED_PARAMETERS
+from .tasks import Classification
 
-# "auto" allows this many units in all, or per class if that is more, within the rows.
-_AUTO_UNITS, _PER_CLASS, _ROWS_PER_UNIT = 128, 12, 4
 
-
+@parameters
 class FSMClassifier(Classification):
-    """Class densities made of separable units, which know what they have not seen.
+    __doc__ = f"""Class densities made of separable units, which know what they have not seen.
 
     Each unit has a class and a mass, and is a proper density. A missing cell's factor
     is left out, which marginalises it exactly, and an unseen level has a small mass.
 
     Parameters
     ----------
-    transfer : {"biradial", "ellipsoidal_gaussian", "quadratic_product"} or Transfer, \
+    transfer : {{"biradial", "ellipsoidal_gaussian", "quadratic_product"}} or Transfer, \
 default="biradial"
     max_units : int or "auto", default="auto"
         The most units, and at least the number of classes. Units are added where classes
@@ -44,13 +45,7 @@ default="biradial"
         The passes in the final training on all rows.
     class_weight : dict, "balanced" or None, default=None
         It changes the classes' masses, and so the density too.
-    categorical_features : array-like, "from_dtype" or None, default="from_dtype"
-        Names, positions or a mask of numeric columns that are categories.
-    n_jobs : int or None, default=None
-        Threads. None uses the cores that the process may use. It never changes the model.
-    random_state : int, RandomState or None, default=None
-    verbose : int, default=0
-        Whether to print the loss after each step.
+    {SHARED_PARAMETERS}
 
     Attributes
     ----------
@@ -74,31 +69,18 @@ default="biradial"
     True
     """
 
-    _network: Mixture
-    _encoder: DensityColumns  # type: ignore[assignment]
     _keeps_unseen = True
     _max_levels = MAX_LEVELS
 
-    def __init__(
-        self,
-        transfer: Any = "biradial",
-        *,
-        max_units: int | str = "auto",
-        max_iter: int | str = "auto",
-        class_weight: Any = None,
-        categorical_features: Any = "from_dtype",
-        n_jobs: int | None = None,
-        random_state: Any = None,
-        verbose: int = 0,
-    ) -> None:
-        self.transfer = transfer
-        self.max_units = max_units
-        self.max_iter = max_iter
-        self.class_weight = class_weight
-        self.categorical_features = categorical_features
-        self.n_jobs = n_jobs
-        self.random_state = random_state
-        self.verbose = verbose
+    transfer: Any = "biradial"
+    _: KW_ONLY
+    max_units: int | str = "auto"
+    max_iter: int | str = "auto"
+    class_weight: Any = None
+    categorical_features: Any = "from_dtype"
+    n_jobs: int | None = None
+    random_state: Any = None
+    verbose: int = 0
 
     @staticmethod
     def _takes_transfer(transfer: Transfer) -> bool:
@@ -110,83 +92,29 @@ default="biradial"
         columns = DensityColumns.fit(self._schema, cells, sample, warp)
         return columns, encode_rows(columns, cells, sample.rows)
 
-    @with_callbacks
-    def fit(
-        self,
-        X: Any,
-        y: Any,
-        sample_weight: Any = None,
-        *,
-        X_val: Any = None,
-        y_val: Any = None,
-        sample_weight_val: Any = None,
-    ) -> Self:
-        """Start from clusters, then adapt, add and remove units.
+    def _check_params(self, *, resuming: bool) -> None:
+        checks.check_count("max_iter", self.max_iter, auto=True)
 
-        Parameters
-        ----------
-        X : array-like or data frame of shape (n_rows, n_features)
-        y : array-like of shape (n_rows,)
-        sample_weight : array-like of shape (n_rows,), optional
-        X_val, y_val, sample_weight_val : optional
-            Rows on which to stop growing, in place of random rows of `X`.
-
-        Returns
-        -------
-        self
-        """
-        with self._all_or_nothing(), Workers(self.n_jobs) as workers:
-            transfer, rng = self._get_transfer(), make_rng(self.random_state)
-            assert isinstance(transfer, Normalizable)
-            checks.check_count("max_iter", self.max_iter, auto=True)
-            check_n_jobs(self.n_jobs)
-            data = self._prepare_afresh(X, y, sample_weight)
-            n_classes, columns = len(self.classes_), self._encoder
-            checks.check_count("max_units", self.max_units, least=n_classes, auto=True)
-            most = min(
-                max(_AUTO_UNITS, _PER_CLASS * n_classes), len(data) // _ROWS_PER_UNIT
-            )
-            most = (
-                max(most, 2 * n_classes)
-                if is_auto(self.max_units)
-                else int(self.max_units)
-            )
-            check_size(
-                min(most, len(data)) * transfer.n_params(len(columns.columns)),
-                "max_units",
-            )
-            none = np.empty(0, int)
-            with Progress(self, X, y) as progress:
-                self._network, self.loss_curve_ = train(
-                    Mixture(
-                        transfer, none, n_classes, columns.floors, columns.bounds, none
-                    ),
-                    data,
-                    len(np.unique(columns.columns)),
-                    max_units=most,
-                    max_iter=self.max_iter,
-                    validation=self._prepare_validation(
-                        X_val, y_val, sample_weight_val
-                    ),
-                    rng=rng,
-                    workers=workers,
-                    progress=progress,
-                )
-                self.n_units_, self.n_iter_ = (
-                    self._network.n_units,
-                    len(self.loss_curve_),
-                )
-                self._measure_importances(data, rng, workers)
-        return self
+    def _family(
+        self, data: Data, rng: np.random.Generator, workers: Workers, *, resuming: bool
+    ) -> Family:
+        n_classes, columns, none = len(self.classes_), self._encoder, np.empty(0, int)
+        checks.check_count("max_units", self.max_units, least=n_classes, auto=True)
+        transfer: Any = self._get_transfer()
+        empty = Mixture(transfer, none, n_classes, columns.floors, columns.bounds, none)
+        return GrowingMixture(data, rng, workers, empty, self.max_units, self.max_iter)
 
     def _joint_logs(self, cells: Array) -> Array:
-        return self._network.forward(
-            self._network.params, self._encoder.transform(cells)
-        )[0]
+        """Return log p(x, c), of shape (n_rows, n_classes)."""
+        features = self._encoder.transform(cells)
+        return self._network.forward(self._network.params, features)[0]
+
+    def _compared_output(self, features: Array) -> Array:
+        return softmax(self._network.predict(features), axis=1)
 
     def _raw_block(self, cells: Array) -> Array:
-        logs = self._joint_logs(cells)
-        return np.diff(logs) if len(self.classes_) == 2 else logs
+        logits = self._network.predict(self._encoder.transform(cells))
+        return np.diff(logits) if len(self.classes_) == 2 else logits
 
     def _unit_effects(self, cells: Array) -> Array:
         """Return a low power of each unit's density, for plots.

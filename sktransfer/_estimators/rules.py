@@ -117,8 +117,9 @@ class RuleClassifier(ClassifierMixin, TableEstimator):
             network, rng = self._make_network(), make_rng(self.random_state)
             labels = targets.read_labels(y, len(self._read(X, reset=True)))
             weights = {} if sample_weight is None else {"sample_weight": sample_weight}
-            with Progress(self, X, y):
-                self.estimator_ = network.fit(X, labels, **weights)
+            with Progress(self, X, y) as progress:
+                with progress.handing_on(network):
+                    self.estimator_ = network.fit(X, labels, **weights)
                 self.classes_ = network.classes_
                 self.rules_ = rules_in_space(
                     self.classes_,

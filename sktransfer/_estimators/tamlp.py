@@ -1,52 +1,49 @@
 """Multilayer perceptrons that learn their own activation functions."""
 
+from dataclasses import KW_ONLY
 from numbers import Integral
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 from sklearn.base import is_classifier
 from sklearn.utils import check_array
 from sklearn.utils.validation import check_is_fitted
 
-from .._models.tamlp.network import AdaptiveNetwork
-from .._models.tamlp.training import AdaptiveTrainer
+from .._models.tamlp.training import Adaptive
 from .._runtime import checks
-from .._runtime.checks import is_auto, make_rng
-from .._runtime.progress import Progress, with_callbacks
-from .._runtime.threads import Workers, check_n_jobs
+from .._runtime.checks import is_auto
+from .._runtime.threads import Workers
 from .._runtime.typing import Array
+from .._training.driver import Family, Result
+from .._training.objective import Data
 from ..transfer import Transfer
 from ..transfer._base import Activated
-from .batch import BatchEstimator, Classification, Regression
+from .base import parameters
+from .batch import SHARED_PARAMETERS, BatchEstimator
+from .tasks import LOSS_PARAMETERS, Classification, Regression
 
 _CLASSIFIER_UNITS, _REGRESSOR_UNITS = 64, 24
 
-_PARAMETERS = """transfer : str or Transfer, default="tanh"
+_PARAMETERS = f"""transfer : str or Transfer, default="tanh"
         The outer MLP's units: a fan-in function with a gradient, "circular" or "conic".
     n_units : int, tuple of int or "auto", default="auto"
         The units in each hidden layer. "auto" is one layer of 64 for a classifier,
         and of 24 for a regressor.
     n_inner_units : int, default=6
         The hidden units of each inner network. 0 leaves the plain outer MLP.
-    training : {"joint", "staged"}, default="joint"
+    training : {{"joint", "staged"}}, default="joint"
         Whether the inner networks, the outer weights and the relevance learn together,
         or the inner networks alone and each by itself, as in the paper.
-    relevance : {"unsupervised", "supervised", None}, default="unsupervised"
+    relevance : {{"unsupervised", "supervised", None}}, default="unsupervised"
         Whether the mixture behind P(h|x) is fitted to the inputs, to the inputs and the
         target, or left out.
-    hidden_targets : {"pseudo_inverse", "backpropagation"}, default="pseudo_inverse"
+    hidden_targets : {{"pseudo_inverse", "backpropagation"}}, default="pseudo_inverse"
         How staged training finds each unit's target.
     alpha : float or "auto", default="auto"
         The penalty on moving the parameters. "auto" chooses it on held-out rows.
     max_iter : int or "auto", default="auto"
         The passes, or staged rounds, in the final training on all rows.
-    categorical_features : array-like, "from_dtype" or None, default="from_dtype"
-        Names, positions or a mask of numeric columns that are categories.
-    n_jobs : int or None, default=None
-        Threads. None uses the cores that the process may use. It never changes the model.
-    random_state : int, RandomState or None, default=None
-    verbose : int, default=0
-        Whether to print the loss after each step."""
+    {SHARED_PARAMETERS}"""
 
 _ATTRIBUTES = """n_units_ : int
         The units in all hidden layers together.
@@ -67,15 +64,28 @@ _ATTRIBUTES = """n_units_ : int
     feature_names_in_ : ndarray of shape (n_features,)"""
 
 
+@parameters
 class _TAMLP(BatchEstimator):
-    _network: AdaptiveNetwork
+    transfer: Any = "tanh"
+    _: KW_ONLY
+    n_units: Any = "auto"
+    n_inner_units: int = 6
+    training: str = "joint"
+    relevance: str | None = "unsupervised"
+    hidden_targets: str = "pseudo_inverse"
+    alpha: float | str = "auto"
+    max_iter: int | str = "auto"
+    categorical_features: Any = "from_dtype"
+    n_jobs: int | None = None
+    random_state: Any = None
+    verbose: int = 0
 
     @staticmethod
     def _takes_transfer(transfer: Transfer) -> bool:
         return isinstance(transfer, Activated) and not transfer.surrogates()
 
-    def _check_params(self) -> list[int]:
-        """Return the layers' sizes."""
+    def _check_params(self, *, resuming: bool) -> None:
+        self._get_transfer()
         checks.check_count("n_inner_units", self.n_inner_units, least=0)
         checks.check_count("max_iter", self.max_iter, auto=True)
         checks.check_auto_or_below("alpha", self.alpha)
@@ -86,72 +96,32 @@ class _TAMLP(BatchEstimator):
             checks.check_choice(
                 "relevance", self.relevance, ("unsupervised", "supervised")
             )
-        check_n_jobs(self.n_jobs)
+        if self.training == "joint" and self.hidden_targets != methods[0]:
+            checks.warn_unused("hidden_targets", 'training="staged"')
         usual = _CLASSIFIER_UNITS if is_classifier(self) else _REGRESSOR_UNITS
         sizes = usual if is_auto(self.n_units) else self.n_units
         sizes = sizes if isinstance(sizes, tuple | list) and sizes else [sizes]
         for size in sizes:
             checks.check_count("n_units", size)
-        return list(map(int, sizes))
+        self.layer_sizes_ = tuple(map(int, sizes))
 
-    @with_callbacks
-    def fit(
-        self,
-        X: Any,
-        y: Any,
-        sample_weight: Any = None,
-        *,
-        X_val: Any = None,
-        y_val: Any = None,
-        sample_weight_val: Any = None,
-    ) -> Self:
-        """Train the outer MLP with early stopping, and then its activation functions.
+    def _family(
+        self, data: Data, rng: np.random.Generator, workers: Workers, *, resuming: bool
+    ) -> Family:
+        names = ("training", "relevance", "hidden_targets", "alpha", "max_iter")
+        options: dict[str, Any] = {name: getattr(self, name) for name in names} | {
+            "transfer": self._get_transfer(),
+            "sizes": list(self.layer_sizes_),
+            "n_inner": int(self.n_inner_units),
+        }
+        return Adaptive(data, rng, workers, self._encoder.stand_ins, **options)
 
-        Parameters
-        ----------
-        X : array-like or data frame of shape (n_rows, n_features)
-        y : array-like of shape (n_rows,), or (n_rows, n_outputs) for a regressor
-        sample_weight : array-like of shape (n_rows,), optional
-        X_val, y_val, sample_weight_val : optional
-            Rows on which to stop, in place of random rows of `X`. They are not trained on.
-
-        Returns
-        -------
-        self
-        """
-        with self._all_or_nothing(), Workers(self.n_jobs) as workers:
-            sizes, transfer = self._check_params(), self._get_transfer()
-            assert isinstance(transfer, Activated)
-            data = self._prepare_afresh(X, y, sample_weight)
-            validation = self._prepare_validation(X_val, y_val, sample_weight_val)
-            trainer = AdaptiveTrainer(
-                transfer,
-                sizes,
-                int(self.n_inner_units),
-                self.training,
-                self.relevance,
-                self.hidden_targets,
-                self.alpha,
-                self.max_iter,
-                data,
-                self._encoder.stand_ins,
-                make_rng(self.random_state),
-                workers,
-            )
-            with Progress(self, X, y) as progress:
-                outcome = trainer.train(validation, progress)
-                self._network, self.alpha_ = outcome.network, outcome.alpha
-                self.layer_sizes_, self.n_units_ = tuple(sizes), sum(sizes)
-                self.n_params_ = len(outcome.network.params)
-                self.loss_curve_, self.n_iter_ = (
-                    outcome.loss_curve,
-                    len(outcome.loss_curve),
-                )
-                self.outer_validation_loss_ = outcome.outer_loss
-                self.validation_loss_ = outcome.loss
-                self.fell_back_ = outcome.network.n_inner < self.n_inner_units
-                self._measure_importances(data, trainer.rng, workers)
-        return self
+    def _keep(self, result: Result, data: Data, *, resuming: bool) -> None:
+        super()._keep(result, data, resuming=resuming)
+        self.n_units_, self.n_params_ = sum(self.layer_sizes_), len(result.model.params)
+        self.alpha_, self.validation_loss_ = result.alpha, result.loss
+        self.outer_validation_loss_ = result.first_loss
+        self.fell_back_ = result.model.n_inner < self.n_inner_units
 
     def _depth(self, layer: int) -> int:
         check_is_fitted(self)
@@ -234,6 +204,7 @@ class _TAMLP(BatchEstimator):
         return self._layer_values(X, layer, "relevance")
 
 
+@parameters
 class TAMLPClassifier(Classification, _TAMLP):
     __doc__ = f"""A multilayer perceptron whose units learn their activation functions.
 
@@ -258,38 +229,11 @@ class TAMLPClassifier(Classification, _TAMLP):
     array([0, 1, 2])
     """
 
-    def __init__(
-        self,
-        transfer: Any = "tanh",
-        *,
-        n_units: Any = "auto",
-        n_inner_units: int = 6,
-        training: str = "joint",
-        relevance: str | None = "unsupervised",
-        hidden_targets: str = "pseudo_inverse",
-        alpha: float | str = "auto",
-        max_iter: int | str = "auto",
-        categorical_features: Any = "from_dtype",
-        n_jobs: int | None = None,
-        random_state: Any = None,
-        verbose: int = 0,
-        class_weight: Any = None,
-    ) -> None:
-        self.transfer = transfer
-        self.n_units = n_units
-        self.n_inner_units = n_inner_units
-        self.training = training
-        self.relevance = relevance
-        self.hidden_targets = hidden_targets
-        self.alpha = alpha
-        self.max_iter = max_iter
-        self.categorical_features = categorical_features
-        self.n_jobs = n_jobs
-        self.random_state = random_state
-        self.verbose = verbose
-        self.class_weight = class_weight
+    _: KW_ONLY
+    class_weight: Any = None
 
 
+@parameters
 class TAMLPRegressor(Regression, _TAMLP):
     __doc__ = f"""A multilayer perceptron whose units learn their activation functions.
 
@@ -299,10 +243,7 @@ class TAMLPRegressor(Regression, _TAMLP):
     Parameters
     ----------
     {_PARAMETERS}
-    loss : {{"squared_error", "absolute_error", "quantile", "poisson"}}, \
-default="squared_error"
-    quantile : float in (0, 1), optional
-        The quantile that ``loss="quantile"`` predicts.
+    {LOSS_PARAMETERS}
 
     Attributes
     ----------
@@ -317,35 +258,6 @@ default="squared_error"
     array([1.])
     """
 
-    def __init__(
-        self,
-        transfer: Any = "tanh",
-        *,
-        n_units: Any = "auto",
-        n_inner_units: int = 6,
-        training: str = "joint",
-        relevance: str | None = "unsupervised",
-        hidden_targets: str = "pseudo_inverse",
-        alpha: float | str = "auto",
-        max_iter: int | str = "auto",
-        categorical_features: Any = "from_dtype",
-        n_jobs: int | None = None,
-        random_state: Any = None,
-        verbose: int = 0,
-        loss: str = "squared_error",
-        quantile: float | None = None,
-    ) -> None:
-        self.transfer = transfer
-        self.n_units = n_units
-        self.n_inner_units = n_inner_units
-        self.training = training
-        self.relevance = relevance
-        self.hidden_targets = hidden_targets
-        self.alpha = alpha
-        self.max_iter = max_iter
-        self.categorical_features = categorical_features
-        self.n_jobs = n_jobs
-        self.random_state = random_state
-        self.verbose = verbose
-        self.loss = loss
-        self.quantile = quantile
+    _: KW_ONLY
+    loss: str = "squared_error"
+    quantile: float | None = None

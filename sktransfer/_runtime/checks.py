@@ -1,6 +1,7 @@
 """Checks of constructor parameters, whose errors name the parameter and the mend."""
 
 import math
+import warnings
 from collections.abc import Collection
 from numbers import Integral, Real
 from typing import Any
@@ -12,6 +13,11 @@ from sklearn.utils import check_random_state
 def _refuse(name: str, value: Any, wanted: str, auto: bool = False) -> None:
     either = '"auto" or ' if auto else ""
     raise ValueError(f"{name} must be {either}{wanted}; got {value!r}.")
+
+
+def warn_unused(name: str, needs: str) -> None:
+    """Say that a parameter which the user set has no effect."""
+    warnings.warn(f"{name} has no effect here. It needs {needs}.", stacklevel=2)
 
 
 def is_auto(value: Any) -> bool:

@@ -29,7 +29,7 @@ def _dependencies(function: Any, found: dict[str, bytes]) -> dict[str, bytes]:
     code = function.__code__
     found[function.__module__] = Path(code.co_filename).read_bytes()
     values = {name: function.__globals__.get(name) for name in code.co_names}
-    for name, value in (values | getclosurevars(function).nonlocals).items():
+    for name, value in {**values, **getclosurevars(function).nonlocals}.items():
         key = f"{function.__module__}.{function.__qualname__}.{name}"
         if key in found:
             continue

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from itertools import count
 from typing import Any, TypeAlias
 
 from sklearn.callback import CallbackSupportMixin, with_callbacks
@@ -26,15 +27,17 @@ class Progress:
     ----------
     estimator : estimator
     X, y : what `fit` was given
-    n_phases : int, optional
+    attribute : str
+        Where the estimator keeps its fitted model.
     """
 
     def __init__(
-        self, estimator: Any, X: Any, y: Any, n_phases: int | None = None
+        self, estimator: Any, X: Any, y: Any, attribute: str = "_network"
     ) -> None:
-        self._verbose = getattr(estimator, "verbose", 0)
+        self._verbose, self._attribute = getattr(estimator, "verbose", 0), attribute
+        self._has_callbacks = bool(getattr(estimator, "_skl_callbacks", None))
         self._arguments = {"estimator": estimator, "X": X, "y": y}
-        self._root = estimator._init_callback_context(max_subtasks=n_phases)
+        self._root = estimator._init_callback_context(max_subtasks=None)
 
     def __enter__(self) -> "Progress":
         self._root.call_on_fit_task_begin(**self._arguments)
@@ -47,20 +50,36 @@ class Progress:
             )
 
     @contextmanager
-    def phase(self, name: str, max_steps: int) -> Iterator[Report]:
-        """Give the function that reports each step of one phase of the fit."""
+    def phase(
+        self, name: str, max_steps: int, model: Callable[[], Any] | None = None
+    ) -> Iterator[Report]:
+        """Give the function that reports each step of one phase of the fit.
+
+        `model` returns the model as it stands, for callbacks that score it.
+        """
         phase = self._root.subcontext(task_name=name, max_subtasks=max_steps)
         phase.call_on_fit_task_begin(**self._arguments)
-        n_steps = 0
+        steps = count(1)
+        fitted = model and (lambda: {self._attribute: model()})
 
         def report(loss: float) -> bool:
-            nonlocal n_steps
-            n_steps += 1
             if self._verbose:
-                print(f"{name}: step {n_steps} of at most {max_steps}, loss {loss:.6g}")
+                print(
+                    f"{name}: step {next(steps)} of at most {max_steps}, loss {loss:.6g}"
+                )
             step = phase.subcontext(task_name="step")
             step.call_on_fit_task_begin(**self._arguments)
-            return bool(step.call_on_fit_task_end(**self._arguments))
+            arguments = self._arguments | {"reconstruction_attributes": fitted}
+            return bool(step.call_on_fit_task_end(**arguments))
 
-        yield report
+        yield report if self._verbose or self._has_callbacks else quiet
         phase.call_on_fit_task_end(**self._arguments)
+
+    @contextmanager
+    def handing_on(self, estimator: Any) -> Iterator[None]:
+        """Pass the callbacks on to an inner estimator while it fits."""
+        task = self._root.subcontext(task_name="network")
+        with task.propagate_callback_context(estimator):
+            task.call_on_fit_task_begin(**self._arguments)
+            yield
+            task.call_on_fit_task_end(**self._arguments)

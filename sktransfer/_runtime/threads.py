@@ -6,7 +6,7 @@ from concurrent.futures import CancelledError, ThreadPoolExecutor
 from contextlib import AbstractContextManager, contextmanager
 from functools import cache
 from numbers import Integral
-from typing import Any, Self, TypeVar
+from typing import Self, TypeVar
 
 import joblib
 from threadpoolctl import OpenBLASController, ThreadpoolController
@@ -23,29 +23,56 @@ def _libraries(api: str) -> ThreadpoolController:
     return ThreadpoolController().select(user_api=api)
 
 
+@cache
+def _blas(*, per_thread: bool) -> ThreadpoolController:
+    """Return the BLAS libraries whose limit is each thread's own, or else the process's."""
+    paths = [
+        library["filepath"]
+        for library in _libraries("blas").info()
+        if per_thread
+        == (
+            library["internal_api"] == "mkl"
+            or (library["internal_api"], library.get("threading_layer"))
+            == ("openblas", "openmp")
+        )
+    ]
+    return _libraries("blas").select(filepath=paths)
+
+
+@contextmanager
+def _openblas_control() -> Iterator[None]:
+    """Let this thread set OpenBLAS's limit, and then any other.
+
+    threadpoolctl ignores every thread but the one that set a limit first.
+    """
+    OpenBLASController.clear_controlling_thread(force=True)
+    yield
+    OpenBLASController.clear_controlling_thread(force=True)
+
+
 class _SerialBlas:
     """Holds BLAS, whose sums vary with its threads, to one thread.
 
-    The limit is for the whole process, so it is lifted when the last user leaves.
-    threadpoolctl heeds one thread only, and that may be another, so control is taken.
+    A limit for the whole process is lifted when the last thread that needs it leaves.
     """
 
     def __init__(self) -> None:
-        self._lock = threading.Lock()
-        self._users = 0
+        self._lock, self._users = threading.Lock(), 0
+        self._own_limits = threading.local()
 
     def __enter__(self) -> None:
-        with self._lock:
+        limit = _blas(per_thread=True).limit(limits=1)
+        vars(self._own_limits).setdefault("stack", []).append(limit)
+        with self._lock, _openblas_control():
             if not self._users:
-                OpenBLASController.clear_controlling_thread(force=True)
-                self._limit = _libraries("blas").limit(limits=1)
+                self._limit = _blas(per_thread=False).limit(limits=1)
             self._users += 1
 
     def __exit__(self, *_: object) -> None:
-        with self._lock:
+        self._own_limits.stack.pop().restore_original_limits()
+        with self._lock, _openblas_control():
             self._users -= 1
             if not self._users:
-                OpenBLASController.clear_controlling_thread(force=True)
                 self._limit.restore_original_limits()
 
 
@@ -59,14 +86,10 @@ def serial_openmp() -> Iterator[None]:
         yield
 
 
-def check_n_jobs(n_jobs: Any) -> None:
-    """Require None or a whole number other than 0."""
-    if n_jobs is not None and (not isinstance(n_jobs, Integral) or n_jobs == 0):
-        raise ValueError(f"n_jobs must be None or a non-zero integer; got {n_jobs!r}.")
-
-
 def count_threads(n_jobs: int | None) -> int:
     """Return the number of threads that `n_jobs` asks for."""
+    if n_jobs is not None and not (isinstance(n_jobs, Integral) and n_jobs):
+        raise ValueError(f"n_jobs must be None or a non-zero integer; got {n_jobs!r}.")
     if n_jobs is not None:
         return n_jobs if n_jobs > 0 else max(1, joblib.cpu_count() + 1 + n_jobs)
     # In its workers joblib lowers OpenMP's limit to each one's share of the cores.
@@ -78,8 +101,8 @@ class Workers:
     """A pool of threads, used in a ``with`` block, that starts when it is needed."""
 
     def __init__(self, n_jobs: int | None) -> None:
-        self._n_jobs = n_jobs
-        self._n_threads = 0
+        # Counted now, since holding BLAS to one thread may lower OpenMP's limit too.
+        self._n_threads = count_threads(n_jobs)
         self._pool: ThreadPoolExecutor | None = None
         self._cancelled = False
 
@@ -101,11 +124,11 @@ class Workers:
     ) -> Iterator[_Result]:
         """Yield each item's result, in the items' order."""
         items = list(items)
-        if len(items) > 1 and not self._n_threads:
-            self._n_threads = count_threads(self._n_jobs)
         if len(items) < 2 or self._n_threads == 1:
             return map(task, items)
-        self._pool = self._pool or ThreadPoolExecutor(self._n_threads)
+        self._pool = self._pool or ThreadPoolExecutor(
+            self._n_threads, initializer=lambda: _blas(per_thread=True).limit(limits=1)
+        )
         return self._pool.map(task, items)
 
     def stop_if_cancelled(self) -> None:

@@ -15,13 +15,13 @@ from .._runtime.typing import Array
 from .objective import Trainee
 
 _RATE = 0.04
-_BATCH, _LANES = 256, 16
+_BATCH = 256
+# Batches are whole multiples of this many rows, which fills the vector registers.
+_LANES = 16
 #: No batch has more rows, once its ends are rounded to whole vectors.
 MAX_BATCH = _BATCH + _LANES
 # Compiled steps cannot be interrupted, so they return after this many.
 _STEPS_PER_CALL = 64
-# Threads wait for each other at every report, so short passes are reported in bursts.
-_STEPS_PER_REPORT = 16
 # A small table is cut finer, down to 32 rows, to give this many steps in a pass.
 _MIN_BATCHES = 4
 # The share of the steps in which the rate rises.
@@ -71,6 +71,11 @@ class AdamState(Record, tag="adam"):
     moments: Array
     n_steps: int
     n_rows: float
+
+    @classmethod
+    def fresh(cls, n_rows: float = 0) -> "AdamState":
+        """Return the state before the first step."""
+        return cls(np.empty(0), 0, float(n_rows))
 
 
 def count_batches(n_rows: int) -> int:
@@ -134,15 +139,18 @@ class Run:
         rates = np.asarray(
             rates.ravel() * np.sqrt(1 - _BETA2**steps) / (1 - _BETA1**steps), np.float32
         )
-        order = np.concatenate(
-            [trainee.rng.permutation(trainee.rows) for _ in range(n_passes)]
-        )
+        orders, places = [], []
+        for _ in range(
+            n_passes
+        ):  # Pass by pass, so that their grouping changes nothing.
+            orders.append(trainee.rng.permutation(trainee.rows))
+            places.append(
+                trainee.rng.integers(len(self.noise) // 2 + 1, size=self.n_batches)
+            )
+        order, starts = np.concatenate(orders), np.concatenate(places)
         bounds = np.append(0, np.cumsum(np.tile(self._sizes, n_passes)))
-        starts = trainee.rng.integers(len(self.noise) // 2 + 1, size=len(rates))
         scale = self.n_batches / self.total_weight
-        scalars = np.array(
-            [strength * trainee.strictness, scale, _BETA1, _BETA2], np.float32
-        )
+        scalars = np.array([strength, scale, _BETA1, _BETA2], np.float32)
         adam, losses = (state.moments, self._constants, scalars), np.empty(len(rates))
         for part in row_blocks(len(rates), _STEPS_PER_CALL):
             batches = order, bounds[part.start :], rates[part], starts[part]
@@ -152,7 +160,6 @@ class Run:
 
 def adam(
     trainees: list[Trainee],
-    alpha: float,
     max_iter: int,
     workers: Workers,
     report: Report,
@@ -161,8 +168,7 @@ def adam(
 ) -> list[float]:
     """Train for `max_iter` passes, at a rate that warms up and then falls to 0."""
     runs = [
-        run_type(trainee, AdamState(np.empty(0), 0, 0.0), dropout, workers)
-        for trainee in trainees
+        run_type(trainee, AdamState.fresh(), dropout, workers) for trainee in trainees
     ]
 
     def run_passes(task: tuple[Run, range]) -> Array:
@@ -170,11 +176,11 @@ def adam(
         steps = np.add.outer(passes, (np.arange(run.n_batches) + 0.5) / run.n_batches)
         done = steps / max_iter
         rates = _RATE * np.minimum(done / _WARM_UP, (1 - done) / (1 - _WARM_UP))
-        return run.passes(rates, alpha / run.total_weight)
+        return run.passes(rates, run.trainee.alpha / run.total_weight)
 
-    burst = _STEPS_PER_CALL if report is quiet else _STEPS_PER_REPORT * (len(runs) > 1)
     curve: list[float] = []
-    stride = max(1, burst // runs[0].n_batches)
+    # Threads wait for each other at a report, so without one short passes run together.
+    stride = max(1, _STEPS_PER_CALL // runs[0].n_batches) if report is quiet else 1
     for first in range(0, max_iter, stride):
         tasks = [(run, range(max_iter)[first : first + stride]) for run in runs]
         losses = np.mean(list(workers.map(run_passes, tasks)), axis=0).tolist()
@@ -185,7 +191,7 @@ def adam(
 
 
 def stream_pass(
-    trainee: Trainee, state: AdamState, alpha: float, dropout: float, workers: Workers
+    trainee: Trainee, state: AdamState, dropout: float, workers: Workers
 ) -> tuple[AdamState, float]:
     """Make one more pass in a stream of batches. Return the new state and the objective."""
     n_rows = len(trainee.rows)
@@ -196,4 +202,4 @@ def stream_pass(
     rate /= (1 + state.n_rows / _STREAM_ROWS) ** 0.5
     # Until it has seen some gradients Adam moves every parameter by the full rate.
     rates = rate * np.minimum(1, (state.n_steps + 1 + np.arange(run.n_batches)) / 10)
-    return state, float(run.passes(rates[None], alpha / state.n_rows)[0])
+    return state, float(run.passes(rates[None], trainee.alpha / state.n_rows)[0])

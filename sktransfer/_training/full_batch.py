@@ -18,15 +18,9 @@ MAX_JACOBIAN = 50_000_000
 _JACOBIAN_ROWS = 32
 
 
-def jacobian_size(n_residuals: int, n_params: int) -> int:
-    """Return the cells of a Jacobian, counting the penalty's rows."""
-    return (n_residuals + n_params) * n_params
-
-
 def _in_turn(
     minimize: Callable[..., Array],
     trainees: list[Trainee],
-    alpha: float,
     max_iter: int,
     workers: Workers,
     report: Report,
@@ -35,6 +29,7 @@ def _in_turn(
     curves: list[list[float]] = []
     for trainee in trainees:
         params, free = trainee.params.astype(float), trainee.model.rates > 0
+        trainee.params = params
         curve: list[float] = []
 
         def expand(values: Array, params: Array = params, free: Array = free) -> Array:
@@ -47,9 +42,9 @@ def _in_turn(
             if (is_last and report(value)) or len(curve) == max_iter:
                 raise StopIteration
 
-        found = minimize(trainee, params[free], expand, record, alpha, workers)
+        found = minimize(trainee, params[free], expand, record, workers)
         trainee.params = expand(found)
-        curves.append(curve or [trainee.objective(trainee.params, alpha, workers)[0]])
+        curves.append(curve or [trainee.objective(trainee.params, workers)[0]])
     length = max(map(len, curves))
     padded = [curve + curve[-1:] * (length - len(curve)) for curve in curves]
     return list(np.mean(padded, axis=0).tolist())
@@ -60,13 +55,12 @@ def _lbfgs(
     start: Array,
     expand: Callable[[Array], Array],
     record: Callable[[float], None],
-    alpha: float,
     workers: Workers,
 ) -> Array:
     free = trainee.model.rates > 0
 
     def objective(values: Array) -> tuple[float, Array]:
-        value, gradient = trainee.objective(expand(values), alpha, workers)
+        value, gradient = trainee.objective(expand(values), workers)
         return value, gradient[free]
 
     return optimize.minimize(
@@ -84,13 +78,12 @@ def _least_squares(
     start: Array,
     expand: Callable[[Array], Array],
     record: Callable[[float], None],
-    alpha: float,
     workers: Workers,
 ) -> Array:
     model, data = trainee.model, trainee.data.take(trainee.rows)
     X, free = data.X.astype(float), model.rates > 0
     row_scales = np.sqrt(data.weights / trainee.total_weight)[:, None]
-    stiffness = np.sqrt(alpha * model.penalties[free] / trainee.total_weight)
+    stiffness = np.sqrt(trainee.alpha * model.penalties[free] / trainee.total_weight)
 
     def over_blocks(function: Any, values: Array, size: int) -> Array:
         params = expand(values)

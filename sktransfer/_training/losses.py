@@ -1,9 +1,11 @@
 """Losses of a network's raw outputs, which have the shape (n_rows, n_outputs)."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from typing import Any, ClassVar
 
 import numpy as np
+from scipy.optimize import minimize, minimize_scalar
 from scipy.special import expit
 
 from .._runtime.compile import Kernel, inlined
@@ -70,10 +72,21 @@ def evaluate_loss(
 
 
 class Loss(ABC):
-    """A loss per row, with its link from raw outputs to predictions."""
+    """A loss per row, with all that training does differently because of it.
+
+    Attributes
+    ----------
+    code : int
+        Selects the formula in `evaluate_loss`.
+    dropout : float
+        The share of units that a wide network drops by default.
+    has_classes, is_squared, is_quantile : bool
+    """
 
     code: ClassVar[int]
     quantile = 0.0
+    dropout = 0.03
+    has_classes = is_squared = is_quantile = False
 
     def __call__(self, raw: Array, y: Array) -> tuple[Array, Array]:
         """Return each row's loss, and its gradient in the raw outputs."""
@@ -85,6 +98,9 @@ class Loss(ABC):
         )
         return losses, gradient.T
 
+    #: What held-out rows measure. A subclass may train on more than that.
+    validation_loss = __call__
+
     @abstractmethod
     def baseline(self, y: Array, weights: Array) -> Array:
         """Return the best constant raw outputs."""
@@ -93,11 +109,28 @@ class Loss(ABC):
         """Return what the raw outputs stand for."""
         return raw
 
+    def best_shift(self, raw: Array, y: Array, weights: Array) -> Array:
+        """Return the constant to add to each raw output, to put it right on average."""
+        return self.baseline(y - raw, weights)
+
+    def curvature(self, gradient: Array) -> Array:
+        """Return roughly the second derivative in each raw output, given the first."""
+        return np.ones_like(gradient)
+
+    def temperature(self, loss_at: Callable[[float], float]) -> float:
+        """Return the best divisor of the raw outputs, given the held-out loss of any."""
+        return 1.0
+
+    def log_likelihood(self, loss: float) -> tuple[float, float]:
+        """Return a row's log likelihood at a mean loss, and its derivative in that."""
+        loss = max(loss, 1e-30)  # The scale of the noise is estimated by the loss.
+        return -np.log(loss) / 2, -0.5 / loss
+
 
 class SquaredError(Loss):
     """Half the squared error."""
 
-    code = _SQUARED
+    code, is_squared = _SQUARED, True
 
     def baseline(self, y: Array, weights: Array) -> Array:
         return np.average(y, axis=0, weights=weights)
@@ -106,7 +139,7 @@ class SquaredError(Loss):
 class Pinball(Loss):
     """The loss that a quantile minimises. At 0.5 it is half the absolute error."""
 
-    code = _PINBALL
+    code, is_quantile = _PINBALL, True
 
     def __init__(self, quantile: float) -> None:
         self.quantile = quantile
@@ -126,11 +159,14 @@ class Poisson(Loss):
     def predict(self, raw: Array) -> Array:
         return np.exp(np.clip(raw, -_MAX_LOG_RATE, _MAX_LOG_RATE))
 
+    def best_shift(self, raw: Array, y: Array, weights: Array) -> Array:
+        return self.baseline(y, weights) - self.baseline(self.predict(raw), weights)
+
 
 class LogLoss(Loss):
     """Cross-entropy of class indices. Two classes may share one output, the log odds."""
 
-    code = _LOG_LOSS
+    code, has_classes, dropout = _LOG_LOSS, True, 0.1
 
     def __init__(self, n_classes: int) -> None:
         self.n_classes = n_classes
@@ -145,3 +181,31 @@ class LogLoss(Loss):
             return expit(raw * _BOTH_SIGNS)
         powers = np.exp(np.maximum(raw - raw.max(axis=1, keepdims=True), -700))
         return powers / powers.sum(axis=1, keepdims=True)
+
+    def best_shift(self, raw: Array, y: Array, weights: Array) -> Array:
+        # Where the log loss is least, each class's predicted and observed totals agree.
+        shares, raw = weights / weights.sum(dtype=float), np.asfortranarray(raw)
+
+        def objective(shift: Array) -> tuple[float, Array]:
+            losses, gradient = self.validation_loss(raw + shift, y)
+            return np.dot(shares, losses), np.dot(shares, gradient)
+
+        start, options = np.zeros(raw.shape[1]), {"gtol": 1e-3 / len(y), "ftol": 0}
+        return minimize(
+            objective, start, jac=True, method="L-BFGS-B", options=options
+        ).x
+
+    def curvature(self, gradient: Array) -> Array:
+        return abs(gradient) * (1 - abs(gradient))
+
+    def temperature(self, loss_at: Callable[[float], float]) -> float:
+        # Without it a model that is right, but too sure, would lose to a guess.
+        found = minimize_scalar(
+            lambda factor: loss_at(1 / factor),
+            bounds=(0.05, 1),
+            options={"xatol": 0.02},
+        )
+        return 1 / float(found.x)
+
+    def log_likelihood(self, loss: float) -> tuple[float, float]:
+        return -loss, -1.0

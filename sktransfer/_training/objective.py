@@ -8,9 +8,18 @@ from typing import Any, Protocol, TypeAlias
 import numpy as np
 
 from .._runtime.progress import Report
-from .._runtime.threads import Workers, row_blocks
+from .._runtime.threads import BLOCK_ROWS, Workers, row_blocks
 from .._runtime.typing import Array, Pass
+from .._tables.sample import Sample
 from .losses import Loss
+
+
+def draw_rows(weights: Array, count: int, rng: np.random.Generator) -> Array:
+    """Return up to `count` different rows, the heavier ones more likely."""
+    if count >= len(weights):
+        return rng.permutation(len(weights))
+    keys = rng.exponential(size=len(weights)) / np.maximum(weights, 1e-300, dtype=float)
+    return np.sort(np.argpartition(keys, count)[:count])
 
 
 class Model(Protocol):
@@ -31,16 +40,23 @@ class Model(Protocol):
 
 @dataclass
 class Data:
-    """Encoded rows, their targets, their weights, and the loss that judges a fit.
+    """Encoded rows, their targets, their weights, and the loss.
 
-    Rows with one number in `groups`, which count from 0, are held out together.
+    Attributes
+    ----------
+    sample : Sample, optional
+        Tells which rows may be held out together.
+    served : callable, optional
+        Gives a block's features as `predict` will see them, if those differ from `X`.
+        In training, a level's mean target leaves the row's own out.
     """
 
     X: Array
     y: Array
     weights: Array
     loss: Loss
-    groups: Array | None = None
+    sample: Sample | None = None
+    served: Callable[[slice], Array] | None = None
 
     def __post_init__(self) -> None:
         self.weights = self.weights.astype(np.float32, copy=False)
@@ -60,11 +76,25 @@ class Data:
 
     def mean_loss(self, raw: Array) -> float:
         """Return the weighted mean loss of some raw outputs."""
-        losses = self.loss(raw, self.y)[0]
+        losses = self.loss.validation_loss(raw, self.y)[0]
         return float(np.dot(losses, self.weights) / (self.weights.sum() or 1))
 
+    def mean_loss_and_gradient(self, raw: Array) -> tuple[float, Array]:
+        """Return `mean_loss`, and its gradient in the raw outputs."""
+        losses, gradient = self.loss.validation_loss(raw, self.y)
+        shares = self.weights / (self.weights.sum(dtype=float) or 1)
+        return float(np.dot(losses, shares)), gradient * shares[:, None]
+
+    def predict(self, model: Any, workers: Workers) -> Array:
+        """Return a model's raw outputs for all the rows."""
+        features = self.served or (lambda block: self.X[block].astype(float))
+        blocks = row_blocks(len(self), BLOCK_ROWS)
+        return np.vstack(
+            list(workers.map(lambda b: model.predict(features(b)), blocks))
+        )
+
     def take(self, rows: Array) -> "Data":
-        """Return a copy of some rows, without groups."""
+        """Return a copy of some rows."""
         return Data(self.X[rows], self.y[rows], self.weights[rows], self.loss)
 
     def evaluate(
@@ -83,9 +113,7 @@ class Data:
 class Trainee:
     """A model in training. Its objective is, over the total weight of its `rows`,
 
-    sum(weights * losses) + strictness * alpha / 2 * sum(penalties * (params - anchor)^2).
-
-    `strictness` lets models that want different penalties share one call of a solver.
+    sum(weights * losses) + alpha / 2 * sum(penalties * (params - anchor)^2).
     """
 
     model: Any
@@ -93,12 +121,14 @@ class Trainee:
     data: Data
     rows: Array
     rng: np.random.Generator
-    strictness: float = 1.0
+    alpha: float = 0.0
 
     @classmethod
-    def start(cls, model: Model, data: Data, rng: np.random.Generator) -> "Trainee":
+    def start(
+        cls, model: Model, data: Data, rng: np.random.Generator, alpha: float = 0.0
+    ) -> "Trainee":
         """Begin at the model's own parameters, with all the rows."""
-        return cls(model, model.params, data, np.arange(len(data)), rng)
+        return cls(model, model.params, data, np.arange(len(data)), rng, alpha)
 
     @property
     def total_weight(self) -> float:
@@ -113,17 +143,11 @@ class Trainee:
         """Return the model as it stands."""
         return replace(self.model, params=self.params.astype(float))
 
-    def penalty(self, params: Array, alpha: float) -> tuple[float, Array]:
-        """Return the penalty and its gradient."""
-        shifts = params - self.model.anchor
-        pull = self.strictness * alpha * self.model.penalties * shifts
-        return float(np.dot(pull, shifts)) / 2, pull
-
-    def objective(
-        self, params: Array, alpha: float, workers: Workers
-    ) -> tuple[float, Array]:
+    def objective(self, params: Array, workers: Workers) -> tuple[float, Array]:
         """Return the objective and its gradient, summing blocks in a fixed order."""
-        value, gradient = self.penalty(params, alpha)
+        shifts = params - self.model.anchor
+        gradient = self.alpha * self.model.penalties * shifts
+        value = float(np.dot(gradient, shifts)) / 2
         for block_value, block_gradient in workers.map(
             lambda block: self.data.evaluate(self.model, params, self.rows[block]),
             row_blocks(len(self.rows)),
@@ -134,6 +158,6 @@ class Trainee:
         return value / total_weight, gradient / total_weight
 
 
-#: ``solver(trainees, alpha, max_iter, workers, report)`` gives each trainee new
+#: ``solver(trainees, max_iter, workers, report)`` gives each trainee new
 #: `params`, and returns the mean objective after each iteration.
-Solver: TypeAlias = Callable[[list[Trainee], float, int, Workers, Report], list[float]]
+Solver: TypeAlias = Callable[[list[Trainee], int, Workers, Report], list[float]]

@@ -1,4 +1,4 @@
-"""The choices that the shape of the data decides: size, solver, and length."""
+"""The choices that the shape of the data decides: solver, penalties and lengths."""
 
 from dataclasses import dataclass
 from functools import partial
@@ -6,28 +6,26 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._runtime.checks import is_auto
-from .adam import adam
-from .full_batch import MAX_JACOBIAN, jacobian_size, lbfgs, least_squares
-from .losses import LogLoss, SquaredError
+from .._runtime.checks import is_auto, warn_unused
+from .adam import Run, adam
+from .full_batch import MAX_JACOBIAN, lbfgs, least_squares
 from .objective import Data, Solver
 
 SOLVERS = ("auto", "lbfgs", "least_squares", "adam")
+#: The penalty where there are too few rows to choose one, or only one pass over them.
+DEFAULT_ALPHA = 0.01
+# The penalty of a search's first stage.
+_STRONGEST_ALPHA = 10.0
 # Adam holds about 80 bytes per parameter, and L-BFGS 250.
 _MAX_PARAMS = 20_000_000
-# A network of "auto" size has this many units, or fewer to stay within the parameters.
-AUTO_UNITS, _AUTO_PARAMS = 128, 100_000
-# Two networks are averaged, or with fewer rows than this four.
-_FEW_ROWS = 2000
 # Past this many rows, Adam makes fewer passes.
 _MANY_ROWS = 20_000
-# SciPy's solvers are as good as Adam, or better, on small networks and few rows.
+# Least squares beats Adam up to this many parameters, and cells in its Jacobian.
 _LEAST_SQUARES_PARAMS, _LEAST_SQUARES_CELLS = 200, 200_000
+# L-BFGS is as good as Adam up to this many parameters, and rows.
 _LBFGS_PARAMS, _LBFGS_ROWS = 500, 1000
 # Only a network with this many units has some to spare for dropout.
 _WIDE = 64
-_CLASS_DROPOUT, _VALUE_DROPOUT = 0.1, 0.03
-_STRONGEST_ALPHA = 10.0
 
 
 class _Schedule(NamedTuple):
@@ -47,51 +45,45 @@ _SCHEDULES = {
 
 @dataclass
 class Plan:
-    """How a network is to be trained.
+    """How a candidate's networks are to be trained.
 
     Attributes
     ----------
-    solver_name : str
-    solver : Solver
+    name : str
+        The solver's.
+    solver, refit : Solver
+        For a stage of the search, and for the training on all rows.
     alphas : list of float
-        The penalty of each stage of the search.
-    stage_length : int
-        The solver's iterations in a stage.
-    final_length : int
-        The most iterations in the training on all rows.
+        The penalty of each stage.
+    stage_length, final_length : int
+        The solver's iterations in a stage, and the most in the refit.
     fixed_alpha, fixed_length : bool
-        Whether the user set the penalty, and that number.
+        Whether the user set the penalty, and the refit's length.
     """
 
-    solver_name: str
+    name: str
     solver: Solver
+    refit: Solver
     alphas: list[float]
     stage_length: int
     final_length: int
     fixed_alpha: bool
     fixed_length: bool
 
+    @property
+    def searches(self) -> bool:
+        """Whether anything is left to choose."""
+        return not (self.fixed_alpha and self.fixed_length)
 
-def choose_sizes(
-    per_unit: int, n_transfers: int, n_units: Any, n_networks: Any, data: Data
-) -> list[int]:
-    """Return the number of units in each of the networks to be averaged."""
-    if is_auto(n_units):
-        count = 4 if len(data) < _FEW_ROWS else 2
-        count = count if is_auto(n_networks) else n_networks
-        size = np.clip(_AUTO_PARAMS // max(per_unit, 1), 8, AUTO_UNITS)
-        n_units = count * max(int(size), n_transfers)
-    else:
-        count = max(1, n_units // AUTO_UNITS) if is_auto(n_networks) else n_networks
-    if n_units < count * n_transfers:
-        raise ValueError(
-            f"n_units={n_units} is too few for {count} network(s) of {n_transfers} "
-            "transfer function(s). Raise n_units, or lower n_networks."
-        )
-    sizes = [n_units // count + (k < n_units % count) for k in range(count)]
-    sizes = [min(size, max(len(data), n_transfers)) for size in sizes]
-    check_size(sum(sizes) * (per_unit + len(data.baseline)), "n_units")
-    return sizes
+    @property
+    def blind_alpha(self) -> float:
+        """The penalty when no rows are held out."""
+        return self.alphas[0] if self.fixed_alpha else DEFAULT_ALPHA
+
+    def refit_length(self, stage: float) -> int:
+        """Return the iterations on all rows: more, the later the best stage was."""
+        share = 1 if self.fixed_length else (stage + 1) / (len(self.alphas) + 1)
+        return max(1, round(self.final_length * share))
 
 
 def check_size(n_params: int, option: str) -> None:
@@ -106,9 +98,8 @@ def check_size(n_params: int, option: str) -> None:
 
 def _choose_solver(solver: str, model: Any, data: Data) -> str:
     n_free = int(np.count_nonzero(model.rates))
-    cells = jacobian_size(data.y.size, n_free)
-    is_squared = isinstance(data.loss, SquaredError)
-    if solver == "least_squares" and not is_squared:
+    cells = (data.y.size + n_free) * n_free  # The penalty adds a row per parameter.
+    if solver == "least_squares" and not data.loss.is_squared:
         raise ValueError(
             'solver="least_squares" needs a regressor with loss="squared_error". '
             'Use "lbfgs" or "adam".'
@@ -120,7 +111,8 @@ def _choose_solver(solver: str, model: Any, data: Data) -> str:
         )
     if solver != "auto":
         return solver
-    if is_squared and n_free <= _LEAST_SQUARES_PARAMS and cells <= _LEAST_SQUARES_CELLS:
+    is_tiny = n_free <= _LEAST_SQUARES_PARAMS and cells <= _LEAST_SQUARES_CELLS
+    if is_tiny and data.loss.is_squared:
         return "least_squares"
     is_small = n_free <= _LBFGS_PARAMS and model.n_units < min(_WIDE, len(data) / 2)
     return "lbfgs" if is_small and len(data) <= _LBFGS_ROWS else "adam"
@@ -128,29 +120,42 @@ def _choose_solver(solver: str, model: Any, data: Data) -> str:
 
 def choose_dropout(dropout: Any, n_units: int, data: Data) -> float:
     """Return the share of units that Adam drops from each row."""
-    if not is_auto(dropout):
-        return float(dropout)
-    share = _CLASS_DROPOUT if isinstance(data.loss, LogLoss) else _VALUE_DROPOUT
-    return share * (n_units >= _WIDE)
+    return (
+        data.loss.dropout * (n_units >= _WIDE) if is_auto(dropout) else float(dropout)
+    )
 
 
 def make_plan(
-    model: Any, data: Data, *, solver: str, alpha: Any, max_iter: Any, dropout: Any
+    model: Any,
+    data: Data,
+    *,
+    solver: str,
+    alpha: Any,
+    max_iter: Any,
+    dropout: Any,
+    run_type: type[Run] = Run,
 ) -> Plan:
     """Fill in whichever of the estimator's parameters are "auto"."""
-    name = _choose_solver(solver, model, data)
+    wants_dropout = not is_auto(dropout) and dropout > 0
+    name = (
+        "adam"
+        if wants_dropout and solver == "auto"
+        else _choose_solver(solver, model, data)
+    )
     n_stages, ratio, stage, final = _SCHEDULES[name]
     function: Solver = lbfgs if name == "lbfgs" else least_squares
     if name == "adam":
-        function = partial(adam, dropout=choose_dropout(dropout, model.n_units, data))
+        share = choose_dropout(dropout, model.n_units, data)
+        function = partial(adam, dropout=share, run_type=run_type)
         scale = min(1, (_MANY_ROWS / len(data)) ** 0.7)
         stage, final = max(1, round(stage * scale)), max(2, round(final * scale))
+    elif wants_dropout:
+        warn_unused("dropout", 'solver="adam"')
     alphas = [
         _STRONGEST_ALPHA / ratio**k if is_auto(alpha) else float(alpha)
         for k in range(n_stages)
     ]
     if not is_auto(max_iter):
         stage, final = min(stage, max_iter), max_iter
-    return Plan(
-        name, function, alphas, stage, final, not is_auto(alpha), not is_auto(max_iter)
-    )
+    fixed = not is_auto(alpha), not is_auto(max_iter)
+    return Plan(name, function, function, alphas, stage, final, *fixed)

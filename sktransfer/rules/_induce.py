@@ -8,11 +8,11 @@ import numpy as np
 from .._runtime.threads import Workers
 from .._runtime.typing import Array
 from .._tables.encoder import Encoder, encode_rows
+from .._tables.folds import deal_folds
 from .._tables.sample import Sample
 from .._tables.schema import Schema
 from .._training.losses import LogLoss
 from .._training.objective import Data
-from .._training.search import deal_folds
 from ._bins import Bins, Box
 from ._search import DecisionList, Search, size
 from ._steepen import read_boxes, steepening_rounds
@@ -148,6 +148,8 @@ def induce(
     lists = search.run(boxes, most)
     groups = np.unique(sample.groups, return_inverse=True)[1]
     if max_conditions is None and groups.max() >= 10 * _N_FOLDS:
-        folds = deal_folds(lesson.y[rows], groups, _N_FOLDS, rng)
+        folds = deal_folds(
+            replace(sample, groups=groups), lesson.y[rows], _N_FOLDS, rng
+        )
         lists = lists[: _validated_size(search, boxes, truth, folds) + 1]
     return _worthwhile(search, lists), bins

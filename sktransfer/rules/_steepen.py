@@ -6,14 +6,14 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from .._models.rbf.network import Network
-from .._models.rbf.start import draw_rows, start_network
+from .._models.rbf.start import start_network
 from .._runtime.progress import quiet
 from .._runtime.threads import Workers
 from .._runtime.typing import Array, Pass
 from .._tables.encoder import Encoder
 from .._training.adam import adam, count_batches
 from .._training.losses import LogLoss
-from .._training.objective import Data, Trainee
+from .._training.objective import Data, Trainee, draw_rows
 from ..transfer import Biradial
 from ._bins import Bins, Box
 
@@ -62,11 +62,11 @@ def steepening_rounds(
         [Biradial()], _N_BOXES, data, stand_ins, rng, linear=False, frozen=False
     )
     fields = {name: getattr(network, name) for name in network.__dataclass_fields__}
-    trainee = Trainee.start(_Steepening(**fields), data, rng)
+    trainee = Trainee.start(_Steepening(**fields), data, rng, _ALPHA)
     n_passes = max(1, _STEPS_PER_ROUND // count_batches(len(data)))
     for gamma in _GAMMAS:
         trainee.model = replace(trainee.trained(), gamma=gamma)
-        adam([trainee], _ALPHA, n_passes, workers, quiet)
+        adam([trainee], n_passes, workers, quiet)
         yield replace(network, params=trainee.params.astype(float))
 
 

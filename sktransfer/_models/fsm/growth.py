@@ -6,8 +6,8 @@ from scipy.special import softmax
 
 from ..._runtime.threads import row_blocks
 from ..._runtime.typing import Array
-from ..._training.objective import Data, Trainee
-from ..rbf.start import cluster, draw_rows
+from ..._training.objective import Data, Trainee, draw_rows
+from ..rbf.start import cluster
 from .mixture import Mixture
 
 _SAMPLE_ROWS = 4000

@@ -8,11 +8,11 @@ from scipy.special import softmax
 
 from ..._runtime.storage import Record
 from ..._runtime.typing import Array, Pass
-from ..._training.losses import LogLoss, Loss
+from ..._training.losses import LogLoss
 from ...transfer._base import Normalizable
 
 # Every level keeps at least this share of a unit's mass, over the number of levels.
-_LEVEL_FLOOR = 0.01
+LEVEL_FLOOR = 0.01
 # A class without a unit is this much less likely, in logarithms, than the least likely.
 _NO_UNIT = 50.0
 
@@ -30,6 +30,9 @@ class Mixture(Record, tag="mixture"):
     floors, bounds : as in `DensityColumns`
     params : ndarray of shape (n_params,)
         For each unit: the transfer's parameters, a logit per level, and its mass's logit.
+    level_floor : float
+    factor, shift : float, and ndarray of shape (n_classes,)
+        The calibration: the classes' logits are factor * log p(x, c) + shift.
     """
 
     transfer: Normalizable
@@ -38,6 +41,9 @@ class Mixture(Record, tag="mixture"):
     floors: Array
     bounds: Array
     params: Array
+    level_floor: float = LEVEL_FLOOR
+    factor: float = 1.0
+    shift: Array | float = 0.0
 
     @property
     def n_units(self) -> int:
@@ -87,8 +93,8 @@ class Mixture(Record, tag="mixture"):
         sizes, starts = np.diff(self.bounds), self.bounds[:-1]
         powers = np.exp(np.clip(self.split(params)[1], -20, 20))
         shares = powers / np.add.reduceat(powers, starts, axis=1).repeat(sizes, axis=1)
-        floors = (_LEVEL_FLOOR / sizes.repeat(sizes)).astype(params.dtype)
-        return shares, (1 - _LEVEL_FLOOR) * shares + floors
+        floors = (self.level_floor / sizes.repeat(sizes)).astype(params.dtype)
+        return shares, (1 - self.level_floor) * shares + floors
 
     def unit_logs(self, params: Array, X: Array) -> Pass:
         """Return log p(x, unit), of shape (n_units, n_rows), over the present columns."""
@@ -108,7 +114,10 @@ class Mixture(Record, tag="mixture"):
             by_mass[:] = weights.sum(axis=1) - np.exp(log_masses) * weights.sum()
             if indicators.size:
                 pulls = (
-                    np.dot(weights, indicators) * (1 - _LEVEL_FLOOR) * shares / floored
+                    np.dot(weights, indicators)
+                    * (1 - self.level_floor)
+                    * shares
+                    / floored
                 )
                 totals = np.add.reduceat(pulls, self.bounds[:-1], axis=1)
                 by_level[:] = pulls - shares * totals.repeat(
@@ -144,8 +153,16 @@ class Mixture(Record, tag="mixture"):
         return (peaks + np.log(totals)).T, vjp
 
     def predict(self, X: Array) -> Array:
-        """Return p(c | x), in the precision of `X`."""
-        return softmax(self.forward(self.params.astype(X.dtype), X)[0], axis=1)
+        """Return a calibrated logit for each class, in the precision of `X`."""
+        return (
+            self.factor * self.forward(self.params.astype(X.dtype), X)[0] + self.shift
+        )
+
+    def rescaled(self, factor: float, shift: Array) -> "Mixture":
+        """Return the same density, with logits that are factor * logits + shift."""
+        return replace(
+            self, factor=factor * self.factor, shift=factor * self.shift + shift
+        )
 
     def expectations(self, X: Array) -> tuple[Array, Array]:
         """Return each number's centre and each level's probability, given a row's cells."""
@@ -163,19 +180,17 @@ class Mixture(Record, tag="mixture"):
         return numbers, scores + rng.gumbel(size=scores.shape), self.labels[units]
 
 
-class HybridLoss(Loss):
+class HybridLoss(LogLoss):
     """-log p(c | x) - weight log p(x, c): tell the classes apart, and stay a density."""
 
     def __init__(self, n_classes: int, weight: float) -> None:
-        self.conditional, self.weight = LogLoss(n_classes), weight
+        self.n_classes, self.weight = n_classes, weight
 
     def __call__(self, raw: Array, y: Array) -> tuple[Array, Array]:
-        losses, gradient = self.conditional(raw, y)
+        losses, gradient = super().__call__(raw, y)
         rows = np.arange(len(y))
         gradient[rows, y] -= self.weight
         return losses - self.weight * raw[rows, y], gradient
 
     def baseline(self, y: Array, weights: Array) -> Array:
-        return np.log(
-            self.conditional.predict(self.conditional.baseline(y, weights)[None])[0]
-        )
+        return np.log(self.predict(super().baseline(y, weights)[None])[0])

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property, reduce
 from itertools import accumulate, pairwise
 from operator import itemgetter
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 
@@ -36,10 +36,10 @@ class Network(Record, tag="network"):
     params : ndarray of shape (n_params,)
         Each transfer's units, then the readout: A, B if `linear`, and c.
     offsets, gains : ndarray of shape (n_units,)
-        Constants that put every transfer's outputs on one scale, so that one range of
-        penalties and one learning rate suit them all.
+        Fixed at the start. They standardise the units' outputs, so that one range of
+        penalties and one learning rate suit every transfer.
     stand_ins : ndarray of shape (n_features, n_values)
-        What a missing feature might have been.
+        Equally likely values of each feature, which stand in for a missing one.
     stiffness : float
         The penalty on moving the geometry, relative to that on the readout's weights.
     linear : bool
@@ -89,7 +89,8 @@ class Network(Record, tag="network"):
         return views[:-1], views[-1]
 
     def _per_parameter(self, geometry: float, *readout: float, by: str) -> Array:
-        """Spread values over the parameters, the geometry's times a field of its prior."""
+        """Return a value per parameter: `geometry` times the field `by` of the units'
+        prior, and then those of `readout` for the units, the linear term and the bias."""
         values = np.full(len(self.params), geometry)
         views, weights = self.split(values)
         for units, view in zip(self.transfers, views, strict=True):
@@ -219,11 +220,9 @@ class Network(Record, tag="network"):
             axis=2,
         )
 
-    def rescaled(self, factor: float, baseline: Array) -> "Network":
-        """Return the network whose raw output is `factor` times as far from a baseline."""
-        params = self.params.copy()
-        rescale_readout(self.split(params)[1], factor, baseline)
-        return replace(self, params=params)
+    def rescaled(self, factor: float, shift: Array) -> "Network":
+        """Return the network whose raw output is factor * raw + shift."""
+        return rescaled(self, factor, shift)
 
     def predict(self, X: Array) -> Array:
         """Return the raw outputs of a block of rows, in the precision of `X`."""
@@ -232,10 +231,13 @@ class Network(Record, tag="network"):
         return reduce(np.add, map(itemgetter(0), shares)).T
 
 
-def rescale_readout(readout: Array, factor: float, baseline: Array) -> None:
-    """Scale in place, about a baseline, the outputs of a readout with its biases last."""
+def rescaled(network: Any, factor: float, shift: Array) -> Any:
+    """Do `rescaled` for any network whose `split` ends in a readout, with biases last."""
+    params = network.params.copy()
+    readout = network.split(params)[1]
     readout *= factor
-    readout[-1] += (1 - factor) * baseline
+    readout[-1] += shift
+    return replace(network, params=params)
 
 
 def average(networks: list[Network], weights: Array | None = None) -> Network:

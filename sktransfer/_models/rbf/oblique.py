@@ -12,22 +12,26 @@ five times as cheap as one with a slope of its own.
 """
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from scipy.special import expit
 
-from ..._runtime.compile import Kernel, inlined
+from ..._runtime.compile import inlined
 from ..._runtime.scalar import ONE, ZERO, clip, exp, positive
 from ..._runtime.storage import Record
-from ..._runtime.typing import Array, Pass
-from ...transfer._base import Prior, Rows, Units
+from ..._runtime.typing import Array
+from ..._training.objective import Data
+from ...transfer._base import Prior, Rows
 from ...transfer._biradial import log_sharpness
 from ...transfer._starts import covering_width, with_blocks
+from .kinds import Block, Kind, UnitKernel
 
 _N_AXES = 16
-# The mean output at the start, as a share of the peak, on this many rows.
-_COVERAGE, _PROBE_ROWS = 0.08, 64
+# A unit's mean output at the start, as a share of its peak.
+_COVERAGE = 0.08
+# That is measured on this many rows.
+_PROBE_ROWS = 64
 # This keeps a factor finite in float32. Their product may overflow, and then gives 0.
 _MAX_EXPONENT: Any = np.float32(20)
 # Smaller outputs become 0, or their gradients would be denormal numbers, which are slow.
@@ -54,20 +58,26 @@ def _between(x: float, low: float, high: float) -> float:
 
 
 @inlined
-def memo_rows(n_features: int) -> int:
-    """Return the rows in which `forward` leaves e^(-sz), e^(sz) and w for `backward`."""
-    return 2 * _N_AXES + n_features
+def _split(params: Array, knots: Array, n_axes: int) -> tuple[Array, Array, Array]:
+    """Return c with each feature's common term last, M, and [t, log b]."""
+    first = len(knots) * (knots.shape[1] + 2)
+    second = first + len(knots) * n_axes
+    return (
+        params[:first].reshape(len(knots), -1),
+        params[first:second].reshape(n_axes, -1),
+        params[second:].reshape(2, -1),
+    )
 
 
 @inlined
-def _split(params: Array, knots: Array) -> tuple[Array, Array, Array]:
-    """Return c with each feature's common term last, M, and [t, log b]."""
-    first = len(knots) * (knots.shape[1] + 2)
-    second = first + len(knots) * _N_AXES
+def _unpack(block: Block) -> Any:
+    """Return the slope, and the parts of the memo: e^(-sz), e^(sz) and w."""
+    n_axes, memo = block.layout[0, 0], block.memo
     return (
-        params[:first].reshape(len(knots), -1),
-        params[first:second].reshape(_N_AXES, -1),
-        params[second:].reshape(2, -1),
+        block.constants[0],
+        memo[:n_axes],
+        memo[n_axes : 2 * n_axes],
+        memo[2 * n_axes :],
     )
 
 
@@ -82,17 +92,11 @@ def _edges(windows: Array, slope: float) -> Array:
     return edges
 
 
-@Kernel
-def forward(
-    params: Array, slope: float, knots: Array, X: Array, memo: Array, out: Array
-) -> None:
-    """Fill in the outputs, of shape (n_units, n_rows)."""
-    (stretches, axes, windows), n_rows = _split(params, knots), X.shape[1]
-    falls, rises, warped = (
-        memo[:_N_AXES],
-        memo[_N_AXES : 2 * _N_AXES],
-        memo[2 * _N_AXES :],
-    )
+@UnitKernel
+def _forward(params: Array, block: Block) -> None:
+    X, knots, out, n_axes = block.filled, block.stand_ins, block.out, block.layout[0, 0]
+    (stretches, axes, windows), n_rows = _split(params, knots, n_axes), X.shape[1]
+    slope, falls, rises, warped = _unpack(block)
     for i in range(len(X)):
         for row in range(n_rows):
             warped[i, row] = ZERO
@@ -101,7 +105,7 @@ def forward(
             for row in range(n_rows):
                 warped[i, row] += stretch * (_between(X[i, row], low, high) - origin)
     np.dot(axes, warped, rises)
-    for j in range(_N_AXES):
+    for j in range(n_axes):
         for row in range(n_rows):
             rises[j, row] = exp(clip(slope * rises[j, row], _MAX_EXPONENT))
             falls[j, row] = ONE / rises[j, row]
@@ -109,8 +113,8 @@ def forward(
     for unit in range(len(out)):
         for row in range(n_rows):
             out[unit, row] = ONE
-        for j in range(0, _N_AXES, 2):  # Two at a time halves the traffic to `out`.
-            k = unit * _N_AXES + j
+        for j in range(0, n_axes, 2):  # Two at a time halves the traffic to `out`.
+            k = unit * n_axes + j
             l0, r0, l1, r1 = edges[0, k], edges[1, k], edges[0, k + 1], edges[1, k + 1]
             for row in range(n_rows):
                 first = ONE + l0 * r0 + l0 * falls[j, row] + r0 * rises[j, row]
@@ -121,32 +125,19 @@ def forward(
             out[unit, row] = ONE / product if product < _MAX_PRODUCT else ZERO
 
 
-@Kernel
-def backward(
-    params: Array,
-    slope: float,
-    knots: Array,
-    X: Array,
-    memo: Array,
-    out: Array,
-    weights: Array,
-    gradient: Array,
-) -> None:
-    """Fill in the gradient of sum(weights * out)."""
-    (stretches, axes, windows), n_rows = _split(params, knots), X.shape[1]
-    by_stretches, by_axes, by_windows = _split(gradient, knots)
-    falls, rises, warped = (
-        memo[:_N_AXES],
-        memo[_N_AXES : 2 * _N_AXES],
-        memo[2 * _N_AXES :],
-    )
-    by_z, pulls = np.zeros((_N_AXES, n_rows), X.dtype), np.empty(n_rows, X.dtype)
+@UnitKernel
+def _backward(params: Array, block: Block, weights: Array, gradient: Array) -> None:
+    X, knots, out, n_axes = block.filled, block.stand_ins, block.out, block.layout[0, 0]
+    (stretches, axes, windows), n_rows = _split(params, knots, n_axes), X.shape[1]
+    slope, falls, rises, warped = _unpack(block)
+    by_stretches, by_axes, by_windows = _split(gradient, knots, n_axes)
+    by_z, pulls = np.zeros((n_axes, n_rows), X.dtype), np.empty(n_rows, X.dtype)
     edges = _edges(windows, slope)
     for unit in range(len(out)):
         for row in range(n_rows):
             pulls[row] = slope * weights[unit, row] * out[unit, row]
-        for j in range(_N_AXES):
-            k = unit * _N_AXES + j
+        for j in range(n_axes):
+            k = unit * n_axes + j
             left, right = edges[0, k], edges[1, k]
             both, below, above = left * right, ZERO, ZERO
             for row in range(n_rows):
@@ -163,7 +154,7 @@ def backward(
     for i in range(len(X)):
         for row in range(n_rows):
             pulls[row] = ZERO
-        for j in range(_N_AXES):
+        for j in range(n_axes):
             weight = axes[j, i]
             for row in range(n_rows):
                 pulls[row] += weight * by_z[j, row]
@@ -178,7 +169,7 @@ def backward(
 
 
 @dataclass
-class ObliqueBoxes(Record, Units, tag="oblique_boxes"):
+class ObliqueBoxes(Record, Kind, tag="oblique_boxes"):
     """The parameters are flat: c and each feature's common term, M, t and log b.
 
     Attributes
@@ -186,57 +177,52 @@ class ObliqueBoxes(Record, Units, tag="oblique_boxes"):
     n_shared : int
         The number of parameters before t.
     slope : float
+    n_axes : int
+        It is even.
     """
 
     n_shared: int
     slope: float
+    n_axes: int
+    forward, backward = _forward, _backward
+
+    @classmethod
+    def start(
+        cls, n_units: int, seed: Data, stand_ins: Array, rng: np.random.Generator
+    ) -> tuple[Self, Array]:
+        n_features, n_knots = stand_ins.shape
+        size = max(n_features, _N_AXES)
+        axes = np.linalg.qr(rng.normal(size=(size, min(n_features, _N_AXES))))[0]
+        axes = (axes.T if size > _N_AXES else axes) * np.sqrt(size / n_features)
+        shared = np.r_[np.zeros(n_features * (n_knots + 2)), axes.ravel()]
+        centers = np.resize(seed.X[:n_units], (n_units, n_features))
+        positions, sharpness = np.dot(centers, axes.T).ravel(), log_sharpness(_N_AXES)
+        rows = Rows.of(seed.X[:_PROBE_ROWS].astype(float), stand_ins)
+        peak = expit(np.exp(sharpness)) ** (2 * _N_AXES)
+
+        def build(log_width: float) -> tuple[Self, Array]:
+            units = cls(len(shared), float(np.exp(sharpness - log_width)), _N_AXES)
+            return units, np.r_[shared, with_blocks(positions, log_width)]
+
+        def covers(log_width: float) -> bool:
+            outputs = Kind._evaluate(*build(log_width), rows)[0]
+            return bool(outputs.mean() > _COVERAGE * peak)
+
+        return build(covering_width(covers))
+
+    def sizes(self, n_params: int, n_features: int) -> tuple[int, int]:
+        n_units = (n_params - self.n_shared) // (2 * self.n_axes)
+        return n_units, 2 * self.n_axes + n_features
+
+    def arguments(self) -> tuple[Any, Any]:
+        return [[self.n_axes]], [self.slope]
 
     def _layer_shape(self, n_units: int, n_features: int) -> tuple[int, ...]:
-        return (self.n_shared + 2 * n_units * _N_AXES,)
+        return (self.n_shared + 2 * n_units * self.n_axes,)
 
     def _prior(self, shape: tuple[int, ...], stand_ins: Array) -> Prior:
         rates, stiffnesses = np.empty(shape), np.empty(shape)
         for array, values in ((rates, _RATES), (stiffnesses, _STIFFNESSES)):
-            stretches, axes, windows = _split(array, stand_ins)
+            stretches, axes, windows = _split(array, stand_ins, self.n_axes)
             stretches[:, :-1], stretches[:, -1], axes[:], windows[:] = values
         return Prior(rates, stiffnesses)
-
-    def _evaluate(self, params: Array, rows: Rows) -> Pass:
-        X, dtype = np.ascontiguousarray(rows.filled.T), params.dtype
-        n_units = (len(params) - self.n_shared) // (2 * _N_AXES)
-        memo = np.empty((memo_rows(len(X)), X.shape[1]), dtype)
-        outputs = np.empty((n_units, X.shape[1]), dtype)
-        arguments = params, dtype.type(self.slope), rows.stand_ins, X, memo, outputs
-        forward(*arguments)
-
-        def vjp(weights: Array) -> Array:
-            gradient = np.empty_like(params)
-            backward(*arguments, np.ascontiguousarray(weights.T), gradient)
-            return gradient
-
-        return outputs.T, vjp
-
-
-def start_oblique(
-    centers: Array, X: Array, stand_ins: Array, rng: np.random.Generator
-) -> tuple[ObliqueBoxes, Array]:
-    """Return units about some centres, on random orthogonal axes, and their parameters."""
-    n_features, n_knots = stand_ins.shape
-    size = max(n_features, _N_AXES)
-    axes = np.linalg.qr(rng.normal(size=(size, min(n_features, _N_AXES))))[0]
-    axes = (axes.T if size > _N_AXES else axes) * np.sqrt(size / n_features)
-    shared = np.r_[np.zeros(n_features * (n_knots + 2)), axes.ravel()]
-    positions, sharpness = np.dot(centers, axes.T).ravel(), log_sharpness(_N_AXES)
-    rows = Rows.of(X[:_PROBE_ROWS], stand_ins)
-    peak = expit(np.exp(sharpness)) ** (2 * _N_AXES)
-
-    def build(log_width: float) -> tuple[ObliqueBoxes, Array]:
-        units = ObliqueBoxes(len(shared), float(np.exp(sharpness - log_width)))
-        return units, np.r_[shared, with_blocks(positions, log_width)]
-
-    def covers(log_width: float) -> bool:
-        units, params = build(log_width)
-        outputs = units._evaluate(params, rows)[0]
-        return bool(outputs.mean() > _COVERAGE * peak)
-
-    return build(covering_width(covers))

@@ -1,39 +1,38 @@
-"""Ridge multiquadric units, in a form that compiled training can call."""
+"""Ridge multiquadric units: sqrt((W.x + theta)^2 + smoothness^2)."""
 
 from dataclasses import dataclass
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Self
 
 import numpy as np
 
-from ..._runtime.compile import Kernel
 from ..._runtime.scalar import ZERO
 from ..._runtime.storage import Record
-from ..._runtime.typing import Array, Pass
-from ...transfer._base import Prior, Rows, Units
+from ..._runtime.typing import Array
+from ..._training.objective import Data
+from ...transfer._base import Prior
 from ...transfer._fan_in import hyperbola
 from ...transfer._starts import random_hyperplanes
+from .kinds import Block, Kind, UnitKernel
 
-_SMOOTHNESS: Any = np.float32(0.3)
-# A ridge starts at random, so it is pulled gently, and towards 0.
-_PRIOR = Prior(stiffness=0.25, anchor=0.0)
+_SMOOTHNESS = 0.3
 
 
-@Kernel
-def forward(params: Array, X: Array, out: Array, slopes: Array) -> None:
-    """Fill in the outputs and their derivatives, of shape (n_units, n_rows)."""
+@UnitKernel
+def _forward(params: Array, block: Block) -> None:
+    X, slopes, out, smoothness = block.filled, block.memo, block.out, block.constants[0]
     n_units, n_weights = len(out), len(out) * len(X)
     np.dot(params[:n_weights].reshape(n_units, len(X)), X, slopes)
     for unit in range(n_units):
         bias = params[n_weights + unit]
         for row in range(X.shape[1]):
             out[unit, row], slopes[unit, row] = hyperbola(
-                slopes[unit, row] + bias, _SMOOTHNESS
+                slopes[unit, row] + bias, smoothness
             )
 
 
-@Kernel
-def backward(X: Array, slopes: Array, weights: Array, gradient: Array) -> None:
-    """Fill in the gradient of sum(weights * out)."""
+@UnitKernel
+def _backward(params: Array, block: Block, weights: Array, gradient: Array) -> None:
+    X, slopes = block.filled, block.memo
     n_units, n_weights = len(slopes), len(slopes) * len(X)
     pulls = np.empty(slopes.shape, X.dtype)
     for unit in range(n_units):
@@ -46,35 +45,30 @@ def backward(X: Array, slopes: Array, weights: Array, gradient: Array) -> None:
 
 
 @dataclass
-class Ridges(Record, Units, tag="ridges"):
-    """sqrt((W.x + theta)^2 + 0.3^2). The parameters are flat: all W, then all theta."""
+class Ridges(Record, Kind, tag="ridges"):
+    """The parameters are all W, then all theta."""
 
+    smoothness: float
     local: ClassVar[bool] = False
+    forward, backward = _forward, _backward
+
+    @classmethod
+    def start(
+        cls, n_units: int, seed: Data, stand_ins: Array, rng: np.random.Generator
+    ) -> tuple[Self, Array]:
+        X = seed.X[:256].astype(float)
+        planes = random_hyperplanes(np.resize(X, (n_units, X.shape[1])), X, rng)
+        return cls(_SMOOTHNESS), np.r_[planes[:, :-1].ravel(), planes[:, -1]]
+
+    def sizes(self, n_params: int, n_features: int) -> tuple[int, int]:
+        return (n_params // (n_features + 1),) * 2
+
+    def arguments(self) -> tuple[Any, Any]:
+        return [[]], [self.smoothness]
 
     def _layer_shape(self, n_units: int, n_features: int) -> tuple[int, ...]:
         return (n_units * (n_features + 1),)
 
     def _prior(self, shape: tuple[int, ...], stand_ins: Array) -> Prior:
-        return _PRIOR
-
-    def _evaluate(self, params: Array, rows: Rows) -> Pass:
-        X = np.ascontiguousarray(rows.filled.T)
-        outputs, slopes = np.empty(
-            (2, len(params) // (len(X) + 1), X.shape[1]), X.dtype
-        )
-        forward(params, X, outputs, slopes)
-
-        def vjp(weights: Array) -> Array:
-            gradient = np.empty_like(params)
-            backward(X, slopes, np.ascontiguousarray(weights.T), gradient)
-            return gradient
-
-        return outputs.T, vjp
-
-
-def start_ridges(
-    centers: Array, X: Array, rng: np.random.Generator
-) -> tuple[Ridges, Array]:
-    """Return ridges through some centres, and their parameters."""
-    planes = random_hyperplanes(centers, X, rng)
-    return Ridges(), np.r_[planes[:, :-1].ravel(), planes[:, -1]]
+        # A ridge starts at random, so it is pulled gently, and towards 0.
+        return Prior(stiffness=0.25, anchor=0.0)

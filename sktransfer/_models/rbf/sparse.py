@@ -1,19 +1,24 @@
 """Biradial units that test a few features each, as a path through a tree does."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
 from ..._runtime.compile import inlined
 from ..._runtime.scalar import ONE, ZERO, exp, positive
 from ..._runtime.storage import Record
-from ..._runtime.typing import Array, Pass
-from ...transfer._base import Prior, Rows, Units
+from ..._runtime.typing import Array
+from ..._training.objective import Data
+from ...transfer._base import Prior
 from ...transfer._loops import PerFeature
+from .kinds import Block, Kind, UnitKernel
+from .trees import MAX_DEPTH, boosted_paths
 
 # A tree's cut is already near its place, so it moves more slowly than a slope.
 _THRESHOLD_RATE = 0.3
+# An edge's slope at the start, per standard deviation.
+_SLOPE = 4.0
 
 
 @inlined
@@ -35,13 +40,27 @@ def _edge(x: float, power: float, unpacked: Any) -> Any:
     return value, (-pull, pull * (x - threshold), ZERO)
 
 
-edges = PerFeature(
+_edges = PerFeature(
     _unpack_edge, _edge, n_kinds=3, product=True, prepare=_edge_power, picked=True
 )
+_edges_forward, _edges_backward = _edges.forward.loop, _edges.backward.loop
+
+
+@UnitKernel
+def _forward(params: Array, block: Block) -> None:
+    edges = params.reshape(len(block.layout), 3, -1)
+    _edges_forward(edges, block.X, block.stand_ins, block.layout, block.out)
+
+
+@UnitKernel
+def _backward(params: Array, block: Block, weights: Array, gradient: Array) -> None:
+    edges, zero = params.reshape(len(block.layout), 3, -1), params.dtype.type(0)
+    given = block.X, block.stand_ins, block.layout, block.out, weights
+    _edges_backward(edges, *given, (zero, zero, zero), gradient.reshape(edges.shape))
 
 
 @dataclass
-class SparseBoxes(Record, Units, tag="sparse_boxes"):
+class SparseBoxes(Record, Kind, tag="sparse_boxes"):
     """prod_k sigma(d_k s_k (x[f_k] - t_k)): a biradial unit without its idle edges.
 
     A unit's parameters are [t, log s, d]. The direction d is 1 or -1, and stays so.
@@ -53,12 +72,28 @@ class SparseBoxes(Record, Units, tag="sparse_boxes"):
     """
 
     features: Array
+    forward, backward = _forward, _backward
+
+    @classmethod
+    def start(
+        cls, n_units: int, seed: Data, stand_ins: Array, rng: np.random.Generator
+    ) -> tuple[Self, Array]:
+        features = np.full((n_units, MAX_DEPTH), -1)
+        params = np.zeros((n_units, 3, MAX_DEPTH))
+        for unit, path in zip(range(n_units), boosted_paths(seed, rng), strict=False):
+            for k, (feature, threshold, direction) in enumerate(path):
+                features[unit, k] = feature
+                params[unit, :, k] = threshold, np.log(_SLOPE), direction
+        return cls(features), params.reshape(n_units, -1)
+
+    def sizes(self, n_params: int, n_features: int) -> tuple[int, int]:
+        return len(self.features), 0
+
+    def arguments(self) -> tuple[Any, Any]:
+        return self.features, []
 
     def _layer_shape(self, n_units: int, n_features: int) -> tuple[int, ...]:
         return n_units, 3 * self.features.shape[1]
 
     def _prior(self, shape: tuple[int, ...], stand_ins: Array) -> Prior:
         return Prior(np.repeat([_THRESHOLD_RATE, 1, 0], self.features.shape[1]))
-
-    def _evaluate(self, params: Array, rows: Rows) -> Pass:
-        return edges(params, rows.X, rows.stand_ins, self.features)

@@ -1,4 +1,4 @@
-"""The network that training starts from: units placed by k-means."""
+"""The networks that training starts from, which predict the best constant."""
 
 from collections.abc import Sequence
 
@@ -7,29 +7,24 @@ from sklearn.cluster import KMeans
 
 from ..._runtime.threads import serial_openmp
 from ..._runtime.typing import Array
-from ..._training.losses import LogLoss
-from ..._training.objective import Data
+from ..._training.objective import Data, draw_rows
 from ...transfer import Transfer
 from ...transfer._base import Rows, Units, fill_missing
+from .kinds import Kind
 from .network import Network
 
 # A local unit starts with this mean output over the rows, as a share of its peak.
 COVERAGE = 0.15
 # The penalty on moving such a unit, relative to that on its weight.
-STIFFNESS = 0.4
-# The root of the summed variances of the units, after their gains.
+_STIFFNESS = 0.4
+# The gains scale the units so that their variances add up to the square of this.
 _SPREAD = 3.0
-# k-means sees this many rows per centre, and the transfers this many in all.
+# k-means sees this many rows per centre.
 _ROWS_PER_CENTER = 20
-SAMPLE_ROWS = 256
-
-
-def draw_rows(weights: Array, count: int, rng: np.random.Generator) -> Array:
-    """Return up to `count` different rows, the heavier ones more likely."""
-    if count >= len(weights):
-        return rng.permutation(len(weights))
-    keys = rng.exponential(size=len(weights)) / np.maximum(weights, 1e-300, dtype=float)
-    return np.sort(np.argpartition(keys, count)[:count])
+# Widths and gains are measured on this many rows.
+_SAMPLE_ROWS = 256
+# A blend's units start from this many rows.
+_SEED_ROWS = 6000
 
 
 def cluster(points: Array, count: int, rng: np.random.Generator) -> Array:
@@ -42,17 +37,8 @@ def cluster(points: Array, count: int, rng: np.random.Generator) -> Array:
         return model.fit(points).cluster_centers_
 
 
-def crowding(n_units: int, n_features: int) -> float:
-    """Return how many times less than usual units can cover and still fill the space.
-
-    It is above 1 only in very few dimensions.
-    """
-    per_axis = n_units ** (1 / max(n_features, 2))
-    return float(np.clip(per_axis / 3, 1, 2.5) ** 2)
-
-
 def start_network(
-    transfers: list[Transfer],
+    transfers: Sequence[Transfer],
     n_units: int,
     data: Data,
     stand_ins: Array,
@@ -60,33 +46,47 @@ def start_network(
     *,
     linear: bool,
     frozen: bool,
-    narrow: bool = False,
 ) -> Network:
-    """Return a network that predicts the best constant."""
-    rows = draw_rows(data.weights, max(SAMPLE_ROWS, _ROWS_PER_CENTER * n_units), rng)
+    """Return a network of transfer functions, placed by k-means."""
+    rows = draw_rows(data.weights, max(_SAMPLE_ROWS, _ROWS_PER_CENTER * n_units), rng)
     points = fill_missing(data.X[rows], stand_ins).astype(float)
     centers = cluster(points, n_units, rng)
     centers = np.resize(centers, (max(len(centers), len(transfers)), points.shape[1]))
-    narrowing = crowding(*centers.shape) if narrow else 1.0
-    sample = rng.permutation(points)[:SAMPLE_ROWS]
+    sample = rng.permutation(points)[:_SAMPLE_ROWS]
     shares = zip(transfers, np.array_split(centers, len(transfers)), strict=True)
     groups = [
-        (transfer, transfer.initialize(own, sample, COVERAGE / narrowing, rng))
+        (transfer, transfer.initialize(own, sample, COVERAGE, rng))
         for transfer, own in shares
     ]
-    # A narrow unit changes more when it moves as far.
-    stiffness = STIFFNESS * narrowing**1.5
-    return assemble(
-        groups, sample, data, stand_ins, stiffness, linear=linear, frozen=frozen
+    return _assemble(groups, sample, data, stand_ins, linear=linear, frozen=frozen)
+
+
+def start_kind(
+    kind: type[Kind],
+    n_units: int,
+    data: Data,
+    rows: Array,
+    stand_ins: Array,
+    rng: np.random.Generator,
+    *,
+    linear: bool,
+) -> Network:
+    """Return a network of one of the blend's kinds, which has seen only some rows."""
+    seed = data.take(
+        rng.permutation(rows[draw_rows(data.weights[rows], _SEED_ROWS, rng)])
     )
+    seed.X = fill_missing(seed.X, stand_ins)
+    if len(rows) > _SEED_ROWS:  # The draw has already heeded the weights.
+        seed.weights = np.ones_like(seed.weights)
+    group, sample = kind.start(n_units, seed, stand_ins, rng), seed.X[:_SAMPLE_ROWS]
+    return _assemble([group], sample.astype(float), data, stand_ins, linear=linear)
 
 
-def assemble(
+def _assemble(
     groups: Sequence[tuple[Units, Array]],
     sample: Array,
     data: Data,
     stand_ins: Array,
-    stiffness: float,
     *,
     linear: bool,
     frozen: bool = False,
@@ -99,7 +99,7 @@ def assemble(
     for (units, _), outputs in zip(groups, hidden, strict=True):
         spread = np.sqrt(outputs.var(axis=0).mean() * sum(sizes))
         # Dropout adds less noise to a numeric output if local units rest at 0.
-        is_centered = isinstance(data.loss, LogLoss) or not units.local
+        is_centered = data.loss.has_classes or not units.local
         offsets.append(outputs.mean(axis=0) * is_centered)
         gains.append(_SPREAD / spread if spread > 1e-12 else 1.0)
     readout = np.zeros((sum(sizes) + linear * len(stand_ins) + 1, len(data.baseline)))
@@ -111,7 +111,7 @@ def assemble(
         np.concatenate(offsets),
         np.repeat(gains, sizes),
         stand_ins,
-        stiffness,
+        _STIFFNESS,
         linear,
         frozen,
     )

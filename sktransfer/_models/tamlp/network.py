@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
 
@@ -11,7 +11,7 @@ import numpy as np
 from ..._runtime.storage import Record
 from ..._runtime.typing import Array, Pass
 from ...transfer._base import Activated, fill_missing
-from ..rbf.network import rescale_readout
+from ..rbf.network import rescaled
 from . import inner, relevance
 
 # Relative learning rates. Those of a dense layer are divided by the root of its inputs.
@@ -182,11 +182,9 @@ class AdaptiveNetwork(Record, tag="adaptive_network"):
         """Return the raw outputs of a block of rows, in the precision of `X`."""
         return self.forward(self.params.astype(X.dtype, copy=False), X)[0]
 
-    def rescaled(self, factor: float, baseline: Array) -> "AdaptiveNetwork":
-        """Return the network whose raw output is `factor` times as far from a baseline."""
-        params = self.params.copy()
-        rescale_readout(self.split(params)[1], factor, baseline)
-        return replace(self, params=params)
+    def rescaled(self, factor: float, shift: Array) -> "AdaptiveNetwork":
+        """Return the network whose raw output is factor * raw + shift."""
+        return rescaled(self, factor, shift)
 
     def activation_functions(self, grid: Array, depth: int, share: float) -> Array:
         """Return a layer's outputs, (n_points, n_units), at some activations and a relevance."""

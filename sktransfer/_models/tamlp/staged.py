@@ -12,8 +12,7 @@ from scipy import optimize
 from ..._runtime.progress import Report
 from ..._runtime.threads import Workers
 from ..._runtime.typing import Array
-from ..._training.objective import Data, Trainee
-from ..rbf.start import draw_rows
+from ..._training.objective import Data, Trainee, draw_rows
 from . import inner
 from .network import AdaptiveNetwork, LayerPass
 
@@ -85,7 +84,6 @@ def _train_layer(
     trainee: Trainee,
     data: Data,
     depth: int,
-    alpha: float,
     method: str,
     workers: Workers,
 ) -> float:
@@ -108,7 +106,7 @@ def _train_layer(
             own.activations[unit],
             changes[unit],
             weights,
-            alpha,
+            trainee.alpha,
             network.gated,
         )
 
@@ -127,7 +125,6 @@ def _train_layer(
 
 def staged(
     trainees: list[Trainee],
-    alpha: float,
     max_iter: int,
     workers: Workers,
     report: Report,
@@ -145,7 +142,7 @@ def staged(
             rows = draw_rows(np.ones(len(trainee.rows)), int(count), trainee.rng)
             sample = data.take(trainee.rows[rows])
             for depth in reversed(range(len(sizes))):
-                loss = _train_layer(trainee, sample, depth, alpha, method, workers)
+                loss = _train_layer(trainee, sample, depth, method, workers)
             losses.append(loss)
         curve.append(float(np.mean(losses)))
         if report(curve[-1]):

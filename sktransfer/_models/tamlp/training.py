@@ -7,15 +7,15 @@ from typing import Any
 
 import numpy as np
 
-from ..._runtime.progress import Progress, quiet
-from ..._runtime.threads import Workers, serial_openmp
+from ..._runtime.progress import quiet
+from ..._runtime.threads import serial_openmp
 from ..._runtime.typing import Array
-from ..._training.losses import LogLoss
-from ..._training.objective import Data, Trainee
+from ..._training.driver import Candidate, Family
+from ..._training.objective import Trainee, draw_rows
 from ..._training.plan import Plan, check_size, make_plan
-from ..._training.search import final_length, search, split, validate
+from ..._training.search import Choice
 from ...transfer._base import Activated, fill_missing
-from ..rbf.start import COVERAGE, draw_rows
+from ..rbf.start import COVERAGE
 from . import inner, relevance
 from .network import AdaptiveNetwork
 from .staged import staged
@@ -36,20 +36,10 @@ def _align_with_axes(units: Array, centers: Array, rng: np.random.Generator) -> 
 
 
 @dataclass
-class Outcome:
-    """A trained network, its training curve, and the held-out loss before and after."""
+class Adaptive(Family):
+    """One candidate, the outer MLP, which inner networks then extend."""
 
-    network: AdaptiveNetwork
-    alpha: float
-    loss_curve: list[float]
-    outer_loss: float
-    loss: float
-
-
-@dataclass
-class AdaptiveTrainer:
-    """The estimator's parameters, and the rows to fit."""
-
+    stand_ins: Array
     transfer: Activated
     sizes: list[int]
     n_inner: int
@@ -58,18 +48,19 @@ class AdaptiveTrainer:
     hidden_targets: str
     alpha: Any
     max_iter: Any
-    data: Data
-    stand_ins: Array
-    rng: np.random.Generator
-    workers: Workers
 
-    def _sample(self, rows: Array) -> tuple[Array, Array]:
-        rows = rows[draw_rows(self.data.weights[rows], _SAMPLE_ROWS, self.rng)]
+    def _sample(self, rows: Array, rng: np.random.Generator) -> tuple[Array, Array]:
+        rows = rows[draw_rows(self.data.weights[rows], _SAMPLE_ROWS, rng)]
         X = fill_missing(self.data.X[rows], self.stand_ins)
         return X.astype(float), self.data.y[rows]
 
-    def _start_outer(self) -> AdaptiveNetwork:
-        inputs = self._sample(np.arange(len(self.data)))[0]
+    def candidates(self) -> list[Candidate]:
+        return [Candidate(self.transfer.name, 1, self._start_outer)]
+
+    def _start_outer(
+        self, _: int, rows: Array, rng: np.random.Generator
+    ) -> AdaptiveNetwork:
+        inputs = self._sample(rows, rng)[0]
         parts: list[Array] = []
         # The inner network's and the relevance's, beside the transfer's own.
         added = 4 * self.n_inner + 2 * len(self.stand_ins)
@@ -77,10 +68,10 @@ class AdaptiveTrainer:
         counts = [size * (self.transfer.n_params(n) + added) for n, size in layers]
         check_size(sum(counts), "n_units")
         for size in self.sizes:
-            centers = inputs[self.rng.integers(len(inputs), size=size)]
-            units = self.transfer.initialize(centers, inputs, COVERAGE, self.rng)
-            if not parts and size > _TINY and isinstance(self.data.loss, LogLoss):
-                _align_with_axes(units, centers, self.rng)
+            centers = inputs[rng.integers(len(inputs), size=size)]
+            units = self.transfer.initialize(centers, inputs, COVERAGE, rng)
+            if not parts and size > _TINY and self.data.loss.has_classes:
+                _align_with_axes(units, centers, rng)
             parts.append(units)
             inputs = self.transfer.forward(parts[-1], inputs)[0]
         baseline = self.data.baseline
@@ -92,7 +83,7 @@ class AdaptiveTrainer:
 
     def _with_inner_networks(self, trainee: Trainee) -> Trainee:
         """Return a trainee that computes the same, but can learn its activations."""
-        outer, (X, y) = trainee.trained(), self._sample(trainee.rows)
+        outer, (X, y) = trainee.trained(), self._sample(trainee.rows, trainee.rng)
         targets = None
         if self.relevance == "supervised":
             targets = y if y.ndim == 2 else (y[:, None] == np.unique(y)).astype(float)
@@ -105,7 +96,7 @@ class AdaptiveTrainer:
             if self.relevance:
                 with serial_openmp():
                     parts.append(
-                        relevance.fit_mixture(X, targets, len(layer.outer), self.rng)
+                        relevance.fit_mixture(X, targets, len(layer.outer), trainee.rng)
                     )
         params = np.concatenate([part.ravel() for part in (*parts, readout)])
         network = replace(
@@ -113,56 +104,39 @@ class AdaptiveTrainer:
         )
         return replace(trainee, model=network, params=params)
 
-    def _plans(self, outer: AdaptiveNetwork) -> tuple[Plan, Plan]:
-        """Return how to train the outer MLP, and how the activations."""
+    def plan(self, model: AdaptiveNetwork) -> Plan:
         is_tiny = sum(self.sizes) <= _TINY and len(self.data) <= 10_000
-        has_dropout = isinstance(self.data.loss, LogLoss) and self.sizes[-1] >= 32
+        has_dropout = self.data.loss.has_classes and self.sizes[-1] >= 32
         plan = make_plan(
-            outer,
+            model,
             self.data,
             solver="lbfgs" if is_tiny else "adam",
             alpha=self.alpha,
             max_iter=self.max_iter,
             dropout=_DROPOUT * has_dropout,
         )
+        if self.training == "joint" and self.n_inner and not model.n_inner:
+            # The outer weights will go on learning beside the inner networks.
+            return replace(plan, stage_length=-(-plan.stage_length // 2))
+        return plan
+
+    def extend(self, choice: Choice, plan: Plan) -> tuple[list[Trainee], Plan] | None:
         if not self.n_inner:
-            return plan, plan
-        if self.training == "joint":  # The outer weights will go on learning.
-            return replace(plan, stage_length=-(-plan.stage_length // 2)), plan
-        rounds = plan.final_length if plan.fixed_length else len(plan.alphas)
+            return None
+        trainees = list(map(self._with_inner_networks, choice.trainees))
+        if self.training == "joint":
+            return trainees, self.plan(trainees[0].model)
         solver = partial(staged, method=self.hidden_targets)
-        return plan, replace(plan, solver=solver, stage_length=1, final_length=rounds)
 
-    def train(self, validation: Data | None, progress: Progress) -> Outcome:
-        """Return a network that is no worse on the held-out rows than its outer MLP."""
-        start = Trainee.start(self._start_outer(), self.data, self.rng)
-        outer_plan, second_plan = self._plans(start.model)
-        plan = outer_plan
-        trainees, held_out = split([start], validation)
-        outer = choice = search(trainees, held_out, plan, self.workers, progress)
-        kept = trainees[0]
-        if self.n_inner:
-            adaptive = [self._with_inner_networks(trainee) for trainee in trainees]
-            second = search(adaptive, held_out, second_plan, self.workers, progress)
-            if not held_out or second.loss < outer.loss:
-                kept, plan, choice = adaptive[0], second_plan, second
+        def refit(final: list[Trainee], *arguments: Any) -> list[float]:
+            # Staged training freezes the outer weights, so they first see all the rows.
+            outers = choice.with_all_rows().trainees[: len(final)]
+            plan.solver(outers, plan.refit_length(choice.stage), self.workers, quiet)
+            for trainee, outer in zip(final, outers, strict=True):
+                trainee.model = self._with_inner_networks(outer).model
+                trainee.params = trainee.model.params
+            return solver(final, *arguments)
 
-        final = kept.with_all_rows()
-        if self.training == "staged" and kept.model.n_inner:
-            # Its outer weights are frozen, so they must see all the rows beforehand.
-            final = trainees[0].with_all_rows()
-            length = final_length(outer_plan, outer.stage)
-            outer_plan.solver([final], outer.alpha, length, self.workers, quiet)
-            final = self._with_inner_networks(final)
-        length = final_length(plan, choice.stage)
-        with progress.phase("training", length) as report:
-            curve = plan.solver([final], choice.alpha, length, self.workers, report)
-        if validation is not None:
-            # These rows are still unseen, so they have the last word.
-            ((loss, confidence, _),) = validate([[final]], held_out, self.workers)
-            if loss < choice.loss:
-                choice = replace(choice, loss=loss, confidence=confidence)
-            else:
-                final = kept
-        network = final.trained().rescaled(choice.confidence, self.data.baseline)
-        return Outcome(network, choice.alpha, curve, outer.loss, choice.loss)
+        rounds = plan.final_length if plan.fixed_length else len(plan.alphas)
+        lengths: dict[str, Any] = {"stage_length": 1, "final_length": rounds}
+        return trainees, replace(plan, solver=solver, refit=refit, **lengths)

@@ -2,4 +2,28 @@
 
 from typing import Any
 
-RECORDS: dict[str, Any] = {}
+
+def _estimator(state: dict[str, Any]) -> dict[str, Any]:
+    if "n_networks_" not in state:
+        return state
+    # Version 1 kept no record of the kinds' weights, so their units' shares stand in.
+    network, shares = state["_network"], dict[str, float]()
+    for units, size in zip(network["transfers"], network["sizes"], strict=True):
+        is_kind = isinstance(units, dict)
+        name = (
+            units["sktransfer_record"]
+            if is_kind
+            else units.name or type(units).__name__
+        )
+        shares[name] = shares.get(name, 0) + size / sum(network["sizes"])
+    return state | {"transfer_": shares}
+
+
+RECORDS: dict[str, Any] = {
+    "estimator": _estimator,
+    "oblique_boxes": lambda record: record | {"n_axes": 16},
+    "ridges": lambda record: record | {"smoothness": 0.30000001192092896},  # A float32.
+    "mixture": lambda record: (
+        record | {"level_floor": 0.01, "factor": 1.0, "shift": 0.0}
+    ),
+}

@@ -1,0 +1,200 @@
+"""The candidates of a BiradialRBF estimator: a plain network, a blend, or a fitted one."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from itertools import zip_longest
+from typing import Any
+
+import numpy as np
+
+from ..._runtime.checks import is_auto
+from ..._runtime.progress import Report, quiet
+from ..._runtime.threads import Workers
+from ..._runtime.typing import Array
+from ..._training.adam import Run
+from ..._training.driver import Candidate, Family
+from ..._training.objective import Trainee
+from ..._training.plan import Plan, check_size, make_plan
+from ...transfer import Transfer
+from .kinds import Kind
+from .network import Network, average
+from .oblique import ObliqueBoxes
+from .ridges import Ridges
+from .sparse import SparseBoxes
+from .start import start_kind, start_network
+from .steps import CompiledRun
+
+#: Oblique boxes win where the surface curves in many columns, sparse boxes where
+#: thresholds on a few decide, and ridges where rows are few and features many.
+KINDS: tuple[type[Kind], ...] = (ObliqueBoxes, SparseBoxes, Ridges)
+# A network of "auto" size has this many units.
+_AUTO_UNITS = 128
+# It has fewer if they would take more than this many parameters.
+_AUTO_PARAMS = 100_000
+# Two plain networks are averaged, or four on a table with fewer rows than this.
+_FEW_ROWS = 2000
+# A regressor's blend gains little from more units than this many per root of the rows.
+_UNITS_PER_ROOT = 0.5
+_FEWEST_UNITS = 40
+# A kind with less weight is not worth its time in training and in predicting.
+_LEAST_WEIGHT = 0.06
+
+
+@dataclass
+class _OneLayer(Family):
+    """The estimator's parameters, any of which may be "auto"."""
+
+    stand_ins: Array
+    n_units: Any
+    n_networks: Any
+    solver: str
+    alpha: Any
+    max_iter: Any
+    dropout: Any
+    linear: bool
+    frozen: bool
+
+    def holds_out(self) -> bool:
+        return is_auto(self.alpha) or is_auto(self.max_iter)
+
+    def plan(self, model: Network, run_type: type[Run] = Run) -> Plan:
+        names = ("solver", "alpha", "max_iter", "dropout")
+        options = {name: getattr(self, name) for name in names}
+        return make_plan(model, self.data, **options, run_type=run_type)
+
+    def join(self, networks: list[Network], weights: Array) -> Network:
+        return average(networks, weights)
+
+    def _sizes(self, count: int, per_unit: int, least: int = 1) -> list[int]:
+        """Return the units in each network. "auto" makes `count` networks."""
+        count = count if is_auto(self.n_networks) else self.n_networks
+        size = max(int(np.clip(_AUTO_PARAMS // per_unit, 8, _AUTO_UNITS)), least)
+        total = count * size if is_auto(self.n_units) else self.n_units
+        if total < count * least:
+            raise ValueError(
+                f"n_units={total} is too few for {count} network(s) of {least} "
+                "transfer function(s). Raise n_units, or lower n_networks."
+            )
+        sizes = [total // count + (k < total % count) for k in range(count)]
+        sizes = [min(size, max(len(self.data), least)) for size in sizes]
+        check_size(sum(sizes) * (per_unit + len(self.data.baseline)), "n_units")
+        return sizes
+
+
+@dataclass
+class Plain(_OneLayer):
+    """Networks of the transfer functions that the user named, started by k-means."""
+
+    transfers: Sequence[Transfer]
+
+    def candidates(self) -> list[Candidate]:
+        per_unit = max(
+            1, *(one.n_params(len(self.stand_ins)) for one in self.transfers)
+        )
+        if is_auto(self.n_units):
+            count = 4 if len(self.data) < _FEW_ROWS else 2
+        else:
+            count = max(1, self.n_units // _AUTO_UNITS)
+        sizes = self._sizes(count, per_unit, len(self.transfers))
+
+        def start(k: int, rows: Array, rng: np.random.Generator) -> Network:
+            options = {"linear": self.linear, "frozen": self.frozen}
+            layer = self._layers()[0]
+            return start_network(
+                layer, sizes[k], self.data, self.stand_ins, rng, **options
+            )
+
+        name = " + ".join(one.name or type(one).__name__ for one in self.transfers)
+        return [Candidate(name, len(sizes), start)]
+
+    def plan(self, model: Network, run_type: type[Run] = Run) -> Plan:
+        plan = super().plan(model)
+
+        def refit(
+            trainees: list[Trainee], length: int, workers: Workers, report: Report
+        ) -> list[float]:
+            curve = plan.solver(trainees, length, workers, report)
+            for layer in self._layers()[1:]:
+                for trainee in trainees:
+                    frozen = self.frozen or layer is self.transfers
+                    trainee.model = replace(
+                        trainee.model, transfers=layer, frozen=frozen
+                    )
+                plan.solver(trainees, plan.stage_length, workers, quiet)
+            return curve
+
+        return replace(plan, refit=refit)
+
+    def _layers(self) -> list[Sequence[Transfer]]:
+        """Return the layers to train in turn: any smooth surrogates, then the real one."""
+        steps = zip_longest(*(transfer.surrogates() for transfer in self.transfers))
+        smooth = [
+            [
+                surrogate or own
+                for surrogate, own in zip(step, self.transfers, strict=True)
+            ]
+            for step in steps
+        ]
+        return [*smooth, self.transfers]
+
+
+@dataclass
+class Blend(_OneLayer):
+    """Networks of each of the `KINDS`, to which the user's networks are dealt in turn."""
+
+    def candidates(self) -> list[Candidate]:
+        per_kind = 2
+        if not is_auto(self.n_units):
+            per_kind = max(1, self.n_units // (len(KINDS) * _AUTO_UNITS))
+        sizes = self._sizes(len(KINDS) * per_kind, len(self.stand_ins) + 1)
+        if is_auto(self.n_units) and not self.data.loss.has_classes:
+            enough = max(_FEWEST_UNITS, round(_UNITS_PER_ROOT * len(self.data) ** 0.5))
+            sizes = [min(size, enough) for size in sizes]
+
+        def start(i: int, k: int, rows: Array, rng: np.random.Generator) -> Network:
+            size = sizes[k * len(KINDS) + i]
+            return start_kind(
+                KINDS[i], size, self.data, rows, self.stand_ins, rng, linear=self.linear
+            )
+
+        return [
+            Candidate(kind.tag, len(sizes[i :: len(KINDS)]), partial(start, i))
+            for i, kind in enumerate(KINDS[: len(sizes)])
+        ]
+
+    def plan(self, model: Network, run_type: type[Run] = CompiledRun) -> Plan:
+        return _OneLayer.plan(replace(self, solver="adam"), model, run_type)
+
+    def least_weight(self) -> float:
+        return _LEAST_WEIGHT * (is_auto(self.n_units) and is_auto(self.n_networks))
+
+
+@dataclass
+class Resumed(_OneLayer):
+    """A fitted network, which goes on training as one. `alpha` is a number."""
+
+    network: Network
+
+    def holds_out(self) -> bool:
+        return False  # The network may have seen any of the rows.
+
+    def candidates(self) -> list[Candidate]:
+        return [Candidate("", 1, lambda *_: replace(self.network, frozen=self.frozen))]
+
+    def plan(self, model: Network, run_type: type[Run] = Run) -> Plan:
+        plan = super().plan(model)
+        if plan.name == "least_squares" and isinstance(model.transfers[0], Kind):
+            raise ValueError(
+                'solver="least_squares" cannot go on from a blend. Use "lbfgs" or '
+                '"adam", or name a transfer and fit afresh.'
+            )
+        length = plan.final_length if plan.fixed_length else plan.stage_length
+        # Its one stage trains nothing, so that validation rows can keep the old network.
+        return replace(
+            plan,
+            solver=lambda *_: [],
+            alphas=plan.alphas[:1],
+            final_length=length,
+            fixed_length=True,
+        )

@@ -1,0 +1,113 @@
+"""What a kind of unit in the blend has to supply. Each kind is one file."""
+
+from abc import abstractmethod
+from functools import cached_property
+from typing import Any, ClassVar, NamedTuple, Self
+
+import numpy as np
+from numba import types
+from numba.core.types.function_type import CompileResultWAP, WrapperAddressProtocol
+
+from ..._runtime.compile import Kernel
+from ..._runtime.typing import Array, Pass
+from ..._training.objective import Data
+from ...transfer._base import Rows, Units
+
+
+class Block(NamedTuple):
+    """What a kind's kernels get beside their parameters. The rows are the last axis.
+
+    Attributes
+    ----------
+    layout, constants : ndarray
+        The kind's own: a matrix of integers, and a vector.
+    stand_ins : ndarray of shape (n_features, n_values)
+    X, filled : ndarray of shape (n_features, n_rows)
+        The features, with NaN and without.
+    memo : ndarray
+        Where the forward pass leaves results for the backward one.
+    out : ndarray of shape (n_units, n_rows)
+    """
+
+    layout: Array
+    constants: Array
+    stand_ins: Array
+    X: Array
+    filled: Array
+    memo: Array
+    out: Array
+
+
+_VECTOR, _MATRIX = types.float32[::1], types.float32[:, ::1]
+_BLOCK = types.NamedTuple((types.int64[:, ::1], _VECTOR, *[_MATRIX] * 5), Block)
+
+
+class UnitKernel(Kernel, WrapperAddressProtocol):
+    """A kernel that the step loop calls by address, so one compiled loop serves all kinds.
+
+    ``forward(params, block)`` fills in `block.out`, and
+    ``backward(params, block, weights, gradient)`` the gradient of sum(weights * out).
+    """
+
+    @cached_property
+    def _address(self) -> Any:
+        arguments = (_VECTOR, _BLOCK, _MATRIX, _VECTOR)[
+            : self.loop.__code__.co_argcount
+        ]
+        dtype = np.dtype(np.float32)
+        compiled: Any = self._compiled.setdefault(dtype, self._compile(dtype))
+        compiled.compile(arguments)
+        return CompileResultWAP(compiled.overloads[arguments])
+
+    def __wrapper_address__(self) -> int:
+        return int(self._address.address)
+
+    def signature(self) -> Any:
+        """Return the types of the float32 loop, for Numba."""
+        return self._address.signature()
+
+
+class Kind(Units):
+    """A group of units with flat parameters, whose passes are `UnitKernel`s."""
+
+    tag: ClassVar[str]
+    forward: ClassVar[UnitKernel]
+    backward: ClassVar[UnitKernel]
+
+    @classmethod
+    @abstractmethod
+    def start(
+        cls, n_units: int, seed: Data, stand_ins: Array, rng: np.random.Generator
+    ) -> tuple[Self, Array]:
+        """Return units and their parameters, given shuffled rows without NaN."""
+
+    @abstractmethod
+    def sizes(self, n_params: int, n_features: int) -> tuple[int, int]:
+        """Return the number of units, and the rows that `memo` needs."""
+
+    @abstractmethod
+    def arguments(self) -> tuple[Any, Any]:
+        """Return the kernels' `layout` and `constants`."""
+
+    @cached_property
+    def typed_arguments(self) -> dict[str, tuple[Array, Array]]:
+        """The `arguments` as arrays, for each precision."""
+        layout, constants = self.arguments()
+        return {c: (np.array(layout, np.int64), np.array(constants, c)) for c in "fd"}
+
+    def _evaluate(self, params: Array, rows: Rows) -> Pass:
+        X, filled = np.ascontiguousarray(rows.X.T), np.ascontiguousarray(rows.filled.T)
+        n_units, n_memo = self.sizes(params.size, len(X))
+        memo, out = (np.empty((n, X.shape[1]), X.dtype) for n in (n_memo, n_units))
+        own = self.typed_arguments[X.dtype.char]
+        block = Block(*own, rows.stand_ins, X, filled, memo, out)
+        self.forward(params.ravel(), block)
+
+        def vjp(weights: Array) -> Array:
+            gradient = np.zeros(params.size, params.dtype)
+            self.backward(
+                params.ravel(), block, np.ascontiguousarray(weights.T), gradient
+            )
+            return gradient.reshape(params.shape)
+
+        return out.T, vjp

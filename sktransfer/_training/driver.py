@@ -1,0 +1,152 @@
+"""The one way to train in batches: hold out, search, weigh, refit and calibrate."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from .._runtime.progress import Progress
+from .._runtime.threads import Workers
+from .._runtime.typing import Array
+from .calibration import calibrate, weigh
+from .objective import Data, Trainee
+from .plan import Plan
+from .search import Choice, search
+from .validation import Validation
+
+
+class Candidate(NamedTuple):
+    """A kind of network that may become the model, or a part of it.
+
+    ``start(k, rows, rng)`` returns the k-th network of this kind, untrained. It may
+    look only at those rows.
+    """
+
+    name: str
+    n_networks: int
+    start: Callable[[int, Array, np.random.Generator], Any]
+
+
+@dataclass
+class Family(ABC):
+    """What one kind of estimator supplies to `train`."""
+
+    data: Data
+    rng: np.random.Generator
+    workers: Workers
+
+    @abstractmethod
+    def candidates(self) -> list[Candidate]:
+        """Return the kinds of network, whose raw outputs will be averaged."""
+
+    @abstractmethod
+    def plan(self, model: Any) -> Plan:
+        """Return how to train the candidates, given the first network."""
+
+    def holds_out(self) -> bool:
+        """Tell whether anything is left for held-out rows to choose."""
+        return True
+
+    def extend(self, choice: Choice, plan: Plan) -> tuple[list[Trainee], Plan] | None:
+        """Return a richer model grown from a searched one, to replace it if it is better."""
+        return None
+
+    def least_weight(self) -> float:
+        """Return the weight under which a candidate is not worth its time."""
+        return 0.0
+
+    def join(self, networks: list[Any], weights: Array) -> Any:
+        """Return the one model whose raw output is the networks' weighted mean."""
+        return networks[0]
+
+
+@dataclass
+class Result:
+    """A trained model, and what was chosen on the way.
+
+    Attributes
+    ----------
+    shares : dict
+        The weight of each candidate in the model.
+    alpha : float
+        The penalty of the candidate with the most weight.
+    first_loss, loss : float
+        On the held-out rows: that of the first candidate, and that of what was kept.
+    """
+
+    model: Any
+    shares: dict[str, float]
+    n_networks: int
+    solver: str
+    alpha: float
+    loss_curve: list[float]
+    first_loss: float = np.inf
+    loss: float = np.inf
+
+
+def train(family: Family, given: Data | None, progress: Progress) -> Result:
+    """Train a family's model. `given` are the user's validation rows, if any."""
+    data, workers, candidates = family.data, family.workers, family.candidates()
+    n_folds = max(candidate.n_networks for candidate in candidates)
+    validation = Validation.of(data, given, n_folds, family.rng, family.holds_out())
+
+    def join(choices: list[Choice], weights: Array) -> Any:
+        counts = [len(choice.trainees) for choice in choices]
+        networks = [net for choice in choices for net in choice.networks()]
+        return family.join(networks, (weights / counts).repeat(counts))
+
+    started = _start(family, candidates, validation)
+    plan = family.plan(started[0][0].model)
+    choices = search(started, validation, plan, workers, progress)
+    first_loss = choices[0].loss
+    if extension := family.extend(choices[0], plan):
+        (richer,) = search([extension[0]], validation, extension[1], workers, progress)
+        if richer.loss < first_loss or not validation:
+            choices, plan = [richer], extension[1]
+
+    weights = weigh(choices, validation, family.least_weight())
+    shares = {c.name: float(w) for c, w in zip(candidates, weights, strict=True) if w}
+    searched = [
+        replace(choice, trainees=choice.trainees[: candidate.n_networks])
+        for choice, candidate, weight in zip(choices, candidates, weights, strict=True)
+        if weight
+    ]
+    weights = weights[weights > 0]
+    outputs = np.tensordot(weights, [choice.outputs for choice in searched], 1)
+
+    final = [choice.with_all_rows() for choice in searched]
+    trainees = [trainee for choice in final for trainee in choice.trainees]
+    length = plan.refit_length(np.dot(weights, [choice.stage for choice in final]))
+    with progress.phase("training", length, lambda: join(final, weights)) as report:
+        curve = plan.refit(trainees, length, workers, report)
+
+    model = calibrate(join(final, weights), data, validation, outputs, workers)
+    loss = validation.loss(outputs)
+    if given is not None:  # The refit has not seen these rows, so they can undo it.
+        earlier = calibrate(join(searched, weights), data, validation, outputs, workers)
+        losses = [given.mean_loss(given.predict(m, workers)) for m in (model, earlier)]
+        model, loss = (model, earlier)[np.argmin(losses)], min(losses)
+    alpha = final[weights.argmax()].trainees[0].alpha
+    return Result(
+        model, shares, len(trainees), plan.name, alpha, curve, first_loss, loss
+    )
+
+
+def _start(
+    family: Family, candidates: list[Candidate], validation: Validation
+) -> list[list[Trainee]]:
+    """Return an untrained network for each candidate and each fold."""
+
+    def start(task: tuple[tuple[Candidate, int], np.random.Generator]) -> Trainee:
+        (candidate, fold), rng = task
+        rows = validation.training_rows[fold]
+        model = candidate.start(fold % candidate.n_networks, rows, rng)
+        return Trainee(model, model.params, family.data, rows, rng)
+
+    n_folds = len(validation.training_rows)
+    places = [(candidate, fold) for candidate in candidates for fold in range(n_folds)]
+    tasks = zip(places, family.rng.spawn(len(places)), strict=True)
+    trainees = list(family.workers.map(start, tasks))
+    return [trainees[k : k + n_folds] for k in range(0, len(trainees), n_folds)]
