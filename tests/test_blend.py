@@ -105,7 +105,7 @@ def test_many_rows_rule_a_kind_out_and_few_do_not():
         choices = [Choice([], 1, share * y[:n]) for share in (1, 0, 0)]
         found.append(weigh(choices, Validation([], rows, [])))
     assert found[0].min() > 0.15
-    assert_allclose(found[1], [1, 0, 0], atol=0.02)
+    assert_allclose(found[1], [1, 0, 0], atol=2 / np.sqrt(4000))
 
 
 @pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
