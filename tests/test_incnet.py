@@ -71,6 +71,20 @@ def test_merging_twin_units_keeps_the_predictions_and_their_uncertainty():
     assert_allclose((network.predict(rows), network.uncertainty(rows)), before)
 
 
+def test_an_update_rounds_alike_wherever_its_arrays_lie():
+    params, row = np.random.default_rng(0).normal(size=(2, 2000))
+    network = FilteredNetwork.empty(Gaussian(), "lms", 2, 1)
+    network.widen(len(row))
+    y, settings, results, held = np.ones(1), np.array([0, 1, 1, 0, 0, 0.0]), set(), []
+    for _ in range(100):
+        # Once the heap's holes are full, the kernel allocates just behind `params`.
+        held += [np.empty(size) for size in range(1, 40) for _ in range(40)]
+        network.params, network.noise[:] = params.copy(), 1
+        held.append(network.params)
+        results.add(network.learn(row, y, settings))
+    assert len(results) == 1
+
+
 def awkward_stream():
     X, y = wave(400)
     frame = pd.DataFrame(X, columns=["a", "b"])

@@ -75,6 +75,18 @@ def _gather(
 
 
 @inlined
+def dot(a: Array, b: Array) -> float:
+    """Return a'b, rounded alike wherever in memory the arrays lie.
+
+    A sum kept in an array's cell is vectorised only if that cell is far from its terms.
+    """
+    total = 0.0
+    for i in range(len(a)):
+        total += a[i] * b[i]
+    return total
+
+
+@inlined
 def project(cells: Array, bounds: Array, d: Array, out: Array) -> float:
     """Put P d in `out`, and return d'P d."""
     offset = 0
@@ -85,15 +97,9 @@ def project(cells: Array, bounds: Array, d: Array, out: Array) -> float:
         for i in range(size):
             active |= own[i] != 0
         for i in range(size):
-            total, row = 0.0, cells[offset + i * size : offset + (i + 1) * size]
-            for j in range(size if active else 0):
-                total += row[j] * own[j]
-            result[i] = total
+            result[i] = dot(own, cells[offset + i * size :]) if active else 0.0
         offset += size * size
-    variance = 0.0
-    for i in range(len(d)):
-        variance += d[i] * out[i]
-    return max(variance, 0.0)
+    return max(dot(d, out), 0.0)
 
 
 @inlined

@@ -14,7 +14,7 @@ _BEND = 3.0
 _LIMIT = 12.0
 # A column that was constant gets its scale from this many other values.
 _N_DEVIATIONS = 8
-# Where the units see each level: the first ones far apart, later ones in the gaps.
+# The number that stands for each level: the first ones far apart, later ones between.
 _PLACES = np.r_[
     -1, 1, 0, 2, -2, 4 * ((0.125 + 0.618034 * np.arange(MAX_LEVELS)) % 1) - 2
 ]
@@ -30,7 +30,7 @@ def _encode(
     slots: Array,
     out: Array,
 ) -> bool:
-    has_news = False
+    is_new = False
     for row in range(cells.shape[0]):
         out[row, cells.shape[1]] = 1.0
         for j in range(cells.shape[1]):
@@ -41,13 +41,13 @@ def _encode(
                 if slots[j, code] >= 0:
                     out[row, slots[j, code]] = 1.0
                 else:
-                    has_news = True
+                    is_new = True
             elif scales[j] > 0:
                 z = _BEND * np.arcsinh((x - origins[j]) / scales[j] / _BEND)
                 out[row, j] = min(max(z, -_LIMIT), _LIMIT)
             else:
-                has_news |= x != origins[j]
-    return has_news
+                is_new |= x != origins[j]
+    return is_new
 
 
 def robust_scale(values: Array) -> tuple[float, float]:

@@ -8,7 +8,7 @@ import numpy as np
 
 from ..._runtime.compile import Kernel, inlined
 from ..._runtime.typing import Array
-from .covariance import downdate, project
+from .covariance import dot, downdate, project
 
 # An error beyond this many standard deviations counts only as much as one there.
 _MAX_SURPRISE = 4.0
@@ -16,7 +16,7 @@ _MIN_NOISE = 1e-12
 _LMS_RATE = 0.3
 # Smaller derivatives become 0: they move nothing, and would breed denormal numbers.
 _NEGLIGIBLE = 1e-30
-# A class this surely, and rightly, predicted is not worth an update.
+# A class whose probability is within this of its label is not updated.
 _SETTLED = 1e-3
 
 
@@ -92,14 +92,13 @@ def update(
     inputs = _readout_inputs(units, gains, others)
     raw, peak = np.zeros(n_outputs), 0.0 if n_outputs == 1 else -np.inf
     for k in range(n_outputs):
-        for i in range(len(inputs)):
-            raw[k] += params[n_geometry + k * len(inputs) + i] * inputs[i]
+        raw[k] = dot(inputs, params[n_geometry + k * len(inputs) :])
         peak = max(peak, raw[k])
     normalizer = np.exp(-peak) if n_outputs == 1 else 0.0
     for k in range(n_outputs):
         normalizer += np.exp(raw[k] - peak)
 
-    # Q goes only to what this row tells about, or a seldom active unit would fade.
+    # Only active units get process noise, or a seldom active one would be pruned.
     process = np.empty(len(params))
     for i in range(len(inputs)):
         share = min(inputs[i] * inputs[i], 1.0)
@@ -126,20 +125,17 @@ def update(
             spread = max(spread, abs(error) / 4)  # Or a sure mistake would overshoot.
             error, variance = error / spread, 1 / (spread * weight)
         else:
-            variance = noise[k]
+            variance = noise[k] / weight
         _derivative(params, inputs, slopes, gains, k, d)
         uncertainty = project(cells, bounds, d, projected)
         total = variance + (0.0 if is_lms else uncertainty)
         if not is_classifier:
             ratio = min(error * error / total, _MAX_SURPRISE**2)
             surprise += ratio
-            noise[k] = max(variance * (1 + noise_rate * (ratio - 1)), _MIN_NOISE)
+            noise[k] = max(noise[k] * (1 + noise_rate * (ratio - 1)), _MIN_NOISE)
             total = max(total, error * error / _MAX_SURPRISE**2)
-        for i in range(len(d) if k else 0):
-            error -= d[i] * step[i]
-        gain = (
-            error / total if not is_lms else _LMS_RATE * error / (total + uncertainty)
-        )
+        error -= dot(d, step)
+        gain = _LMS_RATE * error / (total + uncertainty) if is_lms else error / total
         scale = 1 / np.sqrt(total)
         for i in range(len(d)):
             step[i] += gain * projected[i]

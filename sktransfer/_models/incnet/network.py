@@ -64,19 +64,8 @@ class FilteredNetwork(Record, tag="filtered_network"):
         """Return a network with no unit and no input, which `widen` gives it."""
         none, covariance = np.empty(0), Covariance(np.empty(0), np.zeros(1, int))
         sites, noise = np.empty((0, n_features)), np.ones(n_outputs)
-        return cls(
-            transfer,
-            solver,
-            n_features,
-            none,
-            none,
-            covariance,
-            noise,
-            none,
-            none,
-            none,
-            sites,
-        )
+        state = (none, none, covariance, noise, none, none, none, sites)
+        return cls(transfer, solver, n_features, *state)
 
     @property
     def n_units(self) -> int:
@@ -218,7 +207,7 @@ class FilteredNetwork(Record, tag="filtered_network"):
         self._remove_unit(unit)
 
     def merge_units(self, kept: int, dropped: int, ratio: float) -> None:
-        """Let one unit stand for another, whose output is `ratio` times its own."""
+        """Fold into one unit another, whose output is `ratio` times its own."""
         for weights in self.indices()[1]:
             self.params[weights[kept]] += ratio * self.params[weights[dropped]]
             if self.solver != "lms":

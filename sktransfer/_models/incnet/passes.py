@@ -7,6 +7,8 @@ import numpy as np
 from ..._runtime.progress import Progress
 from ..._runtime.threads import row_blocks
 from ..._runtime.typing import Array
+from ..._tables.folds import hold_out
+from ..._tables.sample import distinct_rows
 from ..._training.losses import LogLoss
 from .stream import Stream
 
@@ -14,18 +16,11 @@ from .stream import Stream
 _MAX_UPDATES, _MAX_PASSES = 20_000, 100
 # It stops when the later half of its passes, and at least this many, have not helped.
 _PATIENCE = 3
-# One row in this many is held out, if there are at least this many.
-_HELD_OUT, _MIN_ROWS = 8, 24
 _SCALE_ROWS = 20_000
 # The process noise falls to this share over the last passes, so that the filter settles.
 _SETTLING = 1e-3
 # The noise's share of a held-out squared error; the rest is the parameters' uncertainty.
 _NOISE_SHARE = 0.7
-
-
-def _pass(stream: Stream, cells: Array, targets: Array, rows: Array) -> None:
-    for block in row_blocks(len(rows)):
-        stream.learn(cells[rows[block]], targets[rows[block]])
 
 
 def _loss(stream: Stream, cells: Array, targets: Array) -> Array:
@@ -47,8 +42,13 @@ def learn_table(
 ) -> tuple[Stream, list[float]]:
     """Return the trained stream, and the loss on a sample of the rows after each pass.
 
-    If `n_passes` is None it is chosen on held-out rows, which then get their turn.
+    If `n_passes` is None it is chosen on held-out rows, which are then learned too.
     """
+    y, weights = targets[:, :-1], np.ones(len(cells))
+    distinct = distinct_rows(cells, y, weights, stream.encoder.categorical)
+    splits = hold_out(distinct, y[distinct.rows], 1, rng)
+    cells, targets = cells[distinct.rows], targets[distinct.rows]
+    targets[:, -1] *= distinct.weights
     order = rng.permutation(len(cells))
     stream.restart(cells[order[:_SCALE_ROWS]], targets[order[:_SCALE_ROWS], :-1])
     stream.has_scales = True
@@ -57,12 +57,14 @@ def learn_table(
     sample, unseen_loss = order[-512:], None
 
     def run(rows: Array) -> float:
-        _pass(stream, cells, targets, rng.permutation(rows))
+        rows = rng.permutation(rows)
+        for block in row_blocks(len(rows)):
+            stream.learn(cells[rows[block]], targets[rows[block]])
         curve.append(float(_loss(stream, cells[sample], targets[sample]).mean()))
         return curve[-1]
 
-    if n_passes is None and most > 1 and len(cells) >= _MIN_ROWS:
-        held_out, rest = np.split(order, [len(order) // _HELD_OUT])
+    if n_passes is None and most > 1 and splits:
+        rest, held_out = splits[0]
         best, unseen_loss, n_best = stream, np.array([np.inf]), 0
         with progress.phase("validation", most) as report:
             for count in range(1, most + 1):
@@ -84,7 +86,7 @@ def learn_table(
                 break
     stream.agility = 1.0
     if unseen_loss is not None and not stream.is_classifier:
-        # On rows that it has met before the filter finds too little noise.
+        # Errors on rows that were learned before understate the noise.
         stream.network.noise = np.maximum(
             stream.network.noise, _NOISE_SHARE * unseen_loss
         )

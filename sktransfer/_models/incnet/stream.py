@@ -163,8 +163,8 @@ class Stream(Record, tag="stream"):
         """Learn the row with this number, from 1, and return its squared error before."""
         place, network = (number - 1) % _MEMORY, self.network
         cells, target = self.memory[place : place + 1], self.targets[place]
-        rows, has_news = self.encoder.transform(cells)
-        if has_news:
+        rows, is_new = self.encoder.transform(cells)
+        if is_new:
             self.encoder.admit(cells[0])
             network.widen(self.encoder.width)
             rows = self.encoder.transform(cells)[0]
