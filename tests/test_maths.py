@@ -11,7 +11,7 @@ from sktransfer._models.rbf.network import average
 from sktransfer._models.rbf.start import start_network
 from sktransfer._runtime.compile import inlined
 from sktransfer._runtime.threads import Workers
-from sktransfer._training.losses import LogLoss, Pinball, Poisson, SquaredError
+from sktransfer._training.losses import LogLoss, Pinball, SquaredError, Tweedie
 from sktransfer._training.objective import Data, Trainee
 from sktransfer.transfer import get_transfer
 from sktransfer.transfer._loops import OutputFunction
@@ -48,7 +48,7 @@ COUNTS, LABELS = RNG.poisson(2, (12, 1)).astype(float), np.arange(12)
             1,
             lambda y, p: metrics.mean_pinball_loss(y, p, alpha=0.8),
         ),
-        (Poisson(), COUNTS, 1, lambda y, p: metrics.mean_poisson_deviance(y, p) / 2),
+        (Tweedie(), COUNTS, 1, lambda y, p: metrics.mean_poisson_deviance(y, p) / 2),
         (LogLoss(2), LABELS % 2, 1, metrics.log_loss),
         (LogLoss(3), LABELS % 3, 3, metrics.log_loss),
     ],

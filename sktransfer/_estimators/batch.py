@@ -9,9 +9,16 @@ from .._runtime.progress import Progress, with_callbacks
 from .._runtime.threads import Workers
 from .._runtime.typing import Array
 from .._training.driver import Family, Result, train
+from .._training.extrapolation import Extrapolation
 from .._training.objective import Data, draw_rows
 from .encoded import EncodedEstimator
 from .importances import count_probe_rows, shuffle_importances
+
+# Trends are sought in this many columns, the most important ones.
+_MAX_TRENDS = 12
+# A column with a smaller share of the importances has no trend worth continuing.
+_LEAST_TREND_SHARE = 0.002
+_TREND_ROWS = 2000
 
 #: The end of each such estimator's list of parameters.
 SHARED_PARAMETERS = """categorical_features : array-like, "from_dtype" or None, \
@@ -28,6 +35,7 @@ class BatchEstimator(EncodedEstimator):
     """A network of raw outputs, between an encoder and a loss."""
 
     _network: Any
+    _extrapolation: Extrapolation | None
     # Under metadata routing these arrive without a call of `set_fit_request`.
     __metadata_request__fit = {"groups": True, "times": True}  # noqa: RUF012
 
@@ -87,16 +95,43 @@ class BatchEstimator(EncodedEstimator):
             if not resuming:
                 self.__dict__.pop("classes_", None)
                 self.loss_curve_ = []
-            data, _ = self._prepare(
+            data, cells = self._prepare(
                 X, y, sample_weight, reset=not resuming, groups=groups, times=times
             )
+            self._note_ranges(cells, data, reset=not resuming)
             validation = self._prepare_validation(X_val, y_val, sample_weight_val)
             rng = self._rng()
             family = self._family(data, rng, workers, resuming=resuming)
             with Progress(self, X, y) as progress:
                 self._keep(train(family, validation, progress), data, resuming=resuming)
                 self._measure_importances(data, rng, workers)
+                self._find_trends(cells, data, rng)
         return self
+
+    def _note_ranges(self, cells: Array, data: Data, *, reset: bool) -> None:
+        if not (isinstance(cells, np.ndarray) and getattr(self, "warp_inputs", True)):
+            self._extrapolation = None
+        elif reset or self._extrapolation:
+            assert data.sample
+            numeric = ~self._schema.categorical
+            found = Extrapolation.levelling_off(cells, data.sample.rows, numeric)
+            known = None if reset else self._extrapolation
+            self._extrapolation = known.widened(found) if known else found
+
+    def _find_trends(self, cells: Array, data: Data, rng: np.random.Generator) -> None:
+        if self._extrapolation is None or data.sample is None:
+            return
+        shares = (
+            self.feature_importances_[self._schema.sources] * ~self._schema.categorical
+        )
+        columns = np.argsort(-shares, kind="stable")[:_MAX_TRENDS]
+        rows = rng.permutation(len(data))[:_TREND_ROWS]
+        self._extrapolation = self._extrapolation.with_trends(
+            self._raw_inside,
+            cells[data.sample.rows[rows]].astype(float),
+            data.take(rows),
+            columns[shares[columns] > _LEAST_TREND_SHARE],
+        )
 
     def _rng(self) -> np.random.Generator:
         # A network that goes on training must not meet the same shuffles again.
@@ -133,5 +168,15 @@ class BatchEstimator(EncodedEstimator):
         """Return the output whose change measures a column's importance."""
         return self._network.predict(features)
 
-    def _raw_block(self, cells: Array) -> Array:
+    def _features(self, cells: Array) -> Array:
+        """Return what the hidden units see of a block of rows."""
+        limits = self._extrapolation
+        return self._encoder.transform(limits.clip(cells) if limits else cells)
+
+    def _raw_inside(self, cells: Array) -> Array:
         return self._network.predict(self._encoder.transform(cells))
+
+    def _raw_block(self, cells: Array) -> Array:
+        if self._extrapolation is None:
+            return self._raw_inside(cells)
+        return self._extrapolation.apply(self._raw_inside, cells)

@@ -155,7 +155,7 @@ class _BiradialRBF(BatchEstimator):
 
     def _keep(self, result: Result, data: Data, *, resuming: bool) -> None:
         super()._keep(result, data, resuming=resuming)
-        self.solver_, self._adam = result.solver, AdamState.fresh(len(data))
+        self.solver_, self._adam = result.solver, AdamState().having_seen(data)
         if not resuming:
             self.transfer_, self.alpha_ = result.shares, result.alpha
             self.n_networks_: int = result.n_networks
@@ -171,14 +171,17 @@ class _BiradialRBF(BatchEstimator):
         self._network = replace(untrained, transfers=list(family.transfers))
         self.transfer_, self.alpha_ = {candidate.name: 1.0}, DEFAULT_ALPHA
         self.n_networks_, self.n_units_ = 1, untrained.n_units
-        self._adam = AdamState.fresh()
+        self._adam = AdamState()
 
     def _partial_fit(self, X: Any, y: Any, sample_weight: Any) -> None:
         first = not self.__sklearn_is_fitted__()
         self._check_params(resuming=not first)
         if self.solver not in ("auto", "adam"):
             checks.warn_unused("solver", "fit, as partial_fit always takes Adam")
-        data, _ = self._prepare(X, y, sample_weight, reset=first)
+        data, cells = self._prepare(X, y, sample_weight, reset=first)
+        if not data.mean_weight:  # Its classes have no weight.
+            return
+        self._note_ranges(cells, data, reset=first)
         with Workers(self.n_jobs) as workers:
             if first:
                 self.loss_curve_ = []
@@ -196,7 +199,7 @@ class _BiradialRBF(BatchEstimator):
         """Return each unit's output times the size of its weights, for plots."""
         network = self._network
         weights = network.split(network.params)[1][: network.n_units]
-        outputs = network.unit_outputs(self._encoder.transform(cells))
+        outputs = network.unit_outputs(self._features(cells))
         return outputs * network.gains * np.linalg.norm(weights, axis=1)
 
     def unit_activations(self, X: Any) -> Array:
@@ -211,7 +214,7 @@ class _BiradialRBF(BatchEstimator):
         ndarray of shape (n_rows, n_units)
         """
         return self._map_rows(
-            X, lambda cells: self._network.unit_outputs(self._encoder.transform(cells))
+            X, lambda cells: self._network.unit_outputs(self._features(cells))
         )
 
 
@@ -294,6 +297,7 @@ class BiradialRBFRegressor(Regression, _BiradialRBF):
     _: KW_ONLY
     loss: str = "squared_error"
     quantile: float | None = None
+    power: float = 1.5
 
     def partial_fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Make one pass of Adam over a batch.

@@ -136,9 +136,7 @@ class _TAMLP(BatchEstimator):
         depth, network = self._depth(layer), self._network
 
         def values(cells: Array) -> Array:
-            passes = network.layer_passes(
-                network.params, self._encoder.transform(cells)
-            )
+            passes = network.layer_passes(network.params, self._features(cells))
             return getattr(passes[depth], name).T
 
         return self._map_rows(X, values)
@@ -146,7 +144,7 @@ class _TAMLP(BatchEstimator):
     def _unit_effects(self, cells: Array) -> Array:
         """Return each unit's output times the size of its weights, for plots."""
         network = self._network
-        last = network.layer_passes(network.params, self._encoder.transform(cells))[-1]
+        last = network.layer_passes(network.params, self._features(cells))[-1]
         return last.outputs.T * np.linalg.norm(
             network.split(network.params)[1][:-1], axis=1
         )
@@ -261,3 +259,4 @@ class TAMLPRegressor(Regression, _TAMLP):
     _: KW_ONLY
     loss: str = "squared_error"
     quantile: float | None = None
+    power: float = 1.5

@@ -1,6 +1,6 @@
 """Reading and scaling what a model is to predict."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -109,9 +109,9 @@ def class_weights(class_weight: Any, classes: Array, y: Array, weights: Array) -
             f'class_weight must be None, "balanced" or a dict; got {class_weight!r}.'
         )
     factors = compute_class_weight(class_weight, classes=classes, y=classes)
-    if not (np.isfinite(factors).all() and factors.min() >= 0 and factors[y].any()):
+    if not (np.isfinite(factors).all() and factors.min() >= 0 and factors.any()):
         raise ValueError(
-            "class_weight must be finite, not negative, and above 0 for a class in y; "
+            "class_weight must be finite, not negative, and above 0 for some class; "
             f"got {class_weight!r}."
         )
     return factors
@@ -135,11 +135,15 @@ def check_outputs(y: Array, n_outputs: int) -> None:
 
 @dataclass
 class TargetScale(Record, tag="target_scale"):
-    """Maps a regression target to (y - centers) / scales, one column per output."""
+    """Maps a regression target to (y - centers) / scales, one column per output.
+
+    `floors` are 0 for an output that has never been negative, and else minus infinity.
+    """
 
     centers: Array
     scales: Array
     is_vector: bool
+    floors: Array
 
     @classmethod
     def fit(cls, y: Array, weights: Array, loss: str) -> "TargetScale":
@@ -148,7 +152,7 @@ class TargetScale(Record, tag="target_scale"):
         unit = np.maximum(abs(columns).max(axis=0), 1e-300)  # So that no sum overflows.
         columns = columns / unit
         centers = np.average(columns, axis=0, weights=weights)
-        if loss == "poisson":
+        if loss in ("poisson", "gamma", "tweedie"):
             centers, scales = 0 * centers, centers
         elif loss == "squared_error":
             scales = np.sqrt(np.average((columns - centers) ** 2, 0, weights))
@@ -164,7 +168,14 @@ class TargetScale(Record, tag="target_scale"):
             )
         # Below this a target is constant, up to rounding.
         floor = 1e-15 * abs(centers) + 1e-300 / unit
-        return cls(centers * unit, np.maximum(scales, floor) * unit, y.ndim == 1)
+        scales, floors = np.maximum(scales, floor) * unit, np.zeros(len(unit))
+        return cls(centers * unit, scales, y.ndim == 1, floors).having_seen(y)
+
+    def having_seen(self, y: Array) -> "TargetScale":
+        """Return a copy without a floor for the outputs that are negative in `y`."""
+        check_outputs(y, len(self.scales))
+        is_negative = y.reshape(len(y), -1).min(axis=0) < 0
+        return replace(self, floors=np.where(is_negative, -np.inf, self.floors))
 
     def apply(self, y: Array) -> Array:
         """Return the scaled target, of shape (n_rows, n_outputs)."""
@@ -175,7 +186,7 @@ class TargetScale(Record, tag="target_scale"):
 
     def restore(self, scaled: Array) -> Array:
         """Undo `apply`, and return the shape that the training target had."""
-        values = scaled * self.scales + self.centers
+        values = np.maximum(scaled * self.scales + self.centers, self.floors)
         return values[:, 0] if self.is_vector else values
 
 

@@ -1,6 +1,6 @@
 """Mini-batch Adam, in float32, with dropout of units."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from functools import cache
 from typing import TypeAlias
 
@@ -12,7 +12,7 @@ from .._runtime.scalar import ONE, TINY, TWO, ZERO
 from .._runtime.storage import Record
 from .._runtime.threads import Workers, row_blocks
 from .._runtime.typing import Array
-from .objective import Trainee
+from .objective import Data, Trainee
 
 _RATE = 0.04
 _BATCH = 256
@@ -29,6 +29,8 @@ _WARM_UP = 0.1
 _BETA1, _BETA2 = 0.9, 0.95
 # In a stream the rate starts here, and has fallen by 30% after this many rows.
 _STREAM_RATE, _STREAM_ROWS = 0.02, 20_000
+# A batch far heavier than those before it takes steps this many times as long, at most.
+_MAX_IMPORTANCE = 4.0
 
 
 @Kernel
@@ -40,15 +42,19 @@ def update(
     constants: Array,
     scalars: Array,
 ) -> float:
-    """Take a step, and return its share of the penalty, against the summed loss."""
-    alpha, scale, beta1, beta2 = scalars
+    """Take a step, and return its share of the penalty, against the summed loss.
+
+    Adam would undo a factor on the gradient, so a batch's `importance` scales only the
+    gradient's mean, and not its mean square.
+    """
+    alpha, scale, beta1, beta2, importance = scalars
     penalty = ZERO
     for k in range(len(params)):
         shift = params[k] - constants[2, k]
         pull = alpha * constants[1, k] * shift
         penalty += pull * shift
         slope = scale * gradient[k] + pull
-        mean = beta1 * moments[0, k] + (ONE - beta1) * slope
+        mean = beta1 * moments[0, k] + (ONE - beta1) * importance * slope
         square = beta2 * moments[1, k] + (ONE - beta2) * (slope * slope + TINY)
         moments[0, k] = mean if abs(mean) > TINY else ZERO
         moments[1, k] = square
@@ -66,16 +72,26 @@ def _dropout_noise(share: float, size: int) -> Array:
 
 @dataclass
 class AdamState(Record, tag="adam"):
-    """The gradient's running mean and mean square, and the steps and rows so far."""
+    """The gradient's running mean and mean square, and the steps and rows so far.
 
-    moments: Array
-    n_steps: int
-    n_rows: float
+    `total_weight` is that of those rows, and `typical_weight` is their batches' mean
+    weight, averaged by weight.
+    """
 
-    @classmethod
-    def fresh(cls, n_rows: float = 0) -> "AdamState":
-        """Return the state before the first step."""
-        return cls(np.empty(0), 0, float(n_rows))
+    moments: Array = field(default_factory=lambda: np.empty(0))
+    n_steps: int = 0
+    n_rows: float = 0.0
+    total_weight: float = 0.0
+    typical_weight: float = 0.0
+
+    def having_seen(self, data: Data) -> "AdamState":
+        """Return a copy that counts some more rows."""
+        added = data.mean_weight * len(data)
+        total, typical = self.total_weight + added, self.typical_weight
+        typical += added / total * (data.mean_weight - typical)
+        return AdamState(
+            self.moments, self.n_steps, self.n_rows + len(data), total, typical
+        )
 
 
 def count_batches(n_rows: int) -> int:
@@ -128,7 +144,7 @@ class Run:
             )
             losses[k] = loss + update(trainee.params, gradient, rate, *adam)
 
-    def passes(self, rates: Array, strength: float) -> Array:
+    def passes(self, rates: Array, strength: float, importance: float = 1) -> Array:
         """Make a pass per row of `rates`, and return each one's objective.
 
         `strength` is alpha over the total weight of the rows.
@@ -150,7 +166,7 @@ class Run:
         order, starts = np.concatenate(orders), np.concatenate(places)
         bounds = np.append(0, np.cumsum(np.tile(self._sizes, n_passes)))
         scale = self.n_batches / self.total_weight
-        scalars = np.array([strength, scale, _BETA1, _BETA2], np.float32)
+        scalars = np.array([strength, scale, _BETA1, _BETA2, importance], np.float32)
         adam, losses = (state.moments, self._constants, scalars), np.empty(len(rates))
         for part in row_blocks(len(rates), _STEPS_PER_CALL):
             batches = order, bounds[part.start :], rates[part], starts[part]
@@ -167,9 +183,7 @@ def adam(
     run_type: type[Run] = Run,
 ) -> list[float]:
     """Train for `max_iter` passes, at a rate that warms up and then falls to 0."""
-    runs = [
-        run_type(trainee, AdamState.fresh(), dropout, workers) for trainee in trainees
-    ]
+    runs = [run_type(trainee, AdamState(), dropout, workers) for trainee in trainees]
 
     def run_passes(task: tuple[Run, range]) -> Array:
         run, passes = task
@@ -195,11 +209,14 @@ def stream_pass(
 ) -> tuple[AdamState, float]:
     """Make one more pass in a stream of batches. Return the new state and the objective."""
     n_rows = len(trainee.rows)
-    state = AdamState(state.moments.copy(), state.n_steps, state.n_rows + n_rows)
+    state = replace(state.having_seen(trainee.data), moments=state.moments.copy())
+    importance = min(trainee.data.mean_weight / state.typical_weight, _MAX_IMPORTANCE)
     run = Run(trainee, state, dropout, workers)
     # A small batch has a noisy gradient, so it gets a short step.
     rate = _STREAM_RATE * (n_rows / run.n_batches / _BATCH) ** 0.5
     rate /= (1 + state.n_rows / _STREAM_ROWS) ** 0.5
     # Until it has seen some gradients Adam moves every parameter by the full rate.
     rates = rate * np.minimum(1, (state.n_steps + 1 + np.arange(run.n_batches)) / 10)
-    return state, float(run.passes(rates[None], trainee.alpha / state.n_rows)[0])
+    return state, float(
+        run.passes(rates[None], trainee.alpha / state.n_rows, importance)[0]
+    )

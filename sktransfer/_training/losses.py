@@ -2,17 +2,21 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
+from numbers import Real
 from typing import Any, ClassVar
 
 import numpy as np
 from scipy.optimize import minimize, minimize_scalar
 from scipy.special import expit
 
+from .._runtime.checks import check_between, check_choice, warn_unused
 from .._runtime.compile import Kernel, inlined
-from .._runtime.scalar import HALF, ONE, TINY, ZERO, clip, exp, log
+from .._runtime.scalar import HALF, ONE, TINY, TWO, ZERO, clip, exp, log
 from .._runtime.typing import Array
 
-_SQUARED, _PINBALL, _POISSON, _LOG_LOSS = range(4)
+#: The losses of a mean e^raw.
+LOG_LINK_LOSSES = ("poisson", "gamma", "tweedie")
+_SQUARED, _PINBALL, _TWEEDIE, _LOG_LOSS = range(4)
 _MAX_LOG_RATE: Any = np.float32(30)
 _BOTH_SIGNS = np.array([-1.0, 1.0])
 
@@ -45,9 +49,21 @@ def _cross_entropy(logits: Array, y: Array, losses: Array, gradient: Array) -> N
             )
 
 
+@inlined
+def _tweedie(log_mean: float, y: float, power: float) -> tuple[float, float]:
+    """Return half the deviance, and its derivative in the logarithm of the mean."""
+    a, b, log_y = ONE - power, TWO - power, log(y + TINY)
+    pull, push = y * exp(a * log_mean), exp(b * log_mean)
+    own = y * exp(a * log_y)  # Both of those, where the mean is y.
+    # At the powers 1 and 2 a quotient turns into its limit.
+    first = (own - pull) / a if a != 0 else y * (log_y - log_mean)
+    second = (push - own) / b if b != 0 else log_mean - log_y
+    return first + second, push - pull
+
+
 @Kernel
 def evaluate_loss(
-    raw: Array, y: Array, code: int, quantile: float, losses: Array, gradient: Array
+    raw: Array, y: Array, code: int, options: Array, losses: Array, gradient: Array
 ) -> None:
     """Fill in each row's loss and its gradient. The rows are the last axis throughout."""
     if code == _LOG_LOSS:
@@ -56,17 +72,17 @@ def evaluate_loss(
     for row in range(len(losses)):
         losses[row] = ZERO
     for k in range(len(raw)):
+        option = options[k]
         for row in range(len(losses)):
             value, truth = raw[k, row], y[k, row]
-            if code == _SQUARED:
-                slope = value - truth
+            if code == _SQUARED:  # Below the floor is as good as on it.
+                slope = value - truth if max(value, truth) > option else ZERO
                 loss = HALF * slope * slope
             elif code == _PINBALL:
-                slope = (ONE if value > truth else ZERO) - quantile
+                slope = (ONE if value > truth else ZERO) - option
                 loss = slope * (value - truth)
             else:
-                slope = exp(clip(value, _MAX_LOG_RATE)) - truth
-                loss = slope + truth * (log(truth + TINY) - value)
+                loss, slope = _tweedie(clip(value, _MAX_LOG_RATE), truth, option)
             losses[row] += loss
             gradient[k, row] = slope
 
@@ -78,13 +94,15 @@ class Loss(ABC):
     ----------
     code : int
         Selects the formula in `evaluate_loss`.
+    option : float, or one per output
+        The formula's floor, quantile or power.
     dropout : float
         The share of units that a wide network drops by default.
     has_classes, is_squared, is_quantile : bool
     """
 
     code: ClassVar[int]
-    quantile = 0.0
+    option: Array | float = -np.inf
     dropout = 0.03
     has_classes = is_squared = is_quantile = False
 
@@ -93,9 +111,8 @@ class Loss(ABC):
         outputs, dtype = np.ascontiguousarray(raw.T), raw.dtype
         truth = np.ascontiguousarray(y.reshape(len(y), -1).T, dtype)
         losses, gradient = np.empty(len(y), dtype), np.empty(outputs.shape, dtype)
-        evaluate_loss(
-            outputs, truth, self.code, dtype.type(self.quantile), losses, gradient
-        )
+        options = np.full(len(outputs), self.option, dtype)
+        evaluate_loss(outputs, truth, self.code, options, losses, gradient)
         return losses, gradient.T
 
     #: What held-out rows measure. A subclass may train on more than that.
@@ -113,6 +130,10 @@ class Loss(ABC):
         """Return the constant to add to each raw output, to put it right on average."""
         return self.baseline(y - raw, weights)
 
+    def check_target(self, y: Array) -> None:
+        """Refuse a target outside the loss's domain."""
+        return
+
     def curvature(self, gradient: Array) -> Array:
         """Return roughly the second derivative in each raw output, given the first."""
         return np.ones_like(gradient)
@@ -128,9 +149,22 @@ class Loss(ABC):
 
 
 class SquaredError(Loss):
-    """Half the squared error."""
+    """Half the squared error, of predictions that are raised to a floor afterwards."""
 
     code, is_squared = _SQUARED, True
+
+    def __init__(self, floors: Array | float = -np.inf) -> None:
+        self.option = floors
+
+    def best_shift(self, raw: Array, y: Array, weights: Array) -> Array:
+        # Newton's method. The total is convex in the shift, so it closes in from above.
+        shift = super().best_shift(raw, y, weights)
+        for _ in range(8 * bool((raw + shift < self.option).any())):
+            excess = self.baseline(np.maximum(raw + shift, self.option) - y, weights)
+            shift -= excess / np.maximum(
+                self.baseline(raw + shift > self.option, weights), 1e-3
+            )
+        return shift
 
     def baseline(self, y: Array, weights: Array) -> Array:
         return np.average(y, axis=0, weights=weights)
@@ -142,16 +176,29 @@ class Pinball(Loss):
     code, is_quantile = _PINBALL, True
 
     def __init__(self, quantile: float) -> None:
-        self.quantile = quantile
+        self.option = quantile
 
     def baseline(self, y: Array, weights: Array) -> Array:
-        return np.quantile(y, self.quantile, 0, weights=weights, method="inverted_cdf")
+        return np.quantile(y, self.option, 0, weights=weights, method="inverted_cdf")
 
 
-class Poisson(Loss):
-    """Half the Poisson deviance of the rate e^raw."""
+class Tweedie(Loss):
+    """Half the Tweedie deviance of the mean e^raw. The power 1 is Poisson's, and 2 gamma's."""
 
-    code = _POISSON
+    code = _TWEEDIE
+
+    def __init__(self, power: float = 1.0) -> None:
+        self.option = power
+
+    def check_target(self, y: Array) -> None:
+        if self.option == 2 and y.min() <= 0:
+            raise ValueError(
+                "The gamma loss needs a y above 0. loss='tweedie' allows zeros."
+            )
+        if y.min() < 0:
+            raise ValueError(
+                "loss='poisson' and 'tweedie' need a y that is not negative."
+            )
 
     def baseline(self, y: Array, weights: Array) -> Array:
         return np.log(np.average(y, axis=0, weights=weights) + 1e-9)
@@ -209,3 +256,22 @@ class LogLoss(Loss):
 
     def log_likelihood(self, loss: float) -> tuple[float, float]:
         return -loss, -1.0
+
+
+def make_loss(name: Any, quantile: Any = None, power: Any = 1.5) -> Loss:
+    """Return a regressor's loss, after checking its parameters."""
+    check_choice(
+        "loss", name, ("squared_error", "absolute_error", "quantile", *LOG_LINK_LOSSES)
+    )
+    if not (isinstance(power, Real) and 1 <= float(power) <= 2):
+        raise ValueError(f"power must be a number from 1 to 2; got {power!r}.")
+    if name != "quantile" and quantile is not None:
+        warn_unused("quantile", 'loss="quantile"')
+    if name != "tweedie" and power != 1.5:
+        warn_unused("power", 'loss="tweedie"')
+    if name in LOG_LINK_LOSSES:
+        return Tweedie({"poisson": 1.0, "gamma": 2.0}.get(name, float(power)))
+    if name == "quantile":
+        check_between("quantile", quantile, 0, 1)
+        return Pinball(quantile)
+    return SquaredError() if name == "squared_error" else Pinball(0.5)

@@ -49,6 +49,8 @@ class Data:
     served : callable, optional
         Gives a block's features as `predict` will see them, if those differ from `X`.
         In training, a level's mean target leaves the row's own out.
+    weight_unit : float
+        What the weights were divided by after the class weights were applied.
     """
 
     X: Array
@@ -57,6 +59,7 @@ class Data:
     loss: Loss
     sample: Sample | None = None
     served: Callable[[slice], Array] | None = None
+    weight_unit: float = 1.0
 
     def __post_init__(self) -> None:
         self.weights = self.weights.astype(np.float32, copy=False)
@@ -73,6 +76,12 @@ class Data:
     def targets(self) -> Array:
         """The targets as compiled training reads them: float32, with a row per row."""
         return np.ascontiguousarray(self.y.reshape(len(self), -1), np.float32)
+
+    @property
+    def mean_weight(self) -> float:
+        """The mean weight of a row, on the user's scale."""
+        unit = self.weight_unit * (self.sample.unit if self.sample else 1)
+        return unit * float(self.weights.mean(dtype=float))
 
     def mean_loss(self, raw: Array) -> float:
         """Return the weighted mean loss of some raw outputs."""

@@ -49,9 +49,17 @@ class Validation:
             everything = [np.arange(len(data))] * n_folds
             return cls(everything, rows, [np.arange(len(rows))] * n_folds)
         held = np.unique(np.concatenate([split.held_out for split in splits]))
+        rows = data.take(held)
+        if data.sample and data.sample.times is not None:
+            # The future lies past the training range, where predictions level off.
+            past = data.X[splits[0].train]
+            lows, highs = np.fmin.reduce(past), np.fmax.reduce(past)
+            rows.X = np.where(
+                lows > rows.X, lows, np.where(highs < rows.X, highs, rows.X)
+            )
         return cls(
             [rng.permutation(split.train)[:_MAX_SEARCH_ROWS] for split in splits],
-            data.take(held),
+            rows,
             [np.searchsorted(held, split.held_out) for split in splits],
         )
 

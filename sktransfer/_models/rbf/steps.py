@@ -65,7 +65,7 @@ def _take_steps(
     layout, own_constants, stand_ins, means, scaling, n_memo, n_linear, n_outputs = (
         network
     )
-    table, y, weights, code, quantile = data
+    table, y, weights, code, options = data
     n_units, n_masked = len(scaling), len(scaling) if len(noise) else 0
     n_inputs, gradient = n_units + n_linear + 1, np.zeros(len(params), np.float32)
     cut = len(params) - n_inputs * n_outputs
@@ -86,7 +86,7 @@ def _take_steps(
         raw = np.empty((n_outputs, n_rows), np.float32)
         _read_out(hidden, scaling, mask, filled[:n_linear], readout, inputs, raw)
         losses, by_raw = np.empty(n_rows, np.float32), np.empty(raw.shape, np.float32)
-        _evaluate_loss(raw, _columns(y, rows), code, quantile, losses, by_raw)
+        _evaluate_loss(raw, _columns(y, rows), code, options, losses, by_raw)
         total = 0.0
         for row in range(n_rows):
             total += losses[row] * weights[rows[row]]
@@ -112,7 +112,7 @@ class CompiledRun(Run):
         features = stand_ins, stand_ins.mean(axis=1)
         n_memo = kind.sizes(own.size, len(stand_ins))[1]
         sizes = n_memo, int(network.linear) * len(stand_ins), len(data.baseline)
-        loss = data.loss.code, np.float32(data.loss.quantile)
+        loss = data.loss.code, np.full(len(data.baseline), data.loss.option, np.float32)
         return (
             kind.forward,
             kind.backward,

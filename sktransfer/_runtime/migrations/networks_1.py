@@ -2,8 +2,12 @@
 
 from typing import Any
 
+import numpy as np
+
 
 def _estimator(state: dict[str, Any]) -> dict[str, Any]:
+    if "_network" in state:  # It did not record its columns' ranges.
+        state = state | {"_extrapolation": None}
     if "n_networks_" not in state:
         return state
     # Version 1 kept no record of the kinds' weights, so their units' shares stand in.
@@ -21,6 +25,10 @@ def _estimator(state: dict[str, Any]) -> dict[str, Any]:
 
 RECORDS: dict[str, Any] = {
     "estimator": _estimator,
+    "adam": lambda record: record | {"total_weight": 0.0, "typical_weight": 0.0},
+    "target_scale": lambda record: (
+        record | {"floors": np.full_like(record["scales"], -np.inf)}
+    ),
     "oblique_boxes": lambda record: record | {"n_axes": 16},
     "ridges": lambda record: record | {"smoothness": 0.30000001192092896},  # A float32.
     "mixture": lambda record: (
