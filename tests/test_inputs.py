@@ -151,14 +151,13 @@ def test_that_a_value_is_missing_is_learned(model):
 @pytest.mark.parametrize(
     "values",
     [
-        pd.date_range("2020-01-01", periods=200),
-        pd.date_range("2020-01-01", periods=200).strftime("%Y-%m-%d"),
+        ["01/02/2020", "03/02/2020"] * 100,
         [np.inf] + [1.0] * 199,
         ["?"] + [f"{k}.5" for k in range(199)],
         [f"{k},5" for k in range(200)],
         ["n/a", *range(199)],
     ],
-    ids=["dates", "dates as text", "infinity", "a stray mark", "commas", "mixed"],
+    ids=["ambiguous dates", "infinity", "a stray mark", "commas", "mixed"],
 )
 def test_an_unusable_column_is_named(model, values):
     X, y = frame_problem(model)
@@ -176,11 +175,14 @@ def test_a_column_that_changes_type_is_named(model):
         model.predict(X.assign(colour=1))
 
 
-@each()
-def test_a_sparse_matrix_is_told_to_be_dense(model):
+@each(lambda model: "Rule" not in type(model).__name__)
+def test_a_narrow_sparse_matrix_gives_the_dense_model(model):
     X, y = problem(model)
-    with pytest.raises(TypeError, match="toarray"):
-        model.fit(sparse.csr_array(X), y)
+    X[X < 0] = 0
+    expected = outputs(clone(model).fit(X, y), X)
+    assert_allclose(
+        outputs(model.fit(sparse.csc_matrix(X), y), sparse.coo_array(X)), expected
+    )
 
 
 @each(lambda model: has_fit_parameter(model, "sample_weight"))

@@ -3,9 +3,12 @@
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, Self, TypeVar, dataclass_transform
 
+import narwhals.stable.v2 as nw
 import numpy as np
+from scipy import sparse
 from sklearn.base import BaseEstimator
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted, validate_data
@@ -51,7 +54,7 @@ class TableEstimator(CallbackSupportMixin, BaseEstimator):
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
-        tags.input_tags.allow_nan = True
+        tags.input_tags.allow_nan = tags.input_tags.sparse = True
         return tags
 
     def __getstate__(self) -> dict[str, Any]:
@@ -61,6 +64,16 @@ class TableEstimator(CallbackSupportMixin, BaseEstimator):
     def __setstate__(self, state: dict[str, Any]) -> None:
         state = upgrade_pickle(state, type(self))
         self.__dict__.update((name, from_plain(value)) for name, value in state.items())
+
+    @property
+    def column_kinds_(self) -> dict[Any, str]:
+        """How each column, by name or position, is read, or why it is ignored."""
+        check_is_fitted(self)
+        names = getattr(self, "feature_names_in_", range(self.n_features_in_))
+        return dict(zip(names, self._describe_columns(), strict=True))
+
+    def _describe_columns(self) -> list[str]:
+        return self._schema.describe(self.n_features_in_)
 
     def set_params(self, **params: Any) -> Self:
         """Set parameters. ``transfer__x`` works on a transfer given by name, too.
@@ -120,7 +133,7 @@ class TableEstimator(CallbackSupportMixin, BaseEstimator):
 
     def _as_table(self, X: Any, *, reset: bool) -> Any:
         table = as_table(X)
-        named = table if isinstance(table, np.ndarray) else X
+        named = X if isinstance(table, nw.DataFrame) else table
         # scikit-learn's check costs as much as predicting a row, so skip a sure pass.
         plain = named is table and not reset and not hasattr(self, "feature_names_in_")
         if not plain or table.shape[1] != self.n_features_in_:
@@ -140,15 +153,24 @@ class TableEstimator(CallbackSupportMixin, BaseEstimator):
         """Apply a function of the fitted model to a table's cells, block by block."""
         if not hasattr(self, "n_features_in_"):
             check_is_fitted(self)
-        cells = self._read(X)
-        if len(cells) <= _FEW_ROWS:
-            return function(cells)
-        blocks, out = row_blocks(len(cells), BLOCK_ROWS), None
+        table = self._as_table(X, reset=False)
+        n_rows = table.shape[0]
+        read = partial(self._schema.read, keep_unseen=self._keeps_unseen)
+        if n_rows <= _FEW_ROWS:
+            return function(read(table))
+        is_sparse = sparse.issparse(table)
+        cells = table if is_sparse else read(table)
+
+        def evaluate(block: slice) -> Array:
+            return function(read(table[block]) if is_sparse else cells[block])
+
+        blocks, out = row_blocks(n_rows, BLOCK_ROWS), None
         with Workers(getattr(self, "n_jobs", 1)) as workers:
-            results = workers.map(lambda block: function(cells[block]), blocks)
-            for block, result in zip(blocks, results, strict=True):
+            for block, result in zip(
+                blocks, workers.map(evaluate, blocks), strict=True
+            ):
                 if out is None:
-                    out = np.empty((len(cells), *result.shape[1:]), result.dtype)
+                    out = np.empty((n_rows, *result.shape[1:]), result.dtype)
                 out[block] = result
         assert out is not None
         return out

@@ -3,9 +3,11 @@
 from typing import Any
 
 from .._runtime.typing import Array
+from .._tables.columns import Columns
 from .._tables.encoder import encode_rows
 from .._tables.level_means import MeansEncoder, fit_and_encode
 from .._tables.sample import Sample, check_weights, distinct_rows
+from .._tables.schema import Schema, observed_rows
 from .._training.objective import Data
 from .base import TableEstimator
 
@@ -39,9 +41,15 @@ class EncodedEstimator(TableEstimator):
 
         With `reset` the encoding is learned first. `structure` has `groups` and `times`.
         """
-        cells = self._read(X, reset=reset)
-        y = self._read_target(y, len(cells), reset=reset)
-        weights = check_weights(sample_weight, len(cells))
+        table = Columns(self._as_table(X, reset=reset))
+        n_rows = table.table.shape[0]
+        y = self._read_target(y, n_rows, reset=reset)
+        weights = check_weights(sample_weight, n_rows)
+        if reset:
+            listed = self.categorical_features
+            rows = observed_rows(table, listed, y, weights)
+            self._schema = Schema.infer(table, listed, self._max_levels, rows=rows)
+        cells = self._schema.read(table, keep_unseen=self._keeps_unseen)
         sample = distinct_rows(cells, y, weights, self._schema.categorical, **structure)
         if reset:
             self._encoder, features = self._fit_encoder(cells, y, sample)

@@ -14,8 +14,8 @@ from .._runtime import checks
 from .._runtime.checks import make_rng
 from .._runtime.threads import Workers
 from .._runtime.typing import Array
-from .._tables.columns import with_cells_filled
 from .._tables.encoder import encode_rows
+from .._tables.filling import with_cells_filled
 from .._tables.sample import Sample
 from .._tables.schema import MAX_LEVELS
 from .._training.driver import Family
@@ -113,7 +113,7 @@ default="biradial"
         return softmax(self._network.predict(features), axis=1)
 
     def _raw_block(self, cells: Array) -> Array:
-        logits = self._network.predict(self._encoder.transform(cells))
+        logits = super()._raw_block(cells)
         return np.diff(logits) if len(self.classes_) == 2 else logits
 
     def _unit_effects(self, cells: Array) -> Array:
@@ -169,7 +169,8 @@ default="biradial"
             expected = self._network.expectations(self._encoder.transform(cells))
             return np.where(np.isnan(cells), self._encoder.restore(*expected), np.nan)
 
-        return with_cells_filled(X, self._map_rows(X, fills), self._schema.decode)
+        found = self._map_rows(X, fills)[:, : self.n_features_in_]
+        return with_cells_filled(X, found, self._schema.fields)
 
     def sample(
         self, n_samples: int = 1, random_state: Any = None
@@ -192,6 +193,6 @@ default="biradial"
         checks.check_count("n_samples", n_samples)
         rng = make_rng(self.random_state if random_state is None else random_state)
         numbers, scores, labels = self._network.draw(n_samples, rng)
-        cells = self._encoder.restore(numbers, scores)
+        cells = self._encoder.restore(numbers, scores)[:, : self.n_features_in_]
         columns = [self._schema.decode(j, values) for j, values in enumerate(cells.T)]
         return np.column_stack(columns), self.classes_[labels]

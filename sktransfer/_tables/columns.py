@@ -1,22 +1,28 @@
-"""Splitting a frame or an array into columns of numbers and columns of text."""
+"""Splitting a frame, an array or a sparse matrix into columns, whatever its library."""
 
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from datetime import date, time, timedelta
 from decimal import Decimal
-from numbers import Real
+from functools import cached_property
+from numbers import Integral, Real
 from typing import Any
 
 import narwhals.stable.v2 as nw
 import numpy as np
 from narwhals.dependencies import is_into_dataframe
+from scipy import sparse
 from sklearn.utils import check_array
 
 from .._runtime.typing import Array
 
 _NUMBER_TYPES = (Real, Decimal, np.bool_)
+_TIME_TYPES = (date, time, timedelta, np.datetime64, np.timedelta64)
 # By name, because pandas is not a dependency.
 _MISSING_TYPES = {"NoneType", "NAType", "NaTType"}
-_TIME_TYPES = {"date", "datetime", "datetime64", "Timestamp", "time", "timedelta"}
+_LABEL_TYPES = {"Interval", "Period", "UUID"}
+# From here on a float cannot hold every integer.
+_EXACT_LIMIT = 2.0**53
 
 
 @dataclass
@@ -26,33 +32,113 @@ class Column:
     Attributes
     ----------
     name : str or int
-    values : ndarray
-        Floats with NaN for a missing cell, or strings (dtype object) with None.
+    kind : {"number", "text", "date", "duration"}
+        Python's dates and times are text, in their ISO spelling.
+    numbers : ndarray or None
+        Floats with NaN for a missing cell; None for text. A duration is in seconds, and
+        a date in seconds since 1970 on its local clock.
+    coded : (list, ndarray) or None
+        The value of `factorized`, for text and for integers that a float cannot hold.
     declared : bool
         Whether its dtype says that it is categorical.
+    order : list or None
+        The levels of an ordered category.
+    zoned : narwhals Series or None
+        The dates, if their dtype has a time zone.
     """
 
     name: Any
-    values: Array
+    kind: str
+    numbers: Any = None
+    coded: tuple[list[Any], Array] | None = None
     declared: bool = False
+    order: list[Any] | None = None
+    zoned: Any = None
+    _cache: dict[Any, Any] = field(default_factory=dict, repr=False)
 
     @property
     def is_text(self) -> bool:
         """Whether the values are strings."""
-        return bool(self.values.dtype == object)
+        return self.kind == "text"
+
+    @cached_property
+    def factorized(self) -> tuple[list[Any], Array]:
+        """The distinct values, and each cell's index among them, or -1 if it is missing."""
+        if self.coded:
+            return self.coded
+        distinct, codes = np.unique(self.numbers, return_inverse=True)
+        codes[np.isnan(self.numbers)] = -1
+        found = distinct[~np.isnan(distinct)].tolist()
+        if self.kind == "date":
+            found = [_spell(np.datetime64(round(1e6 * v), "us")) for v in found]
+        return found, codes
 
     @property
-    def present(self) -> Array:
-        """Whether each cell has a value."""
-        values = self.values
-        return (
-            np.not_equal(values, np.array(None)) if self.is_text else ~np.isnan(values)
-        )
+    def values(self) -> Array:
+        """The `numbers`, or strings (dtype object) with None for a missing cell."""
+        if not self.is_text:
+            return self.numbers
+        distinct, codes = self.factorized
+        return np.array([*distinct, None], object)[codes]
+
+    def spread(self, per_value: Any) -> Array:
+        """Return a float for each cell, given one for each distinct value."""
+        found = per_value if isinstance(per_value, np.ndarray) else list(per_value)
+        return np.append(found, np.nan)[self.factorized[1]]
+
+    def cached(self, key: Any, compute: Callable[[], Any]) -> Any:
+        """Return a result that several readings of the column share."""
+        if key not in self._cache:
+            self._cache[key] = compute()
+        return self._cache[key]
+
+
+class Columns:
+    """What `as_table` returned, with each column converted at most once."""
+
+    def __init__(self, table: Any) -> None:
+        self.table, self.names = table, column_names(table)
+        self._read: dict[int, Column] = {}
+        self._blocks: dict[bytes, Array] = {}
+
+    @classmethod
+    def of(cls, table: Any) -> "Columns":
+        """Wrap a table, unless it is wrapped."""
+        return table if isinstance(table, cls) else cls(table)
+
+    def __getitem__(self, position: int) -> Column:
+        if position not in self._read:
+            self._read[position] = read_column(self.table, position)
+        return self._read[position]
+
+    @cached_property
+    def numeric(self) -> Array:
+        """Whether each column's dtype is one of numbers."""
+        if not isinstance(self.table, nw.DataFrame):
+            return np.full(len(self.names), self.table.dtype.kind in "biuf")
+        dtypes = self.table.schema.values()
+        return np.array([dtype.is_float() or dtype.is_integer() for dtype in dtypes])
+
+    def block(self, positions: Array) -> Array:
+        """Return some of the `numeric` columns, in order. It may be the table's memory."""
+        if (key := positions.tobytes()) not in self._blocks:
+            self._blocks[key] = self._convert(positions)
+        return self._blocks[key]
+
+    def _convert(self, positions: Array) -> Array:
+        is_all = len(positions) == len(self.names)
+        part = self.table if is_all else self.table[:, positions.tolist()]
+        if sparse.issparse(part):
+            return part.toarray()
+        cells = part if isinstance(part, np.ndarray) else part.to_numpy()
+        if cells.dtype != object:
+            return cells
+        return np.column_stack([self[j].numbers for j in positions.tolist()])
 
 
 def as_table(X: Any) -> Any:
-    """Return a narwhals frame or a two-dimensional array, with rows and columns."""
-    if type(X) is np.ndarray and X.ndim == 2 and X.size and X.dtype.kind in "biufO":
+    """Return a narwhals frame, a 2-D array or a CSR array, with rows and columns."""
+    if type(X) is np.ndarray and X.ndim == 2 and X.size and X.dtype.kind in "biufOmM":
         return X
     if is_into_dataframe(X):
         frame = nw.from_native(X, eager_only=True)
@@ -61,50 +147,51 @@ def as_table(X: Any) -> Any:
         return frame
     if np.ma.isMaskedArray(X):
         X = np.where(np.ma.getmaskarray(X), np.array(None), X.data)
-    table = check_array(X, dtype=None, ensure_all_finite=False, input_name="X")
-    # In a list that has any text, NumPy turns the numbers into text too.
-    return np.array(X, dtype=object) if table.dtype.kind in "US" else table
-
-
-def is_numeric(table: Any) -> bool:
-    """Tell whether every column's dtype is one of numbers."""
-    if isinstance(table, np.ndarray):
-        return table.dtype.kind in "biuf"
-    return all(
-        dtype.is_float() or dtype.is_integer() for dtype in table.schema.values()
+    table = check_array(
+        X, accept_sparse="csr", dtype=None, ensure_all_finite=False, input_name="X"
     )
-
-
-def as_array(table: Any) -> Array:
-    """Return the cells of a table of numbers, which may share its memory."""
-    cells = table if isinstance(table, np.ndarray) else table.to_numpy()
-    if cells.dtype != object:
-        return cells
-    return np.column_stack([column.values for column in read_columns(table)])
+    if sparse.issparse(table):
+        table = sparse.csr_array(table, dtype=float, copy=True)
+        table.sum_duplicates()
+        table.eliminate_zeros()
+        return table
+    # In a list that has any text, NumPy turns the numbers into text too.
+    return np.array(X, dtype=object) if table.dtype.kind in "UST" else table
 
 
 def column_names(table: Any) -> Sequence[Any]:
     """Return a frame's names, or an array's positions."""
-    return range(table.shape[1]) if isinstance(table, np.ndarray) else table.columns
+    return table.columns if isinstance(table, nw.DataFrame) else range(table.shape[1])
 
 
 def read_column(table: Any, position: int) -> Column:
     """Return one column of what `as_table` returned."""
     if isinstance(table, np.ndarray):
-        return Column(position, _typed(position, table[:, position]))
-    series = table[:, position]
+        return _from_array(position, table[:, position])
+    if sparse.issparse(table):
+        return _from_array(position, table[:, [position]].toarray()[:, 0])
+    series = table.get_column(table.columns[position])
     name, dtype = series.name, series.dtype
-    if dtype.is_temporal():
-        raise date_error(name)
-    values = series.to_numpy() if dtype.is_numeric() or dtype == nw.Boolean else None
-    if values is None or values.dtype == object:
-        values = np.fromiter(series.to_list(), object)
-    return Column(name, _typed(name, values), dtype in (nw.Categorical, nw.Enum))
+    if isinstance(dtype, nw.Datetime) and dtype.time_zone:
+        return Column(name, "date", local_seconds(series), zoned=series)
+    if dtype.is_numeric() or isinstance(dtype, nw.Boolean | nw.Datetime | nw.Duration):
+        column = _from_array(name, series.to_numpy())
+        # With a missing cell, NumPy gets a frame's integers as floats.
+        if not (dtype.is_integer() and _is_long(column.numbers)):
+            return column
+    column = _from_cells(name, series.to_list())
+    column.declared = isinstance(dtype, nw.Categorical | nw.Enum)
+    if isinstance(dtype, nw.Enum):
+        column.order = _from_cells(name, list(dtype.categories)).factorized[0]
+    elif series.implementation.is_pyarrow() and nw.is_ordered_categorical(series):
+        levels = series.cat.get_categories().to_list()
+        column.order = _from_cells(name, levels).factorized[0]
+    return column
 
 
-def read_columns(table: Any) -> Iterator[Column]:
-    """Yield each column in turn."""
-    return (read_column(table, position) for position in range(table.shape[1]))
+def local_seconds(series: Any) -> Array:
+    """Return the seconds since 1970 on the clock of a series's time zone."""
+    return _from_array(None, series.dt.replace_time_zone(None).to_numpy()).numbers
 
 
 def is_missing(cell: Any) -> bool:
@@ -112,75 +199,67 @@ def is_missing(cell: Any) -> bool:
     return type(cell).__name__ in _MISSING_TYPES or bool(cell != cell)
 
 
-def date_error(name: Any) -> ValueError:
-    """Return the error for a column of dates."""
-    return ValueError(
-        f"Column {name!r} holds dates or times. Drop it, or turn it into numbers such "
-        "as the year, the weekday or the days since a start."
-    )
+def _is_long(numbers: Array) -> bool:
+    return bool((abs(numbers) >= _EXACT_LIMIT).any())
 
 
-def _typed(name: Any, values: Array) -> Array:
-    if values.dtype.kind in "biuf":
-        return np.asarray(values, float)
-    if values.dtype.kind in "mM":
-        raise date_error(name)
-    cells = values.tolist()
-    types = set(map(type, cells))
-    if any(kind.__name__ in _TIME_TYPES for kind in types):
-        raise date_error(name)
-    missing = {kind for kind in types if kind.__name__ in _MISSING_TYPES}
-    for kind in types - missing:
-        if not issubclass(kind, (str, *_NUMBER_TYPES)) and kind.__name__ != "Interval":
+def _from_array(name: Any, values: Array) -> Column:
+    kind = values.dtype.kind
+    if kind in "mM":
+        ticks = values.astype(f"{kind}8[us]")
+        seconds = np.where(np.isnat(ticks), np.nan, ticks.view(np.int64) / 1e6)
+        return Column(name, "date" if kind == "M" else "duration", seconds)
+    if kind in "biuf":
+        numbers = np.asarray(values, float)
+        if kind == "f" or not _is_long(numbers):
+            return Column(name, "number", numbers)
+    return _from_cells(name, values.tolist())
+
+
+def _from_cells(name: Any, cells: list[Any]) -> Column:
+    types = {t for t in set(map(type, cells)) if t.__name__ not in _MISSING_TYPES}
+    for kind in types:
+        is_known = issubclass(kind, (str, *_NUMBER_TYPES, *_TIME_TYPES))
+        if not is_known and kind.__name__ not in _LABEL_TYPES:
             raise TypeError(
                 f"Column {name!r} holds a {kind.__name__}, but each cell of the X "
-                "argument must be a string or a number. Convert or drop the column."
+                "argument must be a string, a number or a date. Convert or drop the column."
             )
-    if all(issubclass(kind, _NUMBER_TYPES) for kind in types - missing):
-        return np.array([np.nan if type(c) in missing else c for c in cells], float)
+    has_times = any(issubclass(kind, _TIME_TYPES) for kind in types)
+    if has_times and any(getattr(cell, "tzinfo", None) for cell in cells):
+        cells = list(map(_spell, cells))  # Equal instants may differ on their clocks.
+    if has_times or not all(issubclass(kind, _NUMBER_TYPES) for kind in types):
+        return Column(name, "text", coded=_factorize(cells, _spell))
+    distinct, codes = _factorize(cells, _exact)
+    numbers = np.array([*distinct, np.nan], float)
+    if not _is_long(numbers):
+        distinct = numbers[:-1].tolist()
+    return Column(name, "number", numbers[codes], (distinct, codes))
 
-    def as_text(cell: Any) -> str | None:
+
+def _factorize(
+    cells: list[Any], convert: Callable[[Any], Any]
+) -> tuple[list[Any], Array]:
+    """Return the distinct converted cells, and each cell's index; -1 if it became None."""
+    found: dict[Any, int] = {None: -1}
+    codes = dict.fromkeys(cells, -1)
+    for cell in codes:
+        codes[cell] = found.setdefault(convert(cell), len(found) - 1)
+    return list(found)[1:], np.fromiter(map(codes.get, cells), np.intp, len(cells))
+
+
+def _exact(cell: Any) -> float | int | None:
+    if is_missing(cell):
+        return None
+    return int(cell) if isinstance(cell, Integral) else float(cell)
+
+
+def _spell(cell: Any) -> str | None:
+    if type(cell) is not str:
         if is_missing(cell):
             return None
-        if isinstance(cell, _NUMBER_TYPES):
-            text = next(c for c in cells if isinstance(c, str))
-            raise ValueError(
-                f"Column {name!r} mixes numbers, such as {cell!r}, with text, such as "
-                f"{text!r}. Make it all numbers, with NaN for missing, or all text."
-            )
-        # Padding is left by how a file was written, and does not make a new level.
-        return str(cell).strip(" ") or None
-
-    texts = {cell: as_text(cell) for cell in dict.fromkeys(cells)}
-    return np.fromiter(map(texts.get, cells), object, len(cells))
-
-
-def with_cells_filled(
-    X: Any, fills: Array, decode: Callable[[int, Array], Array]
-) -> Any:
-    """Return a copy of a table with ``decode(column, fills)`` where `fills` is not NaN."""
-    table = as_table(X)
-    if isinstance(table, np.ndarray):
-        table = table.astype(np.result_type(table, np.float32))
-    else:
-        table = table.clone()
-    for j in np.flatnonzero(~np.isnan(fills).all(axis=0)).tolist():
-        rows = np.flatnonzero(~np.isnan(fills[:, j]))
-        values = decode(j, fills[rows, j])
-        if isinstance(table, np.ndarray):
-            table[rows, j] = values
-            continue
-        series = table[:, j]
-        cells = np.fromiter(series.to_list(), object)
-        cells[rows] = values
-        dtype = series.dtype
-        if read_column(table, j).values.dtype == values.dtype == float:
-            cells = cells.astype(float)
-            dtype = dtype if dtype.is_numeric() or dtype == nw.Boolean else nw.Float64
-        elif dtype != nw.Categorical:
-            cells, dtype = cells.astype(str), nw.String
-        filled = nw.new_series(
-            series.name, cells.tolist(), backend=table.implementation
-        )
-        table = table.with_columns(filled.cast(dtype))
-    return table if isinstance(table, np.ndarray) else table.to_native()
+        if isinstance(cell, np.datetime64 | np.timedelta64):
+            cell = cell.astype(f"{cell.dtype.kind}8[us]").item()
+        cell = str(cell).removesuffix(".0") if isinstance(cell, float) else str(cell)
+    # Padding is left by how a file was written, and does not make a new level.
+    return cell.strip(" ") or None

@@ -65,8 +65,10 @@ class Encoder(Record, tag="encoder"):
 
     Attributes
     ----------
-    columns, kinds, levels : ndarray of shape (n_features,)
-        Each feature's column, its kind, and for a `LEVEL` the level's index.
+    columns : ndarray of shape (n_features,)
+        Each feature's column of the user's table.
+    inputs, kinds, levels : ndarray of shape (n_features,)
+        Each feature's column of the cells, its kind, and for a `LEVEL` the level's index.
     origins, bends, means, scales : ndarray of shape (n_features,)
     stand_ins : ndarray of shape (n_features, 16)
         The means of 16 equally likely slices of each feature's values.
@@ -75,6 +77,7 @@ class Encoder(Record, tag="encoder"):
     """
 
     columns: Array
+    inputs: Array
     kinds: Array
     levels: Array
     origins: Array
@@ -100,31 +103,32 @@ class Encoder(Record, tag="encoder"):
 
         With `straighten` a very skewed column gets a near-logarithm.
         """
-        features = []
+        features, ordered = [], schema.ordered
         for j, levels in enumerate(schema.levels):
             values = cells[sample.rows, j].astype(float)
             missing = np.isnan(values)
             present, weights = values[~missing], sample.weights[~missing]
             varies = len(present) and present.min() < present.max()
-            if varies and levels is None:
+            if varies and (levels is None or (ordered[j] and len(levels) > 2)):
                 features.append(
                     (j, NUMBER, 0, *_standardize(present, weights, warp, straighten))
                 )
-            elif varies:
+            if varies and levels is not None:
                 shares = np.bincount(present.astype(int), weights) / weights.sum()
                 commonest = np.argsort(-shares, kind="stable")[:MAX_LEVELS]
                 distinct = np.sort(commonest[shares[commonest] > 0])
                 # Of two levels, one says it all.
                 for level in distinct[int(len(distinct) == 2) :]:
                     features.append((j, LEVEL, level, *_indicator(shares[level], warp)))
-            if missing.sum() > 1 and len(present):
+            if missing.sum() > 1 and len(present) and j == schema.sources[j]:
                 share = np.average(missing, weights=sample.weights)
                 features.append((j, IS_MISSING, 0, *_indicator(share, warp)))
         # A network needs an input, so a table of constants gets one that is always 0.
         features = features or [(0, NUMBER, 0, 0.0, 1.0, 0.0, np.inf, 0 * _GRID)]
         *arrays, quantiles = map(np.array, zip(*features, strict=True))
         bound = _BOUND if squeeze else np.inf
-        encoder = cls(*arrays, stand_ins=np.empty(0), warp=warp, bound=bound)  # type: ignore[misc,arg-type]
+        members: Any = [schema.sources[arrays[0]], *arrays, np.empty(0), warp, bound]
+        encoder = cls(*members)
         spread = encoder._encode(quantiles, np.full_like(encoder.kinds, NUMBER))
         encoder.stand_ins = spread.reshape(len(features), _N_STAND_INS, -1).mean(axis=2)
         return encoder
@@ -136,7 +140,7 @@ class Encoder(Record, tag="encoder"):
 
     def transform(self, cells: Array) -> Array:
         """Return the float64 features of a block of rows."""
-        return self._encode(cells.T[self.columns], self.kinds).T
+        return self._encode(cells.T[self.inputs], self.kinds).T
 
     def _encode(self, values: Array, kinds: Array) -> Array:
         """Turn values, of shape (n_features, n_rows), into features. They may be overwritten."""
@@ -158,7 +162,7 @@ class Encoder(Record, tag="encoder"):
 
     def log_slopes(self, cells: Array) -> Array:
         """Return log(d feature / d cell), for numbers that are not squeezed."""
-        offsets = cells[:, self.columns] - self.origins
+        offsets = cells[:, self.inputs] - self.origins
         stretch = np.hypot(self.bends, offsets * self.warp)
         return -np.log(stretch) - np.log(self.scales)
 

@@ -10,8 +10,10 @@ import numpy as np
 from .._runtime.storage import Record
 from .._runtime.typing import Array
 from .encoder import Encoder, encode_rows
+from .fields import Number
+from .kinds import FEW_LEVELS
 from .sample import Sample
-from .schema import FEW_LEVELS, Schema
+from .schema import Schema
 
 # A level's mean is shrunk as if it had this many more rows, all average ones.
 _PRIOR_ROWS = 2.0
@@ -45,7 +47,7 @@ class MeansEncoder(Record, tag="means_encoder"):
     @cached_property
     def columns(self) -> Array:
         """Each feature's column of the table."""
-        return self.sources[self.inner.columns]
+        return self.inner.columns
 
     @property
     def stand_ins(self) -> Array:
@@ -127,6 +129,8 @@ def fit_and_encode(
         hidden = rows[rng.random(len(rows)) < _HIDDEN_SHARE]
         widened[np.ix_(hidden, sources == j)] = 0
         widened[hidden, j] = np.nan
-    schema = replace(schema, levels=schema.levels + [None] * len(columns))
+    schema = replace(
+        schema, fields=schema.fields + [Number(schema.sources[j]) for j in columns]
+    )
     inner = Encoder.fit(schema, widened, sample, **options)
     return MeansEncoder(inner, sources, list(means)), encode_rows(inner, widened, rows)

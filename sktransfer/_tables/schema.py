@@ -1,52 +1,39 @@
 """What each column of the training table is, and reading later tables the same way."""
 
-import re
-from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass
-from itertools import repeat
+from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
+from scipy import sparse
 
 from .._runtime.storage import Record
 from .._runtime.typing import Array
-from .columns import (
-    Column,
-    as_array,
-    column_names,
-    date_error,
-    is_numeric,
-    read_column,
-    read_columns,
-)
+from .columns import Column, Columns
+from .fields import NUMERAL, Category, Field, Ignored, Number
+from .kinds import EMPTY, FEW_LEVELS, Reader
+from .sample import distinct_rows
 
-# The most levels of a category that get a feature each.
+#: The default limit on the levels of one category.
 MAX_LEVELS = 100
-# With more levels than this a level must recur to be kept, which drops row IDs, and
-# the levels are also read by their mean targets.
-FEW_LEVELS = 32
-_MIN_RECURRENCE = 3
-
-_NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?|[-+]?(?i:nan|inf)")
-_FORMATTED_NUMBER = re.compile(r"[-+($€£\s]*\d[\d.,'\s]*[%)$€£]?")
-_DATE = re.compile(r"(\d{4}-\d\d-\d\d|\d\d?[/.]\d\d?[/.]\d{4})([ T]\d.*)?")
 
 
 @dataclass
 class Schema(Record, tag="schema"):
-    """Reads a table as one float per cell: a number, a level's index, or NaN.
+    """Reads a table as cells: a float matrix of numbers, indices of levels, and NaN.
 
     Attributes
     ----------
-    levels : list of (list or None)
-        Each categorical column's levels, and None for a numeric column.
-    parsed : list of bool
-        Whether a numeric column came as text.
+    fields : list of Field
+        One for each column of the cells. The first are the table's columns, in order.
+        Further readings follow, such as a date's weekday or a code as a number.
+    phrases : list of int
+        The table's columns that hold free text, or levels that share words.
     """
 
-    levels: list[list[Any] | None]
-    parsed: list[bool]
+    fields: list[Field]
+    phrases: list[int]
 
     @classmethod
     def infer(
@@ -54,84 +41,193 @@ class Schema(Record, tag="schema"):
         table: Any,
         categorical_features: Any = "from_dtype",
         max_levels: int | None = MAX_LEVELS,
+        *,
+        rows: Array | None = None,
+        **options: Any,
     ) -> "Schema":
-        """Find the columns' kinds and commonest levels. Other levels count as missing."""
-        listed = _categorical_mask(categorical_features, list(column_names(table)))
-        schema = cls([None] * len(listed), [False] * len(listed))
-        if is_numeric(table) and not listed.any():
-            return schema
-        from_dtype = isinstance(categorical_features, str)
-        for j, column in enumerate(read_columns(table)):
-            declared = listed[j] or (from_dtype and column.declared)
-            if declared or column.is_text:
-                counts = count_levels(column)
-                if not declared and _spells_numbers(column.name, list(counts)):
-                    schema.parsed[j] = True
-                else:
-                    schema.levels[j] = _frequent_levels(counts, max_levels)
-        return schema
+        """Find how to read each column.
+
+        Parameters
+        ----------
+        table : what `as_table` returns, or `Columns`
+        categorical_features : as the estimators take it
+        max_levels : int or None
+            Only so many of a column's commonest levels are kept.
+        rows : ndarray of int, optional
+            The rows that count, each as often as it is listed; see `observed_rows`.
+        keep_rare : bool, default=False
+            Whether to keep levels of one or two rows, in a column where such ones recur.
+        n_words : int, default=0
+            The most `Word` fields for a column of phrases.
+        stream : bool, default=False
+            Whether more rows will come, so that every level and part of a date is kept.
+        """
+        columns = Columns.of(table)
+        listed = _categorical_mask(categorical_features, list(columns.names))
+        reader = Reader(slice(None) if rows is None else rows, max_levels, **options)
+        fields: list[Field] = [Number(j) for j in range(len(listed))]
+        phrases, plain = [], columns.numeric & ~listed
+        if plain.any() and not sparse.issparse(columns.table):
+            # Only a column whose first cell is missing can be empty.
+            first = columns.block(np.flatnonzero(plain))[0 if rows is None else rows[0]]
+            plain[plain] = ~np.isnan(first)
+        for j in np.flatnonzero(~plain).tolist():
+            from_dtype = isinstance(categorical_features, str) and columns[j].declared
+            found, is_phrases = reader.fields(j, columns[j], listed[j] or from_dtype)
+            fields[j] = found[0]
+            fields += found[1:]
+            phrases += [j] * is_phrases
+        return cls(fields, phrases)
+
+    @cached_property
+    def levels(self) -> list[list[Any] | None]:
+        """Each categorical field's levels, and None for any other field."""
+        return [getattr(field, "levels", None) for field in self.fields]
 
     @property
     def categorical(self) -> Array:
-        """Whether each column is categorical."""
+        """Whether each field is categorical."""
         return np.array([levels is not None for levels in self.levels])
 
     @property
+    def ordered(self) -> Array:
+        """Whether each field is a category whose levels have an order."""
+        return np.array([getattr(field, "ordered", False) for field in self.fields])
+
+    @property
+    def parsed(self) -> list[bool]:
+        """Whether each field is a number that came as text."""
+        return [getattr(field, "parsed", False) for field in self.fields]
+
+    @cached_property
     def sources(self) -> Array:
-        """For each column of the cells, the table's column that it comes from."""
-        return np.arange(len(self.levels))
+        """For each field, the table's column that it comes from."""
+        return np.array([field.source for field in self.fields])
+
+    @cached_property
+    def _numbers(self) -> Array:
+        """The fields that are `Number`, one at most for each of the table's columns."""
+        return np.flatnonzero([isinstance(field, Number) for field in self.fields])
+
+    def describe(self, n_columns: int) -> list[str]:
+        """Return how each of the table's columns is read, in a few words."""
+        found: list[dict[str, None]] = [{} for _ in range(n_columns)]
+        for field in self.fields:
+            found[field.source][field.describe()] = None
+        return [
+            ", ".join([k for k in kinds if not k.startswith("ignored")] or kinds)
+            for kinds in found
+        ]
 
     def extended(
         self, table: Any, blank: Array, max_levels: int = MAX_LEVELS
     ) -> "Schema":
         """Return the schema with a stream's new levels appended, in order of arrival.
 
-        A `blank` column has had no value yet, so it may still turn out to be text.
+        A `blank` field has had no value yet, so it may still turn out to be of any kind.
+        The number of fields stays. If nothing is new, the schema itself is returned.
         """
-        if self.levels.count(None) == len(self.levels) and is_numeric(table):
+        if len(self._numbers) == len(self.fields) and not blank.any():
             return self
-        schema = Schema(list(self.levels), list(self.parsed))
-        for j in np.flatnonzero(self.categorical | blank).tolist():
-            column, known = read_column(table, j), self.levels[j]
-            found = list(count_levels(column))
-            if known is None and (self.parsed[j] or not column.is_text):
-                continue
-            if known is None and _spells_numbers(column.name, found):
-                schema.parsed[j] = True
-                continue
-            as_codes(column, known or [])  # It refuses levels of another type.
-            schema.levels[j] = list(dict.fromkeys([*(known or []), *found]))[
-                :max_levels
-            ]
-        return schema
+        columns, fields = Columns.of(table), list(self.fields)
+        for k, field in enumerate(self.fields):
+            if isinstance(field, Ignored) and field.reason == EMPTY:
+                reader = Reader(slice(None), max_levels, stream=True)
+                column = columns[field.source]
+                found = reader.fields(field.source, column, column.declared)[0][0]
+                field = field if isinstance(found, Ignored) else found
+            if isinstance(field, Category) and not field.ordered:
+                field = replace(field, levels=[]) if blank[k] else field
+                field = _with_new_levels(field, columns[field.source], max_levels)
+            fields[k] = field
+        is_same = all(new is old for new, old in zip(fields, self.fields, strict=True))
+        return self if is_same else replace(self, fields=fields)
 
     def decode(self, column: int, values: Array) -> Array:
         """Return what one column's cells stand for."""
-        if (levels := self.levels[column]) is None:
-            return values
-        is_text = not levels or isinstance(levels[0], str)
-        named = np.array([*levels, None], object if is_text else float)
-        return named[np.nan_to_num(values, nan=-1).astype(int)]
+        return self.fields[column].decode(values)
 
     def read(self, table: Any, *, keep_unseen: bool = False) -> Array:
-        """Return the cells, of shape (n_rows, n_columns). They may be `table` itself.
+        """Return the cells, of shape (n_rows, n_fields). They may be `table` itself.
 
         An unknown level is NaN, or with `keep_unseen` the number of known levels.
         """
-        if self.levels.count(None) == len(self.levels) and is_numeric(table):
-            cells = as_array(table)
+        columns = Columns.of(table)
+        plain = self._numbers[columns.numeric[self.sources[self._numbers]]]
+        if len(plain) == len(self.fields):
+            cells = columns.block(self.sources)
         else:
-            cells = np.empty(table.shape, order="F")
-            for j, column in enumerate(read_columns(table)):
-                levels = self.levels[j]
-                if levels is None:
-                    cells[:, j] = as_numbers(column, self.parsed[j])
+            cells = np.empty((columns.table.shape[0], len(self.fields)), order="F")
+            # A few columns are quicker to take one by one.
+            plain = plain[plain < len(columns.names)] if len(plain) > 4 else plain[:0]
+            if len(plain):
+                cells[:, plain] = columns.block(self.sources[plain])
+            for k in sorted(set(range(len(self.fields))) - set(plain.tolist())):
+                field = self.fields[k]
+                if isinstance(field, Ignored):
+                    cells[:, k] = np.nan
+                elif keep_unseen and isinstance(field, Category):
+                    cells[:, k] = field.read(columns[field.source], len(field.levels))
                 else:
-                    cells[:, j] = as_codes(
-                        column, levels, len(levels) if keep_unseen else np.nan
-                    )
-        refuse_infinity(cells, column_names(table))
+                    cells[:, k] = field.read(columns[field.source])
+        if cells.dtype.kind == "f" and np.isinf(cells).any():
+            refuse_infinity(cells, [columns.names[j] for j in self.sources])
         return cells
+
+
+def _with_new_levels(field: Category, column: Column, max_levels: int) -> Category:
+    """Return a category with the values appended that are no level yet."""
+    values, codes = column.factorized
+    if not column.coded:
+        values = [values[k] for k in dict.fromkeys(codes.tolist()) if k >= 0]
+    had_text = isinstance(field.levels[0], str) if field.levels else column.is_text
+    if had_text == column.is_text or column.kind == "date":
+        # As in `fit`, a spelling that is learned from is a level of its own.
+        new = [value for value in values if value not in field.codes]
+    else:
+        field.check_type(column)
+        unknown = [value for value in values if field.find(value) is None]
+        new = (
+            [str(value).removesuffix(".0") for value in unknown]
+            if had_text
+            else [float(value) for value in unknown if NUMERAL.fullmatch(value)]
+        )
+    new = list(dict.fromkeys(new))[: max(max_levels - len(field.levels), 0)]
+    return replace(field, levels=field.levels + new) if new else field
+
+
+def observed_rows(
+    table: Any, categorical_features: Any, y: Array, weights: Array
+) -> Array:
+    """Return the row of each observation, for `Schema.infer` to count levels and words.
+
+    A row without weight is left out, and the copies that a join leaves count once.
+    """
+    columns, rows = Columns.of(table), np.flatnonzero(weights)
+    listed = _categorical_mask(categorical_features, list(columns.names))
+    plain = columns.numeric & ~listed
+    others = [columns[j] for j in np.flatnonzero(~plain).tolist()]
+    coded = [
+        c.is_text or c.declared or is_listed
+        for c, is_listed in zip(others, listed[~plain], strict=True)
+    ]
+    pairs = list(zip(others, coded, strict=True))
+    if not any(is_coded and len(c.factorized[0]) > FEW_LEVELS for c, is_coded in pairs):
+        return rows
+    parts = [_ranks(c, rows) if is_coded else c.numbers for c, is_coded in pairs]
+    if plain.any():
+        parts.append(columns.block(np.flatnonzero(plain)))
+    categorical = np.r_[coded, np.zeros(plain.sum())].astype(bool)
+    return distinct_rows(np.column_stack(parts), y, weights, categorical).rows
+
+
+def _ranks(column: Column, rows: Array) -> Array:
+    """Number a column's values in sorted order, among those that some rows have."""
+    values, codes = column.factorized
+    used = np.flatnonzero(np.bincount(codes[rows] + 1)[1:]).tolist()
+    ranks = np.zeros(len(values))
+    ranks[sorted(used, key=values.__getitem__)] = np.arange(len(used))
+    return column.spread(ranks)
 
 
 def refuse_infinity(cells: Array, names: Sequence[Any]) -> None:
@@ -161,61 +257,13 @@ def _categorical_mask(choice: Any, names: list[Any]) -> Array:
     )
 
 
-def count_levels(column: Column) -> Counter[Any]:
-    """Count each value that is not missing."""
-    return Counter(column.values[column.present].tolist())
-
-
-def _frequent_levels(counts: Counter[Any], most: int | None) -> list[Any]:
-    least = _MIN_RECURRENCE if len(counts) > FEW_LEVELS else 1
-    ranked = sorted(
-        (-count, level) for level, count in counts.items() if count >= least
-    )
-    return sorted(level for _, level in ranked[:most])
-
-
-def _spells_numbers(name: Any, texts: list[str]) -> bool:
-    """Tell whether text is numbers, and refuse dates and numbers that are unclear."""
-
-    def mostly(pattern: re.Pattern[str]) -> bool:
-        return sum(bool(pattern.fullmatch(text)) for text in texts) > 0.9 * len(texts)
-
-    if mostly(_DATE):
-        raise date_error(name)
-    stray = next((text for text in texts if not _NUMBER.fullmatch(text)), None)
-    if stray is None:
-        # A few whole numbers are more likely codes.
-        return len(texts) > FEW_LEVELS or any("." in text for text in texts)
-    if len(texts) > 9 and mostly(_FORMATTED_NUMBER):
-        raise ValueError(
-            f"Column {name!r} is text that looks like numbers, but {stray!r} is not a "
-            "plain one. Convert the column to numbers, with NaN for missing, or list "
-            "it in categorical_features."
-        )
-    return False
-
-
 def as_numbers(column: Column, parsed: bool) -> Array:
     """Return a column that must be numeric."""
-    if not column.is_text:
-        return column.values
-    for text in count_levels(column):
-        if not (parsed and _NUMBER.fullmatch(text)):
-            raise ValueError(
-                f"Column {column.name!r} was numeric in training, but holds text, such "
-                f"as {text!r}. Convert it to numbers, with NaN for missing."
-            )
-    return column.values.astype(float)
+    return Number(0, parsed).read(column)
 
 
-def as_codes(column: Column, levels: list[Any], unseen: float = np.nan) -> Array:
-    """Return each cell's index in `levels`, or else `unseen`, or NaN if it is missing."""
-    was_text = bool(levels) and isinstance(levels[0], str)
-    if levels and column.is_text != was_text and (found := count_levels(column)):
-        raise ValueError(
-            f"Column {column.name!r} had levels such as {levels[0]!r} in training, but "
-            f"holds {next(iter(found))!r}. Give it the type that it had in training."
-        )
-    codes = {level: code for code, level in enumerate(levels)}
-    found_codes = map(codes.get, column.values.tolist(), repeat(unseen))
-    return np.where(column.present, np.fromiter(found_codes, float), np.nan)
+def as_codes(column: Column, levels: list[Any]) -> Array:
+    """Return each cell's index in `levels`, as it is spelled, or else NaN."""
+    field = Category(0, levels)
+    field.check_type(column)
+    return column.spread(field.codes.get(v, np.nan) for v in column.factorized[0])

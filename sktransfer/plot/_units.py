@@ -125,7 +125,9 @@ def plot_units(
     check_count("max_units", max_units)
     cells = np.asarray(estimator._read(X), float)
     names = getattr(
-        estimator, "feature_names_in_", [f"x{j}" for j in range(cells.shape[1])]
+        estimator,
+        "feature_names_in_",
+        [f"x{j}" for j in range(estimator.n_features_in_)],
     )
     columns = _numeric_columns(estimator, features, list(names))
     limits = [padded_range(cells[:, j], names[j]) for j in columns]

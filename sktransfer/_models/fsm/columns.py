@@ -45,6 +45,8 @@ class DensityColumns(Record, tag="density_columns"):
         A value of each column, which for a constant one is all there is to know.
     whole : ndarray of shape (n_columns,)
         Whether a column had only whole numbers.
+    sources : ndarray of shape (n_columns,)
+        As in `Schema`.
     """
 
     numbers: Encoder
@@ -53,6 +55,7 @@ class DensityColumns(Record, tag="density_columns"):
     floors: Array
     typical: Array
     whole: Array
+    sources: Array
 
     @classmethod
     def fit(
@@ -61,7 +64,9 @@ class DensityColumns(Record, tag="density_columns"):
         """Find the scales and the floors."""
         encoder = Encoder.fit(schema, cells, sample, warp=warp, squeeze=False)
         encoder = encoder.select(
-            (encoder.kinds == NUMBER) & np.isfinite(encoder.scales)
+            (encoder.kinds == NUMBER)
+            & np.isfinite(encoder.scales)
+            & ~schema.categorical[encoder.inputs]
         )
         categories = np.flatnonzero(schema.categorical)
         bounds = np.cumsum([0, *(len(schema.levels[j] or ()) + 1 for j in categories)])
@@ -70,12 +75,21 @@ class DensityColumns(Record, tag="density_columns"):
         whole = np.array(
             [not (np.nan_to_num(column[sample.rows]) % 1).any() for column in cells.T]
         )
-        return cls(encoder, categories, bounds, np.array(floors), typical, whole)
+        return cls(
+            encoder,
+            categories,
+            bounds,
+            np.array(floors),
+            typical,
+            whole,
+            schema.sources,
+        )
 
     @property
     def columns(self) -> Array:
         """The column that each feature comes from."""
-        return np.r_[self.numbers.columns, self.categories.repeat(np.diff(self.bounds))]
+        levels = self.categories.repeat(np.diff(self.bounds))
+        return self.sources[np.r_[self.numbers.inputs, levels]]
 
     def transform(self, cells: Array) -> Array:
         """Return the features of a block of rows."""
@@ -88,7 +102,7 @@ class DensityColumns(Record, tag="density_columns"):
     def restore(self, numbers: Array, scores: Array) -> Array:
         """Return cells, given standardised numbers and a score for each level."""
         cells = np.tile(self.typical, (len(numbers), 1))
-        cells[:, self.numbers.columns] = self.numbers.unscale(numbers)
+        cells[:, self.numbers.inputs] = self.numbers.unscale(numbers)
         for j, start, stop in zip(
             self.categories, self.bounds, self.bounds[1:], strict=False
         ):

@@ -1,0 +1,114 @@
+"""Writing values into the missing cells of a user's table, in the types that it has."""
+
+from datetime import UTC, datetime, timedelta
+from typing import Any
+from zoneinfo import ZoneInfo
+
+import narwhals.stable.v2 as nw
+import numpy as np
+from scipy import sparse
+
+from .._runtime.typing import Array
+from .columns import Column, as_table, read_column
+from .dates import zone_calendar
+from .fields import DatePart, Field
+
+
+def with_cells_filled(X: Any, fills: Array, fields: list[Field]) -> Any:
+    """Return a copy of a table with the decoded `fills` in its missing cells.
+
+    `fills` has a column for each of the table's, with NaN where nothing is to be filled.
+    """
+    table = as_table(X)
+    if sparse.issparse(table):
+        entries = table.tocoo()
+        gaps = np.isnan(table.data)
+        table.data[gaps] = fills[entries.row[gaps], entries.col[gaps]]
+        return type(X)(table).astype(X.dtype)
+    is_array = isinstance(table, np.ndarray)
+    table = table.copy() if is_array else table.clone()
+    for j in np.flatnonzero(~np.isnan(fills).all(axis=0)).tolist():
+        column = read_column(table, j)
+        rows = np.flatnonzero(~np.isnan(fills[:, j]) & (column.factorized[1] < 0))
+        values = fields[j].decode(fills[rows, j]).tolist()
+        if not values:
+            continue
+        if is_array:
+            if table.dtype.kind == "f" and isinstance(values[0], str):
+                table = table.astype(object)
+            table[rows, j] = _as_given(values, column, fields[j], table[:, j].tolist())
+        else:
+            table = table.with_columns(
+                _filled(table[:, j], rows, values, column, fields[j])
+            )
+    return table if is_array else table.to_native()
+
+
+def _as_given(
+    values: list[Any], column: Column, field: Field, cells: list[Any]
+) -> list[Any]:
+    """Return values in the type, and the spelling, of a column's present cells."""
+    if column.kind == "number" and column.factorized[0] and isinstance(values[0], str):
+        return [float(value) for value in values]
+    if not column.is_text or isinstance(values[0], str):
+        return values
+    like = cells[int((column.factorized[1] >= 0).argmax())]
+    if not isinstance(field, DatePart):
+        return [str(value).removesuffix(".0") for value in values]
+    if isinstance(like, str):
+        pattern = field.calendar.format
+        is_iso = pattern in (None, "iso")
+        texts = [str(v) if is_iso else v.strftime(pattern) for v in values]
+        return (
+            [text[:10] for text in texts]
+            if is_iso and len(like) == 10 and field.part == "elapsed"
+            else texts
+        )
+    if isinstance(like, datetime):
+        return [value.replace(tzinfo=like.tzinfo) for value in values]
+    if isinstance(like, timedelta):
+        return values
+    return [
+        v.date() if isinstance(v, datetime) else (datetime.min + v).time()
+        for v in values
+    ]
+
+
+def _filled(
+    series: Any, rows: Array, values: list[Any], column: Column, field: Field
+) -> Any:
+    dtype, backend = series.dtype, series.implementation
+    values = _as_given(values, column, field, series.to_list())
+    if dtype.is_integer() or dtype == nw.Boolean:
+        values = [(round if dtype.is_integer() else bool)(value) for value in values]
+    if column.zoned is not None:  # A local time may not exist, but a UTC one does.
+        zone = ZoneInfo(dtype.time_zone) if zone_calendar(column).zone else UTC
+        values = [value.replace(tzinfo=zone).astimezone(UTC) for value in values]
+    if backend.is_pandas_like():
+        native = series.to_native().copy()
+        if column.declared:
+            known = set(native.cat.categories)
+            native = native.cat.add_categories(
+                [v for v in dict.fromkeys(values) if v not in known]
+            )
+        elif dtype.is_float() and not isinstance(values[0], float):
+            native = native.astype(object)  # An empty column has no type of its own.
+        elif dtype == nw.Float32:
+            values = np.array(values, np.float32).tolist()
+        native.iloc[rows] = values
+        return nw.from_native(native, series_only=True)
+    cells = np.fromiter(series.to_list(), object)
+    cells[rows] = values
+    is_untyped = not column.factorized[0] and (dtype == nw.Unknown or dtype.is_float())
+    if is_untyped and not isinstance(values[0], float):
+        return nw.new_series(series.name, cells.tolist(), backend=backend)
+    native = series.to_native()
+    if backend.is_pyarrow():
+        made = backend.to_native_namespace().chunked_array(
+            [cells.tolist()], None if is_untyped else native.type
+        )
+        return nw.from_native(made, series_only=True).alias(series.name)
+    made = type(native)(
+        series.name, cells.tolist(), None if is_untyped else native.dtype
+    )
+    return nw.from_native(made, series_only=True)
