@@ -155,7 +155,7 @@ def test_durations_and_times_of_day_are_hours():
 @pytest.mark.parametrize(
     "texts",
     [["1.2.10", "1.3.11"], ["1-5", "6-10"], ["May", "June"], ["2019.1", "2019.2"],
-     ["12-34-56", "98-76-54"], ["North 12", "Mar 7"]],
+     ["12-34-56", "98-76-54"], ["North 12", "Mar 7"], ["big red bus", "2001-2002"]],
 )  # fmt: skip
 def test_versions_ranges_and_codes_are_no_dates(texts):
     assert read(texts).keys() == {None}

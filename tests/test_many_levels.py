@@ -12,7 +12,6 @@ from sktransfer import (
     TAMLPClassifier,
     TAMLPRegressor,
 )
-from sktransfer._tables.level_means import _PRIOR_ROWS, _fold_means
 from sktransfer.rules import extract_rules
 
 each_network = pytest.mark.parametrize(
@@ -27,18 +26,6 @@ def towns(n_rows=3000, n_towns=400):
     town, size = rng.integers(n_towns, size=n_rows), rng.normal(size=n_rows)
     X = pd.DataFrame({"size": size, "town": [f"t{k}" for k in town]})
     return X, rng.normal(size=n_towns)[town] + 0.3 * size
-
-
-def test_fold_means_are_shrunk_means_of_the_other_folds():
-    rng = np.random.default_rng(0)
-    codes, folds = rng.integers(-1, 3, 50), rng.integers(10, size=50)
-    outcome, weights = rng.normal(size=50), rng.random(50)
-    table = _fold_means(codes, 3, outcome, weights, folds)
-    for fold, level in np.ndindex(11, 3):
-        used = (folds != fold) & (codes == level)
-        total = np.sum(weights[used] * outcome[used])
-        assert_allclose(table[fold, level], total / (weights[used].sum() + _PRIOR_ROWS))
-    assert not table[:, -1].any()
 
 
 @each_network

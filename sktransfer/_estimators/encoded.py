@@ -1,13 +1,18 @@
 """From a user's table and target to the rows that a network trains on."""
 
-from typing import Any
+from typing import Any, ClassVar
 
 from .._runtime.typing import Array
-from .._tables.columns import Columns
+from .._tables.columns import WHOLE, Columns
 from .._tables.encoder import encode_rows
-from .._tables.level_means import MeansEncoder, fit_and_encode
-from .._tables.sample import Sample, check_weights, distinct_rows
+from .._tables.sample import check_weights, distinct_rows
 from .._tables.schema import Schema, observed_rows
+from .._tables.supervised import (
+    MeansEncoder,
+    Observations,
+    fit_and_encode,
+    telling_columns,
+)
 from .._training.objective import Data
 from .base import TableEstimator
 
@@ -16,7 +21,8 @@ class EncodedEstimator(TableEstimator):
     """An estimator whose network reads features that an encoder makes of the cells."""
 
     _encoder: Any
-    _max_levels: int | None = None
+    # The options of `Schema.infer`.
+    _reading: ClassVar[dict[str, Any]] = {"keep_rare": True}
     # Whether a very skewed column gets a near-logarithm.
     _straightens = True
 
@@ -28,11 +34,32 @@ class EncodedEstimator(TableEstimator):
         """Return the rows with their target and weights as the loss takes them."""
         raise NotImplementedError
 
-    def _fit_encoder(self, cells: Array, y: Array, sample: Sample) -> tuple[Any, Array]:
-        """Return the encoder, and the features of the sample's rows."""
+    def _fit_encoder(self, seen: Observations) -> tuple[Any, Array]:
+        """Return the encoder, and the observations' features."""
         warp = bool(getattr(self, "warp_inputs", True))
         options = {"warp": warp, "squeeze": warp, "straighten": self._straightens}
-        return fit_and_encode(self._schema, cells, y, sample, **options)
+        self._schema, encoder, features = fit_and_encode(self._schema, seen, **options)
+        return encoder, features
+
+    def _infer_schema(self, table: Columns, y: Array, weights: Array) -> Schema:
+        listed = self.categorical_features
+        return Schema.infer(
+            table,
+            listed,
+            None,
+            rows=observed_rows(table, listed, y, weights),
+            sparse_columns=telling_columns(table, y, weights),
+            **self._reading,
+        )
+
+    def _describe_columns(self) -> list[str]:
+        used = set(self._encoder.columns.tolist())
+        return [
+            kind
+            if j in used or WHOLE in used or kind.startswith("ignored")
+            else f"ignored: {kind}, constant or of no use for the target"
+            for j, kind in enumerate(super()._describe_columns())
+        ]
 
     def _prepare(
         self, X: Any, y: Any, sample_weight: Any, *, reset: bool, **structure: Any
@@ -46,13 +73,16 @@ class EncodedEstimator(TableEstimator):
         y = self._read_target(y, n_rows, reset=reset)
         weights = check_weights(sample_weight, n_rows)
         if reset:
-            listed = self.categorical_features
-            rows = observed_rows(table, listed, y, weights)
-            self._schema = Schema.infer(table, listed, self._max_levels, rows=rows)
+            self._schema = self._infer_schema(table, y, weights)
         cells = self._schema.read(table, keep_unseen=self._keeps_unseen)
-        sample = distinct_rows(cells, y, weights, self._schema.categorical, **structure)
+        identities, categorical = self._schema.identify(table, cells)
+        sample = distinct_rows(identities, y, weights, categorical, **structure)
+        seen = Observations(table, cells, identities, y, sample)
         if reset:
-            self._encoder, features = self._fit_encoder(cells, y, sample)
+            self._encoder, features = self._fit_encoder(seen)
+            cells = seen.cells
+        elif isinstance(self._encoder, MeansEncoder):
+            features = self._encoder.encode_again(self._schema, seen)
         else:
             features = encode_rows(self._encoder, cells, sample.rows)
         data = self._make_data(features, y[sample.rows], sample.weights, reset=reset)

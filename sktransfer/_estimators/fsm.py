@@ -1,7 +1,7 @@
 """Feature Space Mapping: a classifier that is a density."""
 
 from dataclasses import KW_ONLY
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 from scipy.special import logsumexp, softmax
@@ -16,8 +16,7 @@ from .._runtime.threads import Workers
 from .._runtime.typing import Array
 from .._tables.encoder import encode_rows
 from .._tables.filling import with_cells_filled
-from .._tables.sample import Sample
-from .._tables.schema import MAX_LEVELS
+from .._tables.supervised import Observations
 from .._training.driver import Family
 from .._training.objective import Data
 from ..transfer import Transfer
@@ -70,7 +69,7 @@ default="biradial"
     """
 
     _keeps_unseen = True
-    _max_levels = MAX_LEVELS
+    _reading: ClassVar[dict[str, Any]] = {"n_words": 32}
 
     transfer: Any = "biradial"
     _: KW_ONLY
@@ -86,7 +85,8 @@ default="biradial"
     def _takes_transfer(transfer: Transfer) -> bool:
         return isinstance(transfer, Normalizable)
 
-    def _fit_encoder(self, cells: Array, y: Array, sample: Sample) -> tuple[Any, Array]:
+    def _fit_encoder(self, seen: Observations) -> tuple[Any, Array]:
+        cells, sample = seen.cells, seen.sample
         # Undoing the warp would carry a heavy tail's mass beyond the largest float.
         warp = not self._get_transfer().heavy_tailed
         columns = DensityColumns.fit(self._schema, cells, sample, warp)

@@ -16,6 +16,9 @@ from sklearn.utils import check_array
 
 from .._runtime.typing import Array
 
+#: The position that stands for a whole sparse matrix, as one column.
+WHOLE = -1
+
 _NUMBER_TYPES = (Real, Decimal, np.bool_)
 _TIME_TYPES = (date, time, timedelta, np.datetime64, np.timedelta64)
 # By name, because pandas is not a dependency.
@@ -32,7 +35,7 @@ class Column:
     Attributes
     ----------
     name : str or int
-    kind : {"number", "text", "date", "duration"}
+    kind : {"number", "text", "date", "duration", "matrix"}
         Python's dates and times are text, in their ISO spelling.
     numbers : ndarray or None
         Floats with NaN for a missing cell; None for text. A duration is in seconds, and
@@ -154,9 +157,19 @@ def as_table(X: Any) -> Any:
         table = sparse.csr_array(table, dtype=float, copy=True)
         table.sum_duplicates()
         table.eliminate_zeros()
+        if (infinite := np.isinf(table.data)).any():
+            raise infinity_error(int(table.indices[infinite].min()))
         return table
     # In a list that has any text, NumPy turns the numbers into text too.
     return np.array(X, dtype=object) if table.dtype.kind in "UST" else table
+
+
+def infinity_error(name: Any) -> ValueError:
+    """Return the error for a column with an infinite cell."""
+    return ValueError(
+        f"Column {name!r} of X contains infinity. Replace it with a finite number, or "
+        "with NaN if it stands for a missing value."
+    )
 
 
 def column_names(table: Any) -> Sequence[Any]:
@@ -166,6 +179,17 @@ def column_names(table: Any) -> Sequence[Any]:
 
 def read_column(table: Any, position: int) -> Column:
     """Return one column of what `as_table` returned."""
+    if position == WHOLE:  # A model of a sparse matrix may be given a dense one.
+        dense = (
+            None
+            if sparse.issparse(table)
+            else Columns(table).block(np.arange(table.shape[1]))
+        )
+        return Column(
+            position,
+            "matrix",
+            table if dense is None else sparse.csr_array(dense, dtype=float),
+        )
     if isinstance(table, np.ndarray):
         return _from_array(position, table[:, position])
     if sparse.issparse(table):

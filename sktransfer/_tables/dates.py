@@ -85,7 +85,9 @@ _MOSTLY = 0.9
 def _day_format(shape: str, order: str) -> str:
     """Return the strptime format of a day, given with every digit as 0."""
     tokens = _TOKEN.findall(shape)
-    named = any(token.isalpha() for token in tokens)
+    named = sum(token.isalpha() for token in tokens)
+    if named > 1 or tokens.count("0000") > 1:
+        raise ValueError(shape)
     has_century = "0000" in tokens
     if tokens[0] == "0000" or (named and order != "ymd"):
         order = "ymd" if tokens[0] == "0000" else "dmy"

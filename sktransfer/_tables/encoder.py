@@ -11,27 +11,26 @@ from .._runtime.scalar import clip, log
 from .._runtime.storage import Record
 from .._runtime.threads import row_blocks
 from .._runtime.typing import Array
+from .kinds import FEW_LEVELS
 from .sample import Sample
-from .schema import MAX_LEVELS, Schema
+from .scaling import GAP, GRID, draw_evenly, standardize
+from .schema import Schema
 
 NUMBER, LEVEL, IS_MISSING = range(3)
 
 # A feature can be squeezed smoothly into this many standard deviations.
 _BOUND = 5.0
-# The two values of a binary feature end up about this far apart, however rare one is.
-_GAP = 2.0
-# Where a column's far tails turn logarithmic, in typical deviations from its median.
-_TAIL = 8.0
-# A bend is adopted if it leaves under this share of the misfit to a uniform spread.
-_MISFIT_SHARE = 0.5
 # No feature exceeds this, so that its square and its products stay finite.
 _LIMIT = 1e4
-# A column's scale and quantiles come from this many rows at most.
-_SCALING_ROWS = 50_000
+# Of the categories with many levels, so many levels in all get a feature of their own.
+_LEVEL_BUDGET = 64
+# Such a level must have this share of the rows.
+_MIN_SHARE = 0.005
+# The cells whose columns are scaled at once.
+_BLOCK_CELLS = 2**18
 # Training holds the features, at 4 bytes each.
 _MAX_CELLS = 2_500_000_000
 _N_STAND_INS = 16
-_GRID = (np.arange(16 * _N_STAND_INS) + 0.5) / (16 * _N_STAND_INS)
 
 
 @Kernel
@@ -103,34 +102,50 @@ class Encoder(Record, tag="encoder"):
 
         With `straighten` a very skewed column gets a near-logarithm.
         """
-        features, ordered = [], schema.ordered
-        for j, levels in enumerate(schema.levels):
-            values = cells[sample.rows, j].astype(float)
-            missing = np.isnan(values)
-            present, weights = values[~missing], sample.weights[~missing]
-            varies = len(present) and present.min() < present.max()
-            if varies and (levels is None or (ordered[j] and len(levels) > 2)):
-                features.append(
-                    (j, NUMBER, 0, *_standardize(present, weights, warp, straighten))
-                )
-            if varies and levels is not None:
-                shares = np.bincount(present.astype(int), weights) / weights.sum()
-                commonest = np.argsort(-shares, kind="stable")[:MAX_LEVELS]
-                distinct = np.sort(commonest[shares[commonest] > 0])
-                # Of two levels, one says it all.
-                for level in distinct[int(len(distinct) == 2) :]:
-                    features.append((j, LEVEL, level, *_indicator(shares[level], warp)))
-            if missing.sum() > 1 and len(present) and j == schema.sources[j]:
-                share = np.average(missing, weights=sample.weights)
-                features.append((j, IS_MISSING, 0, *_indicator(share, warp)))
-        # A network needs an input, so a table of constants gets one that is always 0.
-        features = features or [(0, NUMBER, 0, 0.0, 1.0, 0.0, np.inf, 0 * _GRID)]
-        *arrays, quantiles = map(np.array, zip(*features, strict=True))
+        rows, shares = sample.rows, sample.weights / sample.weights.sum()
+        drawn, sizes = (
+            draw_evenly(shares),
+            [len(levels or ()) for levels in schema.levels],
+        )
+        categorical = schema.categorical
+        is_number = ~categorical | (schema.ordered & np.greater(sizes, 2))
+        # A column's further fields are missing when its first is.
+        is_first = np.zeros(len(sizes), bool)
+        is_first[np.unique(schema.sources, return_index=True)[1]] = True
+        parts, level_shares = [], {}
+        for block in row_blocks(len(sizes), max(1, _BLOCK_CELLS // len(rows))):
+            inputs = np.arange(len(sizes))[block]
+            values = np.ascontiguousarray(cells[:, block].T, float).take(rows, axis=1)
+            ends = np.fmin.reduce(values, axis=1), np.fmax.reduce(values, axis=1)
+            varies, missing = ends[0] < ends[1], np.isnan(values)
+            if (chosen := varies & is_number[block]).any():
+                # With the extremes, so that the drawn rows still vary.
+                some = np.column_stack([values[:, drawn], *ends])[chosen]
+                scales = standardize(some, warp=warp, straighten=straighten)
+                parts.append(_features(inputs[chosen], NUMBER, 0, *scales))
+            for k in np.flatnonzero(varies & categorical[block]):
+                present = ~missing[k]
+                found = np.bincount(values[k, present].astype(int), shares[present])
+                level_shares[inputs[k]] = found
+            flagged = (missing.sum(axis=1) > 1) & ~np.isnan(ends[0]) & is_first[block]
+            indicators = _indicators(np.dot(missing[flagged], shares), warp)
+            parts.append(_features(inputs[flagged], IS_MISSING, 0, *indicators))
+        for j, levels in _featured_levels(level_shares, sizes).items():
+            indicators = _indicators(
+                level_shares[j][levels] / level_shares[j].sum(), warp
+            )
+            parts.append(_features(j, LEVEL, levels, *indicators))
+        if not any(len(part[0]) for part in parts):
+            # A network needs an input, so a table of constants gets one that is always 0.
+            parts = [_features(0, NUMBER, 0, 0.0, 1.0, 0.0, np.inf, 0 * GRID[None])]
+        joined = list(map(np.concatenate, zip(*parts, strict=True)))
+        order = np.lexsort(joined[1::-1])
+        *arrays, quantiles = (values[order] for values in joined)
         bound = _BOUND if squeeze else np.inf
         members: Any = [schema.sources[arrays[0]], *arrays, np.empty(0), warp, bound]
         encoder = cls(*members)
         spread = encoder._encode(quantiles, np.full_like(encoder.kinds, NUMBER))
-        encoder.stand_ins = spread.reshape(len(features), _N_STAND_INS, -1).mean(axis=2)
+        encoder.stand_ins = spread.reshape(len(order), _N_STAND_INS, -1).mean(axis=2)
         return encoder
 
     @cached_property
@@ -181,75 +196,26 @@ def encode_rows(encoder: Any, cells: Array, rows: Array) -> Array:
     return features
 
 
-def _indicator(share: float, warp: bool) -> tuple[float, float, float, float, Array]:
+def _features(*members: Any) -> list[Array]:
+    """Return some features' inputs, kinds, levels, scales and, last, quantiles."""
+    *others, quantiles = members
+    return [*(np.broadcast_to(member, len(quantiles)) for member in others), quantiles]
+
+
+def _indicators(shares: Array, warp: bool) -> tuple[float, float, Array, float, Array]:
+    """Return what `standardize` does, for features that are 1 in a share of the rows."""
     top = np.arcsinh(1.0) if warp else 1.0
-    return 0.0, 1.0, share * top, top / _GAP, (1 - share < _GRID).astype(float)
+    return 0.0, 1.0, shares * top, top / GAP, (1 - shares[:, None] < GRID).astype(float)
 
 
-def _quantiles(values: Array, weights: Array, shares: Array | float) -> Array:
-    """Return weighted quantiles of sorted values."""
-    cumulative = np.cumsum(weights)
-    # The nudge keeps rounding in the weights from deciding a tie.
-    return values[np.searchsorted(cumulative, (shares - 1e-9) * cumulative[-1])]
-
-
-def _lower_median(values: Array) -> float:
-    middle = (len(values) - 1) // 2
-    return float(np.partition(values, middle)[middle])
-
-
-def _standardize(
-    values: Array, weights: Array, warp: bool, straighten: bool
-) -> tuple[float, float, float, float, Array]:
-    """Return a numeric column's origin, bend, mean, scale and quantiles."""
-    if len(values) > _SCALING_ROWS:  # With the extremes, so that it still varies.
-        drawn = np.random.default_rng(0).integers(len(values), size=_SCALING_ROWS)
-        drawn[:2] = values.argmin(), values.argmax()
-        values, weights = values[drawn], weights[drawn]
-    order = values.argsort()
-    values, weights = values[order], weights[order]
-    quantiles = _quantiles(values, weights, _GRID)
-    origin = quantiles[len(_GRID) // 2]
-    # Among the values off the median, so that a mostly constant column has one.
-    offsets = abs(values[values != origin] / 2 - origin / 2)
-    typical = 2 * _lower_median(offsets)
-    bend = min(_TAIL * typical, 1e300)
-    if warp and straighten:
-        origin, bend = _straighten(quantiles, origin, bend)
-
-    def bent(v: Array) -> Array:
-        with np.errstate(over="ignore"):
-            z = np.clip((v - origin) / bend, -1e100, 1e100)
-        return np.arcsinh(z) if warp else z
-
-    z = bent(values)
-    median = bent(quantiles[len(_GRID) // 2])
-    deviation = _lower_median(abs(z[z != median] - median))
-    reach = deviation * (_TAIL if warp else _TAIL**2)
-    # A wild cell must not squash the rest.
-    z = np.clip(z, median - reach, median + reach)
-    mean = np.average(z, weights=weights)
-    spread = np.sqrt(np.average(np.square(z - mean), weights=weights))
-    return origin, bend, mean, max(spread, deviation / _GAP), quantiles
-
-
-def _straighten(quantiles: Array, origin: float, bend: float) -> tuple[float, float]:
-    """Return the origin and bend of a near-logarithm, if the column is that skewed."""
-    inner = quantiles[2:-2]
-    span = inner[-1] - inner[0]
-    if not 0 < span < 1e300:
-        return origin, bend
-    bends = span * np.array([1e-1, 3e-2, 1e-2, 3e-3, 1e-3])
-    origins = np.r_[origin, np.repeat([inner[0], inner[-1], origin], len(bends))]
-    bends = np.r_[bend, np.tile(bends, 3)]
-    z = np.arcsinh((inner - origins[:, None]) / bends[:, None])
-    z -= z.mean(axis=1, keepdims=True)
-    ranks = np.searchsorted(inner, inner) + np.searchsorted(inner, inner, "right")
-    ranks = ranks - ranks.mean()
-    misfits = 1 - np.dot(z, ranks) ** 2 / (
-        np.square(z).sum(axis=1) * np.dot(ranks, ranks)
-    )
-    best = misfits.argmin()
-    if misfits[best] + 0.02 < _MISFIT_SHARE * misfits[0]:
-        return origins[best], bends[best]
-    return origin, bend
+def _featured_levels(shares: dict[int, Array], sizes: list[int]) -> dict[int, Array]:
+    """Return the levels that get a feature, given each category's shares of the rows."""
+    shares = {j: found.round(12) for j, found in shares.items()}
+    pooled = [found for j, found in shares.items() if sizes[j] > FEW_LEVELS]
+    ranked = np.sort(np.concatenate([np.zeros(_LEVEL_BUDGET + 1), *pooled]))
+    least, chosen = max(ranked[-_LEVEL_BUDGET - 1], _MIN_SHARE), {}
+    for j, found in shares.items():
+        levels = np.flatnonzero(found > (least if sizes[j] > FEW_LEVELS else 0))
+        # Of two levels, one says it all.
+        chosen[j] = levels[int(np.count_nonzero(found) == len(levels) == 2) :]
+    return chosen

@@ -103,7 +103,7 @@ def _ranks(values: Any, name: str, rows: Array, n_rows: int) -> Array | None:
     return ranks if ranks.any() else None
 
 
-def _fingerprints(cells: Array) -> Array:
+def hash_rows(cells: Array) -> Array:
     """Return a 64-bit hash of each row, which is far quicker to sort than the rows."""
     salts = np.random.default_rng(0).integers(2**63, size=cells.shape[1], dtype="u8")
     found = np.empty(len(cells), np.uint64)
@@ -135,7 +135,7 @@ def distinct_rows(
     groups = _ranks(groups, "groups", rows, len(cells))
     times = _ranks(times, "times", rows, len(cells))
     given = [ranks for ranks in (groups, times) if ranks is not None]
-    alike = refine_groups(zeros, [_fingerprints(cells)[rows], *given])
+    alike = refine_groups(zeros, [hash_rows(cells)[rows], *given])
     targets = refine_groups(zeros, y[rows].reshape(len(rows), -1).T)
     equal = refine_groups(alike, [targets])
     first, totals = np.unique(equal, return_index=True)[1], np.bincount(equal, weights)

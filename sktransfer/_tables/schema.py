@@ -1,5 +1,6 @@
 """What each column of the training table is, and reading later tables the same way."""
 
+import zlib
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -10,13 +11,16 @@ from scipy import sparse
 
 from .._runtime.storage import Record
 from .._runtime.typing import Array
-from .columns import Column, Columns
+from .columns import WHOLE, Column, Columns, infinity_error
 from .fields import NUMERAL, Category, Field, Ignored, Number
 from .kinds import EMPTY, FEW_LEVELS, Reader
-from .sample import distinct_rows
+from .sample import distinct_rows, hash_rows
+from .scores import Score, SparseScore
 
 #: The default limit on the levels of one category.
 MAX_LEVELS = 100
+#: Of a sparse matrix, so many columns are read one by one.
+MAX_SPARSE_COLUMNS = 100
 
 
 @dataclass
@@ -28,12 +32,14 @@ class Schema(Record, tag="schema"):
     fields : list of Field
         One for each column of the cells. The first are the table's columns, in order.
         Further readings follow, such as a date's weekday or a code as a number.
-    phrases : list of int
-        The table's columns that hold free text, or levels that share words.
+        Of a wide sparse matrix only some columns have one.
+    unread : list of int
+        The table's columns that hold more than their fields read: free text, levels that
+        share words, and `WHOLE` for a wide sparse matrix.
     """
 
     fields: list[Field]
-    phrases: list[int]
+    unread: list[int]
 
     @classmethod
     def infer(
@@ -43,6 +49,7 @@ class Schema(Record, tag="schema"):
         max_levels: int | None = MAX_LEVELS,
         *,
         rows: Array | None = None,
+        sparse_columns: Array | None = None,
         **options: Any,
     ) -> "Schema":
         """Find how to read each column.
@@ -55,6 +62,8 @@ class Schema(Record, tag="schema"):
             Only so many of a column's commonest levels are kept.
         rows : ndarray of int, optional
             The rows that count, each as often as it is listed; see `observed_rows`.
+        sparse_columns : ndarray of int, optional
+            The columns to read of a wide sparse matrix; by default the fullest ones.
         keep_rare : bool, default=False
             Whether to keep levels of one or two rows, in a column where such ones recur.
         n_words : int, default=0
@@ -65,6 +74,18 @@ class Schema(Record, tag="schema"):
         columns = Columns.of(table)
         listed = _categorical_mask(categorical_features, list(columns.names))
         reader = Reader(slice(None) if rows is None else rows, max_levels, **options)
+        if is_wide_sparse(columns.table) and not reader.stream:
+            if sparse_columns is None:
+                filled = columns.table[reader.rows].count_nonzero(axis=0)
+                sparse_columns = np.argsort(-filled, kind="stable")[:MAX_SPARSE_COLUMNS]
+            chosen = np.union1d(sparse_columns, np.flatnonzero(listed)).tolist()
+            return cls(
+                [
+                    reader.fields(j, columns[j], True)[0][0] if listed[j] else Number(j)
+                    for j in chosen
+                ],
+                [WHOLE],
+            )
         fields: list[Field] = [Number(j) for j in range(len(listed))]
         phrases, plain = [], columns.numeric & ~listed
         if plain.any() and not sparse.issparse(columns.table):
@@ -113,11 +134,38 @@ class Schema(Record, tag="schema"):
         """Return how each of the table's columns is read, in a few words."""
         found: list[dict[str, None]] = [{} for _ in range(n_columns)]
         for field in self.fields:
-            found[field.source][field.describe()] = None
+            for j in (
+                field.terms.tolist()
+                if isinstance(field, SparseScore)
+                else [field.source]
+            ):
+                found[j][field.describe()] = None
         return [
             ", ".join([k for k in kinds if not k.startswith("ignored")] or kinds)
+            or "ignored: too rarely filled"
             for kinds in found
         ]
+
+    def identify(self, table: Columns, cells: Array) -> tuple[Array, Array]:
+        """Return cells that differ wherever two rows do, and which of them are categories.
+
+        What is `unread` is hashed, and the scores that were learned from it are left out.
+        """
+        is_code = self.categorical | [getattr(f, "lenient", False) for f in self.fields]
+        if not self.unread:
+            return cells, is_code
+        kept = np.array([not isinstance(field, Score) for field in self.fields])
+        hashes = [_hashes(table[j]) for j in self.unread]
+        categorical = np.r_[is_code[kept], [j != WHOLE for j in self.unread]]
+        return np.column_stack([cells[:, kept], *hashes]), categorical
+
+    def share_out(self, changes: Array) -> Array:
+        """Return a value per column, given also a last one for a `WHOLE` sparse matrix."""
+        scores = [field for field in self.fields if isinstance(field, SparseScore)]
+        shared = changes[:-1].copy()
+        for score in scores:
+            shared[score.terms] += changes[-1] * score.shares / len(scores)
+        return shared
 
     def extended(
         self, table: Any, blank: Array, max_levels: int = MAX_LEVELS
@@ -175,6 +223,22 @@ class Schema(Record, tag="schema"):
         return cells
 
 
+def is_wide_sparse(table: Any) -> bool:
+    """Tell whether a table is a sparse matrix with too many columns to read each."""
+    return bool(sparse.issparse(table) and table.shape[1] > MAX_SPARSE_COLUMNS)
+
+
+def _hashes(column: Column) -> Array:
+    """Return a float for each cell, which is equal for equal ones."""
+    if column.kind != "matrix":
+        texts = (str(value).encode(errors="replace") for value in column.factorized[0])
+        return column.spread(map(zlib.crc32, texts))
+    matrix = column.numbers
+    entries = hash_rows(np.column_stack([matrix.indices, matrix.data]))
+    totals = np.r_[np.uint64(0), entries.cumsum()]
+    return (np.diff(totals[matrix.indptr]) >> 11) / 2.0**53
+
+
 def _with_new_levels(field: Category, column: Column, max_levels: int) -> Category:
     """Return a category with the values appended that are no level yet."""
     values, codes = column.factorized
@@ -212,7 +276,9 @@ def observed_rows(
         for c, is_listed in zip(others, listed[~plain], strict=True)
     ]
     pairs = list(zip(others, coded, strict=True))
-    if not any(is_coded and len(c.factorized[0]) > FEW_LEVELS for c, is_coded in pairs):
+    if sparse.issparse(columns.table) or not any(
+        is_coded and len(c.factorized[0]) > FEW_LEVELS for c, is_coded in pairs
+    ):
         return rows
     parts = [_ranks(c, rows) if is_coded else c.numbers for c, is_coded in pairs]
     if plain.any():
@@ -233,10 +299,7 @@ def _ranks(column: Column, rows: Array) -> Array:
 def refuse_infinity(cells: Array, names: Sequence[Any]) -> None:
     """Raise an error that names the first column with an infinite cell."""
     if (infinite := np.isinf(cells)).any():
-        raise ValueError(
-            f"Column {names[int(infinite.any(axis=0).argmax())]!r} of X contains infinity. "
-            "Replace it with a finite number, or with NaN if it stands for a missing value."
-        )
+        raise infinity_error(names[int(infinite.any(axis=0).argmax())])
 
 
 def _categorical_mask(choice: Any, names: list[Any]) -> Array:

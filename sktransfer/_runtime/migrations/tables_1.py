@@ -19,12 +19,28 @@ def _schema(record: dict[str, Any]) -> dict[str, Any]:
             zip(record["levels"], record["parsed"], strict=True)
         )
     ]
-    return {"sktransfer_record": "schema", "fields": fields, "phrases": []}
+    return {"sktransfer_record": "schema", "fields": fields, "unread": []}
 
 
 def _means_encoder(record: dict[str, Any]) -> dict[str, Any]:
-    inner = record["inner"]
-    return record | {"inner": inner | {"columns": record["sources"][inner["inputs"]]}}
+    inner, sources, means = record["inner"], record["sources"], record["means"]
+    lookups = [
+        {
+            "sktransfer_record": "lookup",
+            "inputs": [int(j)],
+            "keys": None,
+            "table": table[None],
+        }
+        for j, table in zip(sources[-len(means) :], means, strict=True)
+    ]
+    return {
+        "sktransfer_record": "means_encoder",
+        "inner": inner | {"columns": sources[inner["inputs"]]},
+        "lookups": lookups,
+        "known": [],
+        "fingerprints": np.empty(0, np.uint32),
+        "folds": np.empty(0, np.int8),
+    }
 
 
 RECORDS: dict[str, Any] = {

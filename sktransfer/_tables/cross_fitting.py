@@ -1,0 +1,90 @@
+"""Learning features from the target, without showing a row its own.
+
+A network would trust a feature too much that had seen the row's target. So each such
+feature is learned once per *view*. A training row gets the view of its fold, which is
+made of the other folds, or with times of the earlier ones. The last view is made of all
+the folds, and serves new rows.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from .._runtime.typing import Array
+from .folds import deal_folds
+from .sample import Sample
+
+N_FOLDS = 10
+#: The view of a row that training did not have.
+SERVED = -1
+# Features are learned for this many outputs, or for this many of the commonest classes.
+_MAX_OUTCOMES = 16
+
+
+@dataclass
+class CrossFit:
+    """A sample's folds, and what is to be predicted.
+
+    Attributes
+    ----------
+    folds, weights : ndarray of shape (n_rows,)
+    outcomes : ndarray of shape (n_outcomes, n_rows)
+        Each output, or whether a row has each class, standardised.
+    visible : ndarray of shape (N_FOLDS + 1, N_FOLDS)
+        1 for the folds that each view is made of.
+    """
+
+    folds: Array
+    weights: Array
+    outcomes: Array
+    visible: Array
+
+    @classmethod
+    def of(cls, sample: Sample, y: Array) -> "CrossFit":
+        """Deal the folds. `y` has a target for each row of the sample."""
+        # Folds of equal means would let a row's target show in what the others lack.
+        folds = deal_folds(sample, np.zeros(len(y)), N_FOLDS, np.random.default_rng(0))
+        shape = N_FOLDS + 1, N_FOLDS
+        visible = 1 - np.eye(*shape) if sample.times is None else np.tri(*shape, -1)
+        return cls(
+            folds, sample.weights, standardised_outcomes(y, sample.weights), visible
+        )
+
+    def fold_sums(
+        self, codes: Array, n_codes: int, values: Array | float = 1.0
+    ) -> Array:
+        """Return the weighted sums of values, of shape (N_FOLDS, n_codes)."""
+        places = self.folds * n_codes + codes
+        sums = np.bincount(places, self.weights * values, N_FOLDS * n_codes)
+        return sums.reshape(N_FOLDS, n_codes)
+
+    def merit(
+        self, predicted: Array, sums: Array, counts: Array
+    ) -> tuple[float, float]:
+        """Return the share of the variance that views predict in their own folds, at
+        the best scale, and by how many standard deviations that exceeds chance.
+
+        `predicted` has a row per view. `sums` and `counts` come from `fold_sums`.
+        """
+        predicted = predicted[:N_FOLDS]
+        agreement = predicted * sums
+        total = agreement.sum()
+        if total <= 1e-9:
+            return 0.0, 0.0
+        share = total**2 / np.vdot(predicted * counts, predicted) / self.weights.sum()
+        return float(share), float(total / np.linalg.norm(agreement))
+
+
+def standardised_outcomes(y: Array, weights: Array) -> Array:
+    """Return a row for each output that varies, or for each common class."""
+    if y.dtype.kind == "f":
+        values = y.reshape(len(y), -1).T
+        values = values / np.maximum(abs(values).max(axis=1, keepdims=True), 1e-300)
+    else:
+        classes = np.argsort(-np.bincount(y, weights).round(6), kind="stable")
+        values = classes[int(len(classes) == 2) :][:_MAX_OUTCOMES, None] == y
+    shares = weights / weights.sum()
+    values = values - np.dot(values, shares)[:, None]
+    spreads = np.sqrt(np.dot(values**2, shares))
+    varied = np.flatnonzero(spreads > 1e-14)[:_MAX_OUTCOMES]
+    return values[varied] / spreads[varied, None]

@@ -1,0 +1,171 @@
+"""Text and wide sparse matrices, each reduced to a ridge regression's predictions."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property, reduce
+from typing import Any
+
+import numpy as np
+
+from .._runtime.storage import Record
+from .._runtime.typing import Array
+from .columns import Column
+from .cross_fitting import N_FOLDS, SERVED, CrossFit
+from .fields import Field
+from .text import learn_terms, term_factors
+
+# The ridge penalty, for rows of length 1, and the steps of conjugate gradients.
+_PENALTY, _N_STEPS = 1.0, 12
+# A score is used if it predicts other folds by this many deviations above chance.
+_MIN_DEVIATIONS = 2.5
+
+
+@dataclass
+class Score(Field):
+    """A weighted sum of terms, which predicts one outcome.
+
+    Attributes
+    ----------
+    terms : ndarray of shape (n_terms,)
+    weights : ndarray of shape (n_terms, n_views)
+    """
+
+    terms: Array
+    weights: Array
+
+    def _design(self, column: Column) -> tuple[list[Any], Array]:
+        """Return the factors of a matrix of terms, and each cell's row in it, or -1."""
+        raise NotImplementedError
+
+    @cached_property
+    def _served(self) -> Array:
+        return self.weights[:, SERVED].astype(float)
+
+    def read(self, column: Column) -> Array:
+        factors, codes = column.cached("design", lambda: self._design(column))
+        return np.append(_product(factors, self._served), np.nan)[codes]
+
+    def read_views(self, column: Column, rows: Array, views: Array) -> Array:
+        """Return some rows' scores, each in its own view."""
+        factors, codes = column.cached("design", lambda: self._design(column))
+        scores = _product(factors, self.weights)
+        return np.vstack([scores, np.full(N_FOLDS + 1, np.nan)])[codes[rows], views]
+
+
+@dataclass
+class TextScore(Score, Record, tag="text_score"):
+    """A score of a text's words and character n-grams."""
+
+    @cached_property
+    def _places(self) -> dict[str, int]:
+        return {term: k for k, term in enumerate(self.terms.tolist())}
+
+    def _design(self, column: Column) -> tuple[list[Any], Array]:
+        values, codes = column.factorized
+        return term_factors(list(map(str, values)), self._places), codes
+
+    def describe(self) -> str:
+        return "text"
+
+
+@dataclass
+class SparseScore(Score, Record, tag="sparse_score"):
+    """A score of a whole sparse matrix, whose columns are the terms.
+
+    Attributes
+    ----------
+    limits : ndarray of shape (n_terms,)
+        The size at which each column's values are clipped.
+    shares : ndarray of shape (n_terms,)
+        Each column's share of the score's variance.
+    """
+
+    limits: Array
+    shares: Array
+
+    def _design(self, column: Column) -> tuple[list[Any], Array]:
+        matrix = _scaled(column.numbers[:, self.terms], self.limits)
+        return [matrix], np.arange(matrix.shape[0])
+
+    def describe(self) -> str:
+        return "number, in a weighted sum"
+
+
+def _scaled(matrix: Any, limits: Array) -> Any:
+    """Divide a sparse matrix's columns by their limits, in place. NaN becomes 0."""
+    bounds = limits[matrix.indices]
+    matrix.data = np.nan_to_num(np.clip(matrix.data, -bounds, bounds) / bounds)
+    return matrix
+
+
+def _product(factors: list[Any], values: Array) -> Array:
+    return reduce(lambda found, factor: factor @ found, reversed(factors), values)
+
+
+def ridge(factors: list[Any], sums: Array, counts: Array, penalty: float) -> Array:
+    """Minimise sum(counts * (X w - sums / counts)^2) + penalty |w|^2 for each column.
+
+    X is the product of the factors. This takes a few steps of conjugate gradients.
+    """
+    transposed = [factor.T for factor in reversed(factors)]
+    diagonal = _product([factor.power(2) for factor in transposed], counts) + penalty
+    residual = _product(transposed, sums)
+    weights, direction, before = np.zeros_like(residual), 0.0, 1.0
+    for _ in range(_N_STEPS):
+        step = residual / diagonal
+        size = np.einsum("ij,ij->j", step, residual) + 1e-30
+        direction, before = step + size / before * direction, size
+        image = _product(transposed, counts * _product(factors, direction))
+        image += penalty * direction
+        length = size / (np.einsum("ij,ij->j", direction, image) + 1e-30)
+        weights += length * direction
+        residual -= length * image
+    return weights
+
+
+def _useful_weights(
+    fit: CrossFit, factors: list[Any], codes: Array, penalty: float
+) -> Iterator[Array]:
+    """Yield the weights for each outcome that they predict. A code of -1 is left out."""
+    n_codes = factors[0].shape[0] + 1
+    counts = fit.fold_sums(codes + 1, n_codes)[:, 1:]
+    sizes = counts.T @ fit.visible.T
+    for outcome in fit.outcomes:
+        sums = fit.fold_sums(codes + 1, n_codes, outcome)[:, 1:]
+        sums -= counts * sums.sum() / counts.sum()
+        weights = ridge(factors, sums.T @ fit.visible.T, sizes, penalty)
+        if fit.merit(_product(factors, weights).T, sums, counts)[1] > _MIN_DEVIATIONS:
+            yield weights.astype(np.float32)
+
+
+def text_scores(fit: CrossFit, source: int, column: Column, rows: Array) -> list[Score]:
+    """Return the scores of a text column, learned from some rows."""
+    texts, codes = column.factorized
+    counts = np.bincount(codes[rows] + 1, minlength=len(texts) + 1)[1:]
+    terms, factors = learn_terms(texts, counts)
+    column.cached("design", lambda: (factors, codes))
+    found, names = _useful_weights(fit, factors, codes[rows], _PENALTY), np.array(terms)
+    return [TextScore(source, names, weights) for weights in found]
+
+
+def sparse_scores(
+    fit: CrossFit, source: int, column: Column, rows: Array
+) -> list[Score]:
+    """Return the scores of a sparse matrix, learned from some rows."""
+    matrix = column.numbers[rows]
+    matrix.data[np.isnan(matrix.data)] = 0
+    terms = np.unique(matrix.indices[matrix.data != 0])
+    matrix = matrix[:, terms]
+    # Each column in its own unit, in which a wild cell does not squash the others.
+    logs = np.bincount(matrix.indices, np.log(abs(matrix.data) + (matrix.data == 0)))
+    limits = 8 * np.exp(logs / np.bincount(matrix.indices, matrix.data != 0))
+    matrix = _scaled(matrix, limits)
+    squares = fit.weights @ matrix.power(2)
+    penalty = _PENALTY * squares.sum() / fit.weights.sum()
+    scores: list[Score] = []
+    for weights in _useful_weights(fit, [matrix], np.arange(len(rows)), penalty):
+        shares = squares * weights[:, SERVED] ** 2
+        scores.append(
+            SparseScore(source, terms, weights, limits, shares / shares.sum())
+        )
+    return scores
