@@ -129,7 +129,7 @@ def make_ours(family: str, task: str, seed: int) -> BaseEstimator | None:
     """
     kind = "Classifier" if task == "classification" else "Regressor"
     if family == "quick":
-        return make_ours("BiradialRBF", task, seed).set_params(n_units=96, max_iter=10)
+        return make_ours("BiradialRBF", task, seed).set_params(effort="quick")
     model = getattr(sktransfer, family + kind, None)
     return model and model(random_state=seed)
 

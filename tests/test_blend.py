@@ -20,7 +20,6 @@ from sktransfer._training.adam import Run, adam
 from sktransfer._training.calibration import weigh
 from sktransfer._training.losses import LogLoss, Pinball, SquaredError
 from sktransfer._training.objective import Data, Trainee
-from sktransfer._training.search import Choice
 from sktransfer._training.validation import Validation
 from sktransfer.datasets import make_two_spirals
 
@@ -102,8 +101,8 @@ def test_many_rows_rule_a_kind_out_and_few_do_not():
     found = []
     for n in (3, 4000):
         rows = Data(np.empty((n, 0)), (y + noise)[:n], np.ones(n), SquaredError())
-        choices = [Choice([], 1, share * y[:n]) for share in (1, 0, 0)]
-        found.append(weigh(choices, Validation([], rows, [])))
+        outputs = [share * y[:n] for share in (1, 0, 0)]
+        found.append(weigh(outputs, Validation([], rows, [])))
     assert found[0].min() > 0.15
     assert_allclose(found[1], [1, 0, 0], atol=2 / np.sqrt(4000))
 

@@ -6,9 +6,9 @@ from numpy.testing import assert_allclose
 from scipy.optimize import approx_fprime
 from sklearn import metrics
 
-from sktransfer import _scalar
 from sktransfer._models.rbf.network import average
 from sktransfer._models.rbf.start import start_network
+from sktransfer._runtime import scalar as _scalar
 from sktransfer._runtime.compile import inlined
 from sktransfer._runtime.threads import Workers
 from sktransfer._training.losses import LogLoss, Pinball, SquaredError, Tweedie

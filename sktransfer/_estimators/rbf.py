@@ -13,7 +13,7 @@ from .._runtime.typing import Array
 from .._training.adam import AdamState, stream_pass
 from .._training.driver import Family, Result
 from .._training.objective import Data, Trainee
-from .._training.plan import DEFAULT_ALPHA, SOLVERS, choose_dropout
+from .._training.plan import DEFAULT_ALPHA, EFFORTS, SOLVERS, choose_dropout
 from ..transfer import Biradial, Transfer, get_transfer
 from .base import parameters
 from .batch import SHARED_PARAMETERS, BatchEstimator
@@ -24,12 +24,14 @@ _PARAMETERS = f"""transfer : "auto", str, Transfer, or a tuple of them, default=
         A tuple shares the units evenly among several. "auto" blends sparse biradial,
         oblique biradial and ridge units. It is plain "biradial" in a stream, with fewer
         than 96 units, one network, a SciPy solver or a frozen geometry; see `transfer_`.
+    effort : {{"quick", "normal", "thorough"}}, default="normal"
+        Trades time for accuracy, through the size and the length that "auto" chooses.
     n_units : int or "auto", default="auto"
         The hidden units in the fitted model. A network has no more than there are
         distinct rows.
     n_networks : int or "auto", default="auto"
         The units are shared among this many networks, which are trained apart and
-        averaged. 1 turns averaging off. "auto" gives each about 128 units.
+        averaged. 1 turns averaging off. "auto" goes by `effort` and the rows.
     solver : {{"auto", "lbfgs", "least_squares", "adam"}}, default="auto"
         SciPy's L-BFGS-B, SciPy's least squares (for the squared error), or mini-batch
         Adam. "auto" takes SciPy's for small networks on small tables.
@@ -79,6 +81,7 @@ _STREAM_PROBE_PASSES = 0.25
 class _BiradialRBF(BatchEstimator):
     transfer: Any = "auto"
     _: KW_ONLY
+    effort: str = "normal"
     n_units: int | str = "auto"
     n_networks: int | str = "auto"
     solver: str = "auto"
@@ -114,6 +117,7 @@ class _BiradialRBF(BatchEstimator):
             checks.check_count(name, getattr(self, name), auto=True)
         for name in ("linear_term", "warp_inputs", "train_geometry", "warm_start"):
             checks.check_flag(name, getattr(self, name))
+        checks.check_choice("effort", self.effort, EFFORTS)
         checks.check_choice("solver", self.solver, SOLVERS)
         checks.check_auto_or_below("alpha", self.alpha)
         checks.check_auto_or_below("dropout", self.dropout, 1)
@@ -127,6 +131,7 @@ class _BiradialRBF(BatchEstimator):
         names = ("n_units", "n_networks", "solver", "alpha", "max_iter", "dropout")
         return {name: getattr(self, name) for name in names} | {
             "stand_ins": self._encoder.stand_ins,
+            "effort": EFFORTS[self.effort],
             "linear": bool(self.linear_term),
             "frozen": not self.train_geometry,
         }

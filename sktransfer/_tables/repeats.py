@@ -15,6 +15,8 @@ from .._runtime.typing import Array
 _LIGHT_SHARE = 0.1
 # A weight is a common unit if this share of the weights are whole multiples of it.
 _MOSTLY = 0.75
+# No draw weighs more than about this many mean rows, or it alone would decide a validation.
+_HEAVY = 10.0
 
 
 def collision_chance(cells: Array, categorical: Array) -> float:
@@ -76,8 +78,9 @@ def count_draws(
     # A target that no other row has is continuous, and repeats only if free of noise.
     by_chance = np.where(
         np.bincount(targets)[targets] > 1,
-        max(fill, mixed_share),
+        np.maximum(max(fill, mixed_share), is_mixed[alike]),
         fill * (1 - mixed_share) ** 4,
     )
     repeats = np.minimum(weights / _unit_weight(weights, is_mixed[alike], typical), 1e6)
-    return np.floor(1 + by_chance * np.maximum(repeats - 1, 0) + 1e-6)
+    draws = 1 + by_chance * np.maximum(repeats - 1, 0)
+    return np.floor(np.maximum(draws, weights / (_HEAVY * weights.mean())) + 1e-6)

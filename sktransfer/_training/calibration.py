@@ -9,28 +9,27 @@ from scipy.special import softmax
 from .._runtime.threads import Workers
 from .._runtime.typing import Array
 from .objective import Data
-from .search import Choice
 from .validation import Validation
 
 
-def weigh(choices: list[Choice], validation: Validation, least: float = 0) -> Array:
+def weigh(outputs: list[Array], validation: Validation, least: float = 0) -> Array:
     """Return the candidates' most probable weights, with 0 for any under `least`.
 
     Under the Dirichlet prior a few held-out rows leave the weights nearly equal, and
     many can rule a candidate out.
     """
-    if len(choices) == 1 or not validation:
-        return np.full(len(choices), 1 / len(choices))
-    rows, outputs = validation.rows, np.array([choice.outputs for choice in choices])
+    if len(outputs) == 1 or not validation:
+        return np.full(len(outputs), 1 / len(outputs))
+    rows, stacked = validation.rows, np.array(outputs)
 
     def negative_log_posterior(logits: Array) -> tuple[float, Array]:
         weights = softmax(logits)
-        loss, by_raw = rows.mean_loss_and_gradient(np.tensordot(weights, outputs, 1))
+        loss, by_raw = rows.mean_loss_and_gradient(np.tensordot(weights, stacked, 1))
         value, slope = rows.loss.log_likelihood(loss)
-        pulls = -len(rows) * slope * np.tensordot(outputs, by_raw, 2) * weights - 1
+        pulls = -len(rows) * slope * np.tensordot(stacked, by_raw, 2) * weights - 1
         return -len(rows) * value - np.log(weights).sum(), pulls - weights * pulls.sum()
 
-    start, bounds = np.zeros(len(choices)), [(-8, 8)] * len(choices)
+    start, bounds = np.zeros(len(outputs)), [(-8, 8)] * len(outputs)
     found = minimize(negative_log_posterior, start, jac=True, bounds=bounds, tol=1e-7)
     weights = softmax(found.x)
     weights[weights < least] = 0
@@ -38,14 +37,19 @@ def weigh(choices: list[Choice], validation: Validation, least: float = 0) -> Ar
 
 
 def calibrate(
-    model: Any, data: Data, validation: Validation, outputs: Array, workers: Workers
+    model: Any,
+    data: Data,
+    validation: Validation,
+    outputs: Array,
+    workers: Workers,
+    dtype: Any,
 ) -> Any:
     """Return the model with the constant added that puts it right on average.
 
     `outputs` are those of the searched networks for the held-out rows.
     """
     rows = validation.rows if data.loss.is_quantile and validation else data
-    raw = rows.predict(model, workers)
+    raw = rows.predict(model, workers, dtype).astype(float)
     if rows is not data:
         # The model has seen these rows by now, so only its mean level is taken.
         raw = outputs + np.average(raw - outputs, 0, rows.weights)

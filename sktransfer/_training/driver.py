@@ -53,6 +53,10 @@ class Family(ABC):
         """Return a richer model grown from a searched one, to replace it if it is better."""
         return None
 
+    def forecaster(self) -> "Family | None":
+        """Return a family that predicts better for rows later than all it has seen."""
+        return None
+
     def least_weight(self) -> float:
         """Return the weight under which a candidate is not worth its time."""
         return 0.0
@@ -99,14 +103,18 @@ def train(family: Family, given: Data | None, progress: Progress) -> Result:
 
     started = _start(family, candidates, validation)
     plan = family.plan(started[0][0].model)
-    choices = search(started, validation, plan, workers, progress)
+    choices = search(
+        started, validation, plan, workers, progress, family.least_weight()
+    )
     first_loss = choices[0].loss
     if extension := family.extend(choices[0], plan):
         (richer,) = search([extension[0]], validation, extension[1], workers, progress)
         if richer.loss < first_loss or not validation:
             choices, plan = [richer], extension[1]
 
-    weights = weigh(choices, validation, family.least_weight())
+    weights = weigh(
+        [choice.outputs for choice in choices], validation, family.least_weight()
+    )
     shares = {c.name: float(w) for c, w in zip(candidates, weights, strict=True) if w}
     searched = [
         replace(choice, trainees=choice.trainees[: candidate.n_networks])
@@ -122,10 +130,13 @@ def train(family: Family, given: Data | None, progress: Progress) -> Result:
     with progress.phase("training", length, lambda: join(final, weights)) as report:
         curve = plan.refit(trainees, length, workers, report)
 
-    model = calibrate(join(final, weights), data, validation, outputs, workers)
+    dtype = trainees[0].params.dtype
+    model = calibrate(join(final, weights), data, validation, outputs, workers, dtype)
     loss = validation.loss(outputs)
     if given is not None:  # The refit has not seen these rows, so they can undo it.
-        earlier = calibrate(join(searched, weights), data, validation, outputs, workers)
+        earlier = calibrate(
+            join(searched, weights), data, validation, outputs, workers, dtype
+        )
         losses = [given.mean_loss(given.predict(m, workers)) for m in (model, earlier)]
         model, loss = (model, earlier)[np.argmin(losses)], min(losses)
     alpha = final[weights.argmax()].trainees[0].alpha

@@ -94,12 +94,14 @@ class Data:
         shares = self.weights / (self.weights.sum(dtype=float) or 1)
         return float(np.dot(losses, shares)), gradient * shares[:, None]
 
-    def predict(self, model: Any, workers: Workers) -> Array:
+    def predict(self, model: Any, workers: Workers, dtype: Any = float) -> Array:
         """Return a model's raw outputs for all the rows."""
-        features = self.served or (lambda block: self.X[block].astype(float))
+        features = self.served or self.X.__getitem__
         blocks = row_blocks(len(self), BLOCK_ROWS)
         return np.vstack(
-            list(workers.map(lambda b: model.predict(features(b)), blocks))
+            list(
+                workers.map(lambda b: model.predict(features(b).astype(dtype)), blocks)
+            )
         )
 
     def take(self, rows: Array) -> "Data":
@@ -131,6 +133,7 @@ class Trainee:
     rows: Array
     rng: np.random.Generator
     alpha: float = 0.0
+    stage: int = 0
 
     @classmethod
     def start(

@@ -18,8 +18,6 @@ DEFAULT_ALPHA = 0.01
 _STRONGEST_ALPHA = 10.0
 # Adam holds about 80 bytes per parameter, and L-BFGS 250.
 _MAX_PARAMS = 20_000_000
-# Past this many rows, Adam makes fewer passes.
-_MANY_ROWS = 20_000
 # Least squares beats Adam up to this many parameters, and cells in its Jacobian.
 _LEAST_SQUARES_PARAMS, _LEAST_SQUARES_CELLS = 200, 200_000
 # L-BFGS is as good as Adam up to this many parameters, and rows.
@@ -35,9 +33,37 @@ class _Schedule(NamedTuple):
     final_length: int
 
 
+class Effort(NamedTuple):
+    """How long Adam trains, and how large a blend becomes.
+
+    Attributes
+    ----------
+    schedule : tuple
+        The stages, the ratio of their penalties, and the passes in a stage and in the
+        longest refit.
+    full_rows : int
+        Past this many rows the passes fall as the root of the rows.
+    width : float
+        A factor on a network's units.
+    n_networks : tuple of int
+        Of each kind: on a small table, and on a large one.
+    """
+
+    schedule: _Schedule
+    full_rows: int
+    width: float
+    n_networks: tuple[int, int]
+
+
+EFFORTS = {
+    "quick": Effort(_Schedule(4, 12.0, 5, 28), 800, 0.6, (1, 1)),
+    "normal": Effort(_Schedule(7, 5.0, 8, 60), 2000, 1.0, (2, 1)),
+    "thorough": Effort(_Schedule(7, 5.0, 10, 90), 12_000, 1.5, (5, 3)),
+}
+# A family of one small network can afford more passes than a blend.
+_ONE_NETWORK = Effort(_Schedule(7, 5.0, 8, 60), 15_000, 1.0, (1, 1))
 # SciPy's solvers converge, so on clean data they gain from far weaker penalties.
 _SCHEDULES = {
-    "adam": _Schedule(7, 5.0, 8, 60),
     "lbfgs": _Schedule(7, 10.0, 50, 500),
     "least_squares": _Schedule(12, 10.0, 12, 300),
 }
@@ -133,6 +159,7 @@ def make_plan(
     alpha: Any,
     max_iter: Any,
     dropout: Any,
+    effort: Effort = _ONE_NETWORK,
     run_type: type[Run] = Run,
 ) -> Plan:
     """Fill in whichever of the estimator's parameters are "auto"."""
@@ -142,12 +169,12 @@ def make_plan(
         if wants_dropout and solver == "auto"
         else _choose_solver(solver, model, data)
     )
-    n_stages, ratio, stage, final = _SCHEDULES[name]
+    n_stages, ratio, stage, final = _SCHEDULES.get(name, effort.schedule)
     function: Solver = lbfgs if name == "lbfgs" else least_squares
     if name == "adam":
         share = choose_dropout(dropout, model.n_units, data)
         function = partial(adam, dropout=share, run_type=run_type)
-        scale = min(1, (_MANY_ROWS / len(data)) ** 0.7)
+        scale = min(1, (effort.full_rows / len(data)) ** 0.5)
         stage, final = max(1, round(stage * scale)), max(2, round(final * scale))
     elif wants_dropout:
         warn_unused("dropout", 'solver="adam"')

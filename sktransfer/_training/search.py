@@ -13,16 +13,19 @@ import numpy as np
 from .._runtime.progress import Progress, quiet
 from .._runtime.threads import Workers
 from .._runtime.typing import Array
+from .calibration import weigh
 from .objective import Trainee
 from .plan import Plan
 from .validation import Validation
 
 # The search ends after this many stages without a gain.
 _PATIENCE = 2
-# A stage gains if it lowers the held-out loss by this share.
-_MIN_GAIN = 0.01
-# A model has learned something once its loss is this share of a constant's.
-_LEARNED = 0.9
+# A stage gains if it lowers the held-out loss by this many standard errors.
+_GAIN_ERRORS = 0.7
+# A model has learned something once it beats a constant by this many.
+_LEARNED_ERRORS = 3.0
+# A candidate is given up if this many stages like its last would not catch up the best.
+_CATCH_UP_STAGES = 3
 
 
 @dataclass
@@ -73,37 +76,57 @@ def search(
     plan: Plan,
     workers: Workers,
     progress: Progress,
+    least_weight: float = 0.0,
 ) -> list[Choice]:
-    """Search the candidates side by side. Each stops in its own time."""
+    """Search the candidates side by side. Each stops in its own time.
 
-    def train_stage(active: list[int], alpha: float) -> None:
+    One that lags, and would get less than `least_weight` in their mean, stops early.
+    """
+
+    def train_stage(active: list[int], stage: int, alpha: float) -> None:
         trainees = [trainee for k in active for trainee in candidates[k]]
         for trainee in trainees:
-            trainee.alpha = alpha
+            trainee.stage, trainee.alpha = stage, alpha
         if plan.searches or validation:
             plan.solver(trainees, plan.stage_length, workers, quiet)
 
     active = list(range(len(candidates)))
     if not validation:
-        train_stage(active, plan.blind_alpha)
+        train_stage(active, 1, plan.blind_alpha)
         return [Choice(own, len(plan.alphas), np.empty(0)) for own in candidates]
-    baseline, best = candidates[0][0].data.baseline, dict[int, Choice]()
-    learned = _LEARNED * validation.loss(np.tile(baseline, (len(validation.rows), 1)))
+    best: dict[int, Choice] = {}
+    constant = np.tile(candidates[0][0].data.baseline, (len(validation.rows), 1))
     with progress.phase("validation", len(plan.alphas)) as report:
         for stage, alpha in enumerate(plan.alphas, 1):
-            train_stage(active, alpha)
-            found = {
-                k: _assess(candidates[k], stage, validation, workers) for k in active
-            }
-            for k, choice in found.items():
-                if k not in best or choice.loss < best[k].loss * (1 - _MIN_GAIN):
-                    best[k] = choice
+            train_stage(active, stage, alpha)
+            gains, losses = dict.fromkeys(active, 0.0), []
+            for k in active:
+                choice = _assess(candidates[k], stage, validation, workers)
+                losses.append(choice.loss)
+                if k not in best:
+                    best[k], gains[k] = choice, np.inf
+                elif validation.is_better(
+                    choice.outputs, best[k].outputs, _GAIN_ERRORS
+                ):
+                    best[k], gains[k] = choice, best[k].loss - choice.loss
             # Some patterns, such as parity, show only once the penalty is weak enough.
             active = [
                 k
                 for k in active
-                if best[k].loss >= learned or stage - best[k].stage < _PATIENCE
+                if stage - best[k].stage < _PATIENCE
+                or not validation.is_better(best[k].outputs, constant, _LEARNED_ERRORS)
             ]
-            if report(min(choice.loss for choice in found.values())) or not active:
+            lowest = min(choice.loss for choice in best.values())
+            lagging = [
+                k for k in active if best[k].loss - lowest > _CATCH_UP_STAGES * gains[k]
+            ]
+            if lagging and least_weight:
+                weights = weigh(
+                    [choice.outputs for choice in best.values()], validation
+                )
+                active = [
+                    k for k in active if k not in lagging or weights[k] >= least_weight
+                ]
+            if report(min(losses)) or not active:
                 break
     return list(best.values())

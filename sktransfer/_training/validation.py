@@ -70,6 +70,15 @@ class Validation:
         """Return the mean loss of raw outputs for the held-out rows, if there are any."""
         return self.rows.mean_loss(outputs) if self else np.inf
 
+    def is_better(self, outputs: Array, others: Array, n_errors: float) -> bool:
+        """Tell whether some outputs have a lower loss, by so many standard errors."""
+        rows = self.rows
+        new, old = (
+            rows.loss.validation_loss(raw, rows.y)[0] for raw in (outputs, others)
+        )
+        gains = (old - new) * rows.weights
+        return bool(gains.sum() > n_errors * gains.std() * np.sqrt(len(gains)))
+
     def outputs(self, trainees: list[Trainee], workers: Workers) -> Array:
         """Return for each held-out row the mean raw output of the networks that lacked it."""
         tasks = [
@@ -79,9 +88,10 @@ class Validation:
             )
             for block in row_blocks(len(own), BLOCK_ROWS)
         ]
+        dtype = trainees[0].params.dtype
         totals = np.zeros((len(self.rows), len(trainees[0].data.baseline)))
         found = workers.map(
-            lambda t: t[0].predict(self.rows.X[t[1]].astype(float)), tasks
+            lambda t: t[0].predict(self.rows.X[t[1]].astype(dtype)), tasks
         )
         for (_, positions), raw in zip(tasks, found, strict=True):
             totals[positions] += raw

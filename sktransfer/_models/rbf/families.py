@@ -15,30 +15,34 @@ from ..._runtime.typing import Array
 from ..._training.adam import Run
 from ..._training.driver import Candidate, Family
 from ..._training.objective import Trainee
-from ..._training.plan import Plan, check_size, make_plan
+from ..._training.plan import Effort, Plan, check_size, make_plan
 from ...transfer import Transfer
 from .kinds import Kind
 from .network import Network, average
 from .oblique import ObliqueBoxes
 from .ridges import Ridges
 from .sparse import SparseBoxes
-from .start import start_kind, start_network
+from .start import grow, start_kind, start_network
 from .steps import CompiledRun
 
 #: Oblique boxes win where the surface curves in many columns, sparse boxes where
 #: thresholds on a few decide, and ridges where rows are few and features many.
 KINDS: tuple[type[Kind], ...] = (ObliqueBoxes, SparseBoxes, Ridges)
-# A network of "auto" size has this many units.
+# A network of "auto" size has this many units at most, before it grows.
 _AUTO_UNITS = 128
-# It has fewer if they would take more than this many parameters.
-_AUTO_PARAMS = 100_000
-# Two plain networks are averaged, or four on a table with fewer rows than this.
-_FEW_ROWS = 2000
-# A regressor's blend gains little from more units than this many per root of the rows.
-_UNITS_PER_ROOT = 0.5
-_FEWEST_UNITS = 40
+# Each pass of a plain one costs about this many parameters' work per row, plus this
+# many units' for any number of features.
+_AUTO_PARAMS, _FEWEST_PLAIN = 6000, 16
+# More networks are averaged on a table with fewer rows than this.
+_FEW_ROWS = 4000
+# A blend's networks start with this many units for a number, and for classes at least.
+_FIRST_UNITS = {False: 40, True: 64}
+# From the third stage on, each multiplies their units by this.
+_GROWTH = 1.35
+# They stop growing at this many units per root of the rows.
+_UNITS_PER_ROOT = 2.0
 # A kind with less weight is not worth its time in training and in predicting.
-_LEAST_WEIGHT = 0.06
+_LEAST_WEIGHT = 0.08
 
 
 @dataclass
@@ -54,22 +58,29 @@ class _OneLayer(Family):
     dropout: Any
     linear: bool
     frozen: bool
+    effort: Effort
 
     def holds_out(self) -> bool:
         return is_auto(self.alpha) or is_auto(self.max_iter)
 
     def plan(self, model: Network, run_type: type[Run] = Run) -> Plan:
-        names = ("solver", "alpha", "max_iter", "dropout")
+        names = ("solver", "alpha", "max_iter", "dropout", "effort")
         options = {name: getattr(self, name) for name in names}
         return make_plan(model, self.data, **options, run_type=run_type)
 
     def join(self, networks: list[Network], weights: Array) -> Network:
         return average(networks, weights)
 
-    def _sizes(self, count: int, per_unit: int, least: int = 1) -> list[int]:
-        """Return the units in each network. "auto" makes `count` networks."""
+    def _per_kind(self) -> int:
+        """Return how many networks of one kind "auto" averages."""
+        return self.effort.n_networks[len(self.data) >= _FEW_ROWS]
+
+    def _sizes(
+        self, count: int, size: float, per_unit: int, least: int = 1
+    ) -> list[int]:
+        """Return the units in each network. "auto" makes `count` networks of `size`."""
         count = count if is_auto(self.n_networks) else self.n_networks
-        size = max(int(np.clip(_AUTO_PARAMS // per_unit, 8, _AUTO_UNITS)), least)
+        size = max(round(size * self.effort.width), least)
         total = count * size if is_auto(self.n_units) else self.n_units
         if total < count * least:
             raise ValueError(
@@ -93,10 +104,11 @@ class Plain(_OneLayer):
             1, *(one.n_params(len(self.stand_ins)) for one in self.transfers)
         )
         if is_auto(self.n_units):
-            count = 4 if len(self.data) < _FEW_ROWS else 2
+            count = self._per_kind() + 1
         else:
             count = max(1, self.n_units // _AUTO_UNITS)
-        sizes = self._sizes(count, per_unit, len(self.transfers))
+        size = min(_AUTO_UNITS, _FEWEST_PLAIN + _AUTO_PARAMS / per_unit)
+        sizes = self._sizes(count, size, per_unit, len(self.transfers))
 
         def start(k: int, rows: Array, rng: np.random.Generator) -> Network:
             options = {"linear": self.linear, "frozen": self.frozen}
@@ -141,33 +153,57 @@ class Plain(_OneLayer):
 
 @dataclass
 class Blend(_OneLayer):
-    """Networks of each of the `KINDS`, to which the user's networks are dealt in turn."""
+    """Networks of several kinds, to which the user's networks are dealt in turn."""
+
+    kinds: tuple[type[Kind], ...] = KINDS
 
     def candidates(self) -> list[Candidate]:
-        per_kind = 2
+        n_kinds, has_classes = len(self.kinds), self.data.loss.has_classes
+        per_kind = self._per_kind()
         if not is_auto(self.n_units):
-            per_kind = max(1, self.n_units // (len(KINDS) * _AUTO_UNITS))
-        sizes = self._sizes(len(KINDS) * per_kind, len(self.stand_ins) + 1)
-        if is_auto(self.n_units) and not self.data.loss.has_classes:
-            enough = max(_FEWEST_UNITS, round(_UNITS_PER_ROOT * len(self.data) ** 0.5))
-            sizes = [min(size, enough) for size in sizes]
+            per_kind = max(1, self.n_units // (n_kinds * _AUTO_UNITS))
+        # On few rows width steadies a classifier. On many it is left to growth.
+        wide = has_classes * _AUTO_UNITS * min(1, (2000 / len(self.data)) ** 0.5)
+        size = max(_FIRST_UNITS[has_classes], wide)
+        sizes = self._sizes(n_kinds * per_kind, size, len(self.stand_ins) + 1)
 
         def start(i: int, k: int, rows: Array, rng: np.random.Generator) -> Network:
-            size = sizes[k * len(KINDS) + i]
+            kind, size = self.kinds[i], sizes[k * n_kinds + i]
             return start_kind(
-                KINDS[i], size, self.data, rows, self.stand_ins, rng, linear=self.linear
+                kind, size, self.data, rows, self.stand_ins, rng, linear=self.linear
             )
 
         return [
-            Candidate(kind.tag, len(sizes[i :: len(KINDS)]), partial(start, i))
-            for i, kind in enumerate(KINDS[: len(sizes)])
+            Candidate(kind.tag, len(sizes[i::n_kinds]), partial(start, i))
+            for i, kind in enumerate(self.kinds[: len(sizes)])
         ]
 
     def plan(self, model: Network, run_type: type[Run] = CompiledRun) -> Plan:
-        return _OneLayer.plan(replace(self, solver="adam"), model, run_type)
+        plan = _OneLayer.plan(replace(self, solver="adam"), model, run_type)
+        most = self.effort.width * _UNITS_PER_ROOT * len(self.data) ** 0.5
+
+        def grow_and_train(
+            trainees: list[Trainee], length: int, workers: Workers, report: Report
+        ) -> list[float]:
+            size = min(model.n_units * _GROWTH ** (trainees[0].stage - 2), most)
+            list(workers.map(partial(grow, n_units=round(size)), trainees))
+            return plan.solver(trainees, length, workers, report)
+
+        return replace(plan, solver=grow_and_train) if is_auto(self.n_units) else plan
 
     def least_weight(self) -> float:
         return _LEAST_WEIGHT * (is_auto(self.n_units) and is_auto(self.n_networks))
+
+    def forecaster(self) -> "Blend | None":
+        # Sparse boxes test few columns each, so they still hold where the future brings
+        # new combinations of values. There a single network of them is erratic.
+        count = self.effort.n_networks[0] + 1
+        sizes: dict[str, Any] = {"n_units": "auto", "n_networks": count}
+        return (
+            replace(self, kinds=(SparseBoxes,), **sizes)
+            if is_auto(self.n_units)
+            else None
+        )
 
 
 @dataclass

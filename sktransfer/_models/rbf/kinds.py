@@ -10,7 +10,7 @@ from numba.core.types.function_type import CompileResultWAP, WrapperAddressProto
 
 from ..._runtime.compile import Kernel
 from ..._runtime.typing import Array, Pass
-from ..._training.objective import Data
+from ..._training.objective import Data, draw_rows
 from ...transfer._base import Rows, Units
 
 
@@ -36,6 +36,20 @@ class Block(NamedTuple):
     filled: Array
     memo: Array
     out: Array
+
+
+class Seed(NamedTuple):
+    """What new units start from: shuffled rows without NaN, and the raw outputs so far."""
+
+    data: Data
+    raw: Array
+    stand_ins: Array
+
+    def worst_rows(self, count: int, rng: np.random.Generator) -> Array:
+        """Return the features of some rows, drawn by how much they add to the loss."""
+        losses = self.data.loss(self.raw, self.data.y)[0] * self.data.weights
+        rows = draw_rows(np.sqrt(np.maximum(losses, 0)), count, rng)
+        return self.data.X[np.resize(rows, count)].astype(float)
 
 
 _VECTOR, _MATRIX = types.float32[::1], types.float32[:, ::1]
@@ -77,9 +91,15 @@ class Kind(Units):
     @classmethod
     @abstractmethod
     def start(
-        cls, n_units: int, seed: Data, stand_ins: Array, rng: np.random.Generator
+        cls, n_units: int, seed: Seed, rng: np.random.Generator
     ) -> tuple[Self, Array]:
-        """Return units and their parameters, given shuffled rows without NaN."""
+        """Return untrained units and their parameters."""
+
+    @abstractmethod
+    def grown(
+        self, params: Array, count: int, seed: Seed, rng: np.random.Generator
+    ) -> tuple[Self, Array]:
+        """Return trained units, and after them `count` new ones for what those miss."""
 
     @abstractmethod
     def sizes(self, n_params: int, n_features: int) -> tuple[int, int]:

@@ -17,21 +17,22 @@ from typing import Any, Self
 import numpy as np
 from scipy.special import expit
 
-from ..._runtime.compile import inlined
+from ..._runtime.compile import Kernel, inlined
 from ..._runtime.scalar import ONE, ZERO, clip, exp, positive
 from ..._runtime.storage import Record
 from ..._runtime.typing import Array
-from ..._training.objective import Data
 from ...transfer._base import Prior, Rows
 from ...transfer._biradial import log_sharpness
 from ...transfer._starts import covering_width, with_blocks
-from .kinds import Block, Kind, UnitKernel
+from .kinds import Block, Kind, Seed, UnitKernel
 
 _N_AXES = 16
 # A unit's mean output at the start, as a share of its peak.
 _COVERAGE = 0.08
 # That is measured on this many rows.
 _PROBE_ROWS = 64
+# An added unit starts narrower than the trained ones, by this much in log b.
+_NARROWING = 0.2
 # This keeps a factor finite in float32. Their product may overflow, and then gives 0.
 _MAX_EXPONENT: Any = np.float32(20)
 # Smaller outputs become 0, or their gradients would be denormal numbers, which are slow.
@@ -92,18 +93,27 @@ def _edges(windows: Array, slope: float) -> Array:
     return edges
 
 
-@UnitKernel
-def _forward(params: Array, block: Block) -> None:
-    X, knots, out, n_axes = block.filled, block.stand_ins, block.out, block.layout[0, 0]
-    (stretches, axes, windows), n_rows = _split(params, knots, n_axes), X.shape[1]
-    slope, falls, rises, warped = _unpack(block)
+@Kernel
+def _warp(stretches: Array, knots: Array, X: Array, warped: Array) -> None:
+    n_rows = X.shape[1]
     for i in range(len(X)):
         for row in range(n_rows):
             warped[i, row] = ZERO
         for k in range(knots.shape[1] + 1):
             low, high, origin, stretch = _segment(knots, stretches, i, k)
-            for row in range(n_rows):
+            for row in range(n_rows if low < high else 0):
                 warped[i, row] += stretch * (_between(X[i, row], low, high) - origin)
+
+
+_warp_loop = _warp.loop
+
+
+@UnitKernel
+def _forward(params: Array, block: Block) -> None:
+    X, knots, out, n_axes = block.filled, block.stand_ins, block.out, block.layout[0, 0]
+    (stretches, axes, windows), n_rows = _split(params, knots, n_axes), X.shape[1]
+    slope, falls, rises, warped = _unpack(block)
+    _warp_loop(stretches, knots, X, warped)
     np.dot(axes, warped, rises)
     for j in range(n_axes):
         for row in range(n_rows):
@@ -136,18 +146,21 @@ def _backward(params: Array, block: Block, weights: Array, gradient: Array) -> N
     for unit in range(len(out)):
         for row in range(n_rows):
             pulls[row] = slope * weights[unit, row] * out[unit, row]
+        total = ZERO
+        for row in range(n_rows):
+            total += pulls[row]
         for j in range(n_axes):
             k = unit * n_axes + j
             left, right = edges[0, k], edges[1, k]
-            both, below, above = left * right, ZERO, ZERO
+            both, shares, by_position = left * right, ZERO, ZERO
             for row in range(n_rows):
-                p, q = left * falls[j, row] + both, right * rises[j, row] + both
-                share = pulls[row] / (p + q + (ONE - both))
-                below += p * share
-                above += q * share
+                p, q = left * falls[j, row], right * rises[j, row]
+                share = pulls[row] / (p + q + (ONE + both))
+                shares += share
+                by_position += (p - q) * share
                 by_z[j, row] += (p - q) * share
-            by_windows[0, k] = above - below
-            by_windows[1, k] = above + below
+            by_windows[0, k] = -by_position
+            by_windows[1, k] = total + (both - ONE) * shares
     for k in range(windows.shape[1]):
         by_windows[1, k] *= positive(windows[1, k])
     np.dot(by_z, warped.T, by_axes)
@@ -162,7 +175,7 @@ def _backward(params: Array, block: Block, weights: Array, gradient: Array) -> N
         for k in range(knots.shape[1] + 1):
             low, high, origin, stretch = _segment(knots, stretches, i, k)
             total = ZERO
-            for row in range(n_rows):
+            for row in range(n_rows if low < high else 0):
                 total += pulls[row] * (_between(X[i, row], low, high) - origin)
             by_stretches[i, k] = stretch * total
             by_stretches[i, -1] += stretch * total
@@ -188,16 +201,16 @@ class ObliqueBoxes(Record, Kind, tag="oblique_boxes"):
 
     @classmethod
     def start(
-        cls, n_units: int, seed: Data, stand_ins: Array, rng: np.random.Generator
+        cls, n_units: int, seed: Seed, rng: np.random.Generator
     ) -> tuple[Self, Array]:
-        n_features, n_knots = stand_ins.shape
+        n_features, n_knots = seed.stand_ins.shape
         size = max(n_features, _N_AXES)
         axes = np.linalg.qr(rng.normal(size=(size, min(n_features, _N_AXES))))[0]
         axes = (axes.T if size > _N_AXES else axes) * np.sqrt(size / n_features)
         shared = np.r_[np.zeros(n_features * (n_knots + 2)), axes.ravel()]
-        centers = np.resize(seed.X[:n_units], (n_units, n_features))
+        centers = np.resize(seed.data.X[:n_units], (n_units, n_features))
         positions, sharpness = np.dot(centers, axes.T).ravel(), log_sharpness(_N_AXES)
-        rows = Rows.of(seed.X[:_PROBE_ROWS].astype(float), stand_ins)
+        rows = Rows.of(seed.data.X[:_PROBE_ROWS].astype(float), seed.stand_ins)
         peak = expit(np.exp(sharpness)) ** (2 * _N_AXES)
 
         def build(log_width: float) -> tuple[Self, Array]:
@@ -209,6 +222,18 @@ class ObliqueBoxes(Record, Kind, tag="oblique_boxes"):
             return bool(outputs.mean() > _COVERAGE * peak)
 
         return build(covering_width(covers))
+
+    def grown(
+        self, params: Array, count: int, seed: Seed, rng: np.random.Generator
+    ) -> tuple[Self, Array]:
+        stretches, axes, windows = _split(params, seed.stand_ins, self.n_axes)
+        centers = np.ascontiguousarray(seed.worst_rows(count, rng).T)
+        warped = np.empty_like(centers)
+        _warp(stretches, seed.stand_ins, centers, warped)
+        positions = np.dot(axes, warped).T.ravel()
+        widths = np.median(windows[1].reshape(-1, self.n_axes), axis=0) - _NARROWING
+        added = np.hstack([windows, [positions, np.tile(widths, count)]])
+        return self, np.r_[params[: self.n_shared], added.ravel()]
 
     def sizes(self, n_params: int, n_features: int) -> tuple[int, int]:
         n_units = (n_params - self.n_shared) // (2 * self.n_axes)

@@ -8,11 +8,10 @@ import numpy as np
 from ..._runtime.scalar import ZERO
 from ..._runtime.storage import Record
 from ..._runtime.typing import Array
-from ..._training.objective import Data
 from ...transfer._base import Prior
 from ...transfer._fan_in import hyperbola
 from ...transfer._starts import random_hyperplanes
-from .kinds import Block, Kind, UnitKernel
+from .kinds import Block, Kind, Seed, UnitKernel
 
 _SMOOTHNESS = 0.3
 
@@ -54,11 +53,20 @@ class Ridges(Record, Kind, tag="ridges"):
 
     @classmethod
     def start(
-        cls, n_units: int, seed: Data, stand_ins: Array, rng: np.random.Generator
+        cls, n_units: int, seed: Seed, rng: np.random.Generator
     ) -> tuple[Self, Array]:
-        X = seed.X[:256].astype(float)
+        X = seed.data.X[:256].astype(float)
         planes = random_hyperplanes(np.resize(X, (n_units, X.shape[1])), X, rng)
         return cls(_SMOOTHNESS), np.r_[planes[:, :-1].ravel(), planes[:, -1]]
+
+    def grown(
+        self, params: Array, count: int, seed: Seed, rng: np.random.Generator
+    ) -> tuple[Self, Array]:
+        planes = random_hyperplanes(seed.worst_rows(count, rng), seed.data.X[:256], rng)
+        cut = len(params) // planes.shape[1] * (planes.shape[1] - 1)
+        return self, np.r_[
+            params[:cut], planes[:, :-1].ravel(), params[cut:], planes[:, -1]
+        ]
 
     def sizes(self, n_params: int, n_features: int) -> tuple[int, int]:
         return (n_params // (n_features + 1),) * 2

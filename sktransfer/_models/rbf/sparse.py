@@ -1,6 +1,6 @@
 """Biradial units that test a few features each, as a path through a tree does."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
@@ -9,10 +9,9 @@ from ..._runtime.compile import inlined
 from ..._runtime.scalar import ONE, ZERO, exp, positive
 from ..._runtime.storage import Record
 from ..._runtime.typing import Array
-from ..._training.objective import Data
 from ...transfer._base import Prior
 from ...transfer._loops import PerFeature
-from .kinds import Block, Kind, UnitKernel
+from .kinds import Block, Kind, Seed, UnitKernel
 from .trees import MAX_DEPTH, boosted_paths
 
 # A tree's cut is already near its place, so it moves more slowly than a slope.
@@ -76,15 +75,24 @@ class SparseBoxes(Record, Kind, tag="sparse_boxes"):
 
     @classmethod
     def start(
-        cls, n_units: int, seed: Data, stand_ins: Array, rng: np.random.Generator
+        cls, n_units: int, seed: Seed, rng: np.random.Generator
     ) -> tuple[Self, Array]:
         features = np.full((n_units, MAX_DEPTH), -1)
         params = np.zeros((n_units, 3, MAX_DEPTH))
-        for unit, path in zip(range(n_units), boosted_paths(seed, rng), strict=False):
+        for unit, path in zip(
+            range(n_units), boosted_paths(seed.data, seed.raw, rng), strict=False
+        ):
             for k, (feature, threshold, direction) in enumerate(path):
                 features[unit, k] = feature
                 params[unit, :, k] = threshold, np.log(_SLOPE), direction
         return cls(features), params.reshape(n_units, -1)
+
+    def grown(
+        self, params: Array, count: int, seed: Seed, rng: np.random.Generator
+    ) -> tuple[Self, Array]:
+        units, added = self.start(count, seed, rng)
+        features = np.vstack([self.features, units.features])
+        return replace(self, features=features), np.vstack([params, added])
 
     def sizes(self, n_params: int, n_features: int) -> tuple[int, int]:
         return len(self.features), 0

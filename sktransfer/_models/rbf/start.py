@@ -1,16 +1,17 @@
 """The networks that training starts from, which predict the best constant."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 from sklearn.cluster import KMeans
 
-from ..._runtime.threads import serial_openmp
+from ..._runtime.threads import Workers, serial_openmp
 from ..._runtime.typing import Array
-from ..._training.objective import Data, draw_rows
+from ..._training.objective import Data, Trainee, draw_rows
 from ...transfer import Transfer
 from ...transfer._base import Rows, Units, fill_missing
-from .kinds import Kind
+from .kinds import Kind, Seed
 from .network import Network
 
 # A local unit starts with this mean output over the rows, as a share of its peak.
@@ -72,14 +73,51 @@ def start_kind(
     linear: bool,
 ) -> Network:
     """Return a network of one of the blend's kinds, which has seen only some rows."""
-    seed = data.take(
+    drawn = _draw(data, rows, stand_ins, rng)
+    seed = Seed(drawn, np.tile(data.baseline, (len(drawn), 1)), stand_ins)
+    group, sample = kind.start(n_units, seed, rng), drawn.X[:_SAMPLE_ROWS]
+    return _assemble([group], sample.astype(float), data, stand_ins, linear=linear)
+
+
+def grow(trainee: Trainee, n_units: int) -> None:
+    """Add units, with weights of 0, to a blend's network that has fewer than this."""
+    network, rng = trainee.trained(), trainee.rng
+    if (count := n_units - network.n_units) <= 0:
+        return
+    drawn = _draw(trainee.data, trainee.rows, network.stand_ins, rng)
+    seed = Seed(
+        drawn, drawn.predict(network, Workers(1), np.float32), network.stand_ins
+    )
+    (own,), readout = network.split(network.params)
+    kind, own = network.transfers[0].grown(own, count, seed, rng)
+    sample = Rows.of(drawn.X[:_SAMPLE_ROWS].astype(float), network.stand_ins)
+    added = kind._evaluate(own, sample)[0][:, network.n_units :]
+    readout = np.insert(readout, [network.n_units] * count, 0, axis=0)
+    trainee.params = np.r_[own.ravel(), readout.ravel()]
+    trainee.model = replace(
+        network,
+        transfers=[kind],
+        sizes=[n_units],
+        params=trainee.params,
+        offsets=np.r_[network.offsets, _offsets(kind, added, drawn)],
+        gains=np.full(n_units, network.gains[0]),
+    )
+
+
+def _draw(data: Data, rows: Array, stand_ins: Array, rng: np.random.Generator) -> Data:
+    """Return some of the rows, shuffled and without NaN."""
+    drawn = data.take(
         rng.permutation(rows[draw_rows(data.weights[rows], _SEED_ROWS, rng)])
     )
-    seed.X = fill_missing(seed.X, stand_ins)
+    drawn.X = fill_missing(drawn.X, stand_ins)
     if len(rows) > _SEED_ROWS:  # The draw has already heeded the weights.
-        seed.weights = np.ones_like(seed.weights)
-    group, sample = kind.start(n_units, seed, stand_ins, rng), seed.X[:_SAMPLE_ROWS]
-    return _assemble([group], sample.astype(float), data, stand_ins, linear=linear)
+        drawn.weights = np.ones_like(drawn.weights)
+    return drawn
+
+
+def _offsets(units: Units, outputs: Array, data: Data) -> Array:
+    # Dropout adds less noise to a numeric output if local units rest at 0.
+    return outputs.mean(axis=0) * (data.loss.has_classes or not units.local)
 
 
 def _assemble(
@@ -98,9 +136,7 @@ def _assemble(
     offsets, gains = [], []
     for (units, _), outputs in zip(groups, hidden, strict=True):
         spread = np.sqrt(outputs.var(axis=0).mean() * sum(sizes))
-        # Dropout adds less noise to a numeric output if local units rest at 0.
-        is_centered = data.loss.has_classes or not units.local
-        offsets.append(outputs.mean(axis=0) * is_centered)
+        offsets.append(_offsets(units, outputs, data))
         gains.append(_SPREAD / spread if spread > 1e-12 else 1.0)
     readout = np.zeros((sum(sizes) + linear * len(stand_ins) + 1, len(data.baseline)))
     readout[-1] = data.baseline

@@ -50,9 +50,9 @@ def _fit_tree(data: Data, gradient: Array, rng: np.random.Generator) -> Any:
         return tree.fit(data.X[rows], gradient[rows], weights, check_input=False)
 
 
-def boosted_paths(data: Data, rng: np.random.Generator) -> Iterator[Path]:
+def boosted_paths(data: Data, raw: Array, rng: np.random.Generator) -> Iterator[Path]:
     """Yield the leaves of ever more trees, each fitted to what the last ones left."""
-    raw, weights = np.tile(data.baseline, (len(data), 1)), data.weights[:, None]
+    weights = data.weights[:, None]
     while True:
         gradient = data.loss(raw, data.y)[1]
         tree = _fit_tree(data, gradient, rng)
