@@ -1,23 +1,26 @@
 """The `fit` of every network that is trained in batches."""
 
+from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
 
 from .._runtime.checks import make_rng
-from .._runtime.progress import Progress, with_callbacks
+from .._runtime.progress import Progress, Silence, with_callbacks
 from .._runtime.threads import Workers
 from .._runtime.typing import Array
+from .._tables.fields import Number
 from .._training.driver import Family, Result, train
-from .._training.extrapolation import Extrapolation
+from .._training.extrapolation import Extrapolation, is_clock
 from .._training.objective import Data, draw_rows
+from .._training.screening import screen
 from .encoded import EncodedEstimator
 from .importances import count_probe_rows, shuffle_importances
 
 # Trends are sought in this many columns, the most important ones.
 _MAX_TRENDS = 12
 # A column with a smaller share of the importances has no trend worth continuing.
-_LEAST_TREND_SHARE = 0.002
+_LEAST_SHARE = 0.002
 _TREND_ROWS = 2000
 
 #: The end of each such estimator's list of parameters.
@@ -53,6 +56,7 @@ class BatchEstimator(EncodedEstimator):
         """Set the fitted attributes."""
         self._network, self.n_units_ = result.model, result.model.n_units
         self.loss_curve_, self.n_iter_ = result.loss_curve, len(result.loss_curve)
+        self.search_curve_ = result.search_curve
 
     @with_callbacks
     def fit(
@@ -98,18 +102,33 @@ class BatchEstimator(EncodedEstimator):
             data, cells = self._prepare(
                 X, y, sample_weight, reset=not resuming, groups=groups, times=times
             )
+            rng = self._rng()
+            if hasattr(self._encoder, "select") and not resuming:
+                self._screen(data, rng)
             self._note_ranges(cells, data, reset=not resuming)
             validation = self._prepare_validation(X_val, y_val, sample_weight_val)
-            rng = self._rng()
             family = self._family(data, rng, workers, resuming=resuming)
             with Progress(self, X, y) as progress:
-                self._keep(train(family, validation, progress), data, resuming=resuming)
+                result = train(family, validation, progress)
+                self._keep(result, data, resuming=resuming)
                 self._measure_importances(data, rng, workers)
-                self._find_trends(cells, data, rng)
+                self._prepare_to_extrapolate(family, cells, validation)
+                self._finish(family, result, resuming=resuming)
         return self
 
+    def _finish(self, family: Family, result: Result, *, resuming: bool) -> None:
+        """Learn whatever else the estimator keeps beside its network."""
+
+    def _screen(self, data: Data, rng: np.random.Generator) -> None:
+        """Drop, of very many features, those that tell nothing."""
+        if (kept := screen(data, rng)) is not None:
+            self._encoder, data.X = (
+                self._encoder.select(kept),
+                data.X.take(kept, axis=1),
+            )
+
     def _note_ranges(self, cells: Array, data: Data, *, reset: bool) -> None:
-        if not (isinstance(cells, np.ndarray) and getattr(self, "warp_inputs", True)):
+        if not getattr(self, "warp_inputs", True):
             self._extrapolation = None
         elif reset or self._extrapolation:
             assert data.sample
@@ -118,20 +137,37 @@ class BatchEstimator(EncodedEstimator):
             known = None if reset else self._extrapolation
             self._extrapolation = known.widened(found) if known else found
 
-    def _find_trends(self, cells: Array, data: Data, rng: np.random.Generator) -> None:
-        if self._extrapolation is None or data.sample is None:
+    def _prepare_to_extrapolate(
+        self, family: Family, cells: Array, validation: Data | None
+    ) -> None:
+        """Find the trends that go on, and train a forecaster if a clock matters."""
+        data, sample, limits = family.data, family.data.sample, self._extrapolation
+        if limits is None or sample is None:
             return
-        shares = (
-            self.feature_importances_[self._schema.sources] * ~self._schema.categorical
+        sources, fields = self._schema.sources, self._schema.fields
+        is_elapsed = np.array(
+            [getattr(field, "part", "") == "elapsed" for field in fields]
         )
+        is_number = np.array([isinstance(field, Number) for field in fields])
+        shares = self.feature_importances_[sources] * (is_number | is_elapsed)
         columns = np.argsort(-shares, kind="stable")[:_MAX_TRENDS]
-        rows = rng.permutation(len(data))[:_TREND_ROWS]
-        self._extrapolation = self._extrapolation.with_trends(
-            self._raw_inside,
-            cells[data.sample.rows[rows]].astype(float),
-            data.take(rows),
-            columns[shares[columns] > _LEAST_TREND_SHARE],
-        )
+        columns = columns[shares[columns] > _LEAST_SHARE]
+        rows = family.rng.permutation(len(data))[:_TREND_ROWS]
+        shown = cells[sample.rows[rows]].astype(float)
+        limits = limits.with_trends(self._raw_inside, shown, data.take(rows), columns)
+        # Passing from one network to another could break a constraint on the clock.
+        is_free = getattr(self, "monotonic_cst_", 0 * self.feature_importances_) == 0
+        clocks = [
+            j
+            for j in columns[
+                is_free[sources[columns]] & (limits.lows < limits.highs)[columns]
+            ]
+            if is_elapsed[j] or is_clock(cells[sample.rows, j].astype(float))
+        ]
+        if clocks and data.X.shape[1] > 2 and (second := family.forecaster()):
+            forecaster = train(second, validation, Silence()).model
+            limits = replace(limits, forecaster=forecaster, clocks=np.array(clocks))
+        self._extrapolation = limits
 
     def _rng(self) -> np.random.Generator:
         # A network that goes on training must not meet the same shuffles again.
@@ -179,4 +215,4 @@ class BatchEstimator(EncodedEstimator):
     def _raw_block(self, cells: Array) -> Array:
         if self._extrapolation is None:
             return self._raw_inside(cells)
-        return self._extrapolation.apply(self._raw_inside, cells)
+        return self._extrapolation.apply(self._network, self._encoder.transform, cells)

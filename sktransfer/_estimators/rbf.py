@@ -5,7 +5,8 @@ from typing import Any, Self
 
 import numpy as np
 
-from .._models.rbf.families import Blend, Plain, Resumed
+from .._models.rbf.families import MONOTONE_KINDS, Blend, Plain, Resumed
+from .._models.rbf.monotone import read_constraints
 from .._runtime import checks
 from .._runtime.checks import is_auto
 from .._runtime.threads import Workers
@@ -17,7 +18,8 @@ from .._training.plan import DEFAULT_ALPHA, EFFORTS, SOLVERS, choose_dropout
 from ..transfer import Biradial, Transfer, get_transfer
 from .base import parameters
 from .batch import SHARED_PARAMETERS, BatchEstimator
-from .tasks import LOSS_PARAMETERS, Classification, Regression
+from .intervals import IntervalRegression
+from .tasks import LOSS_PARAMETERS, Classification
 
 _PARAMETERS = f"""transfer : "auto", str, Transfer, or a tuple of them, default="auto"
         The hidden units' function; see :func:`sktransfer.transfer.available_transfers`.
@@ -49,12 +51,17 @@ _PARAMETERS = f"""transfer : "auto", str, Transfer, or a tuple of them, default=
         Whether long tails are squeezed. If not, columns are only standardised.
     train_geometry : bool, default=True
         If False the units stay at their k-means start, and only the readout learns.
+    monotonic_cst : array-like of shape (n_features,), dict or None, default=None
+        For each column, or for columns by name: 1 if the prediction (for two classes, the
+        second's probability) may only rise with it, -1 if it may only fall, and 0 if it is
+        free. It takes "auto", or a sigmoid such as "logistic", as the transfer.
     warm_start : bool, default=False
         Whether `fit` goes on training the fitted network, with the same encoding.
     {SHARED_PARAMETERS}"""
 
 _ATTRIBUTES = """transfer_ : dict
         The name of each kind of unit in the model, with its weight.
+    monotonic_cst_ : ndarray of shape (n_features,)
     n_units_, n_networks_ : int
     solver_ : str
     alpha_ : float
@@ -63,6 +70,8 @@ _ATTRIBUTES = """transfer_ : dict
         The iterations in the final training, or the calls of `partial_fit` too.
     loss_curve_ : list of float
         The penalised loss after each of them, on a standardised target.
+    search_curve_ : dict of list
+        "alpha", "training_loss" and "validation_loss" after each stage of the search.
     feature_importances_ : ndarray of shape (n_features,)
         Each column's share of the squared change in the raw output when the column is
         shuffled among training rows. `partial_fit` measures it on its last batch.
@@ -70,7 +79,14 @@ _ATTRIBUTES = """transfer_ : dict
     feature_names_in_ : ndarray of shape (n_features,)"""
 
 # What a fitted network cannot change.
-_STRUCTURE = ("transfer", "n_units", "n_networks", "linear_term", "warp_inputs")
+_STRUCTURE = (
+    "transfer",
+    "n_units",
+    "n_networks",
+    "linear_term",
+    "warp_inputs",
+    "monotonic_cst",
+)
 # Fewer units than this stay plain biradial ones, which SciPy's solvers can fit.
 _LEAST_BLENDED = 96
 # What measuring the importances may cost in `partial_fit`, in passes over the batch.
@@ -91,6 +107,7 @@ class _BiradialRBF(BatchEstimator):
     linear_term: bool = True
     warp_inputs: bool = True
     train_geometry: bool = True
+    monotonic_cst: Any = None
     categorical_features: Any = "from_dtype"
     warm_start: bool = False
     n_jobs: int | None = None
@@ -126,12 +143,28 @@ class _BiradialRBF(BatchEstimator):
         else:
             self._fix(_STRUCTURE)
 
+    def _rising_columns(self) -> Array:
+        names = getattr(self, "feature_names_in_", None)
+        self.monotonic_cst_ = read_constraints(
+            self.monotonic_cst, self.n_features_in_, names
+        )
+        if self.monotonic_cst_.any() and len(getattr(self, "classes_", ())) > 2:
+            raise ValueError("monotonic_cst needs a regressor, or two classes.")
+        return np.flatnonzero(self.monotonic_cst_)
+
+    def _directions(self) -> Array:
+        """Return the way in which the output must go with each feature, or 0."""
+        if not self.monotonic_cst_.any():
+            return np.zeros(0, int)
+        return self.monotonic_cst_[self._encoder.columns] * self._encoder.rising
+
     def _options(self) -> dict[str, Any]:
         """Return the fields that every family of one layer has."""
         names = ("n_units", "n_networks", "solver", "alpha", "max_iter", "dropout")
         return {name: getattr(self, name) for name in names} | {
             "stand_ins": self._encoder.stand_ins,
             "effort": EFFORTS[self.effort],
+            "directions": self._directions(),
             "linear": bool(self.linear_term),
             "frozen": not self.train_geometry,
         }
@@ -148,6 +181,13 @@ class _BiradialRBF(BatchEstimator):
         if resuming:
             options["alpha"] = self._resumed_alpha()
             return Resumed(data, rng, workers, **options, network=self._network)
+        if is_auto(self.transfer) and options["directions"].any():
+            if self.solver not in ("auto", "adam"):
+                raise ValueError(
+                    f'With monotonic_cst, transfer="auto" needs Adam; got solver={self.solver!r}. '
+                    'SciPy\'s solvers can train a sigmoid such as transfer="logistic".'
+                )
+            return Blend(data, rng, workers, **options, kinds=MONOTONE_KINDS)
         if (
             is_auto(self.transfer)
             and (is_auto(self.n_units) or int(self.n_units) >= _LEAST_BLENDED)
@@ -170,10 +210,16 @@ class _BiradialRBF(BatchEstimator):
             checks.warn_unused("n_networks", "fit, as partial_fit starts one network")
         options, rng = self._options(), self._rng()
         options["n_networks"] = 1
-        family = Plain(data, rng, workers, **options, transfers=self._transfers())
+        family: Family = Plain(
+            data, rng, workers, **options, transfers=self._transfers()
+        )
+        is_boxes = is_auto(self.transfer) and options["directions"].any()
+        if is_boxes:
+            family = Blend(data, rng, workers, **options, kinds=MONOTONE_KINDS)
         (candidate,) = family.candidates()
-        untrained = candidate.start(0, np.arange(len(data)), rng)
-        self._network = replace(untrained, transfers=list(family.transfers))
+        self._network = untrained = candidate.start(0, np.arange(len(data)), rng)
+        if not is_boxes:  # A stream has no time for smooth surrogates.
+            self._network = replace(untrained, transfers=self._transfers())
         self.transfer_, self.alpha_ = {candidate.name: 1.0}, DEFAULT_ALPHA
         self.n_networks_, self.n_units_ = 1, untrained.n_units
         self._adam = AdamState()
@@ -187,6 +233,7 @@ class _BiradialRBF(BatchEstimator):
         if not data.mean_weight:  # Its classes have no weight.
             return
         self._note_ranges(cells, data, reset=first)
+        self.search_curve_ = getattr(self, "search_curve_", {})
         with Workers(self.n_jobs) as workers:
             if first:
                 self.loss_curve_ = []
@@ -277,7 +324,7 @@ class BiradialRBFClassifier(Classification, _BiradialRBF):
 
 
 @parameters
-class BiradialRBFRegressor(Regression, _BiradialRBF):
+class BiradialRBFRegressor(IntervalRegression, _BiradialRBF):
     __doc__ = f"""A regressor with one hidden layer of biradial, or any other, units.
 
     It takes a raw table, and chooses its own size, penalty and length of training.

@@ -20,7 +20,8 @@ from ..transfer import Transfer
 from ..transfer._base import Activated
 from .base import parameters
 from .batch import SHARED_PARAMETERS, BatchEstimator
-from .tasks import LOSS_PARAMETERS, Classification, Regression
+from .intervals import IntervalRegression
+from .tasks import LOSS_PARAMETERS, Classification
 
 _CLASSIFIER_UNITS, _REGRESSOR_UNITS = 64, 24
 
@@ -58,6 +59,8 @@ _ATTRIBUTES = """n_units_ : int
         infinite if there were too few rows to hold any out.
     fell_back_ : bool
         Whether the learned activations were no better, so that the outer MLP was kept.
+    search_curve_ : dict of list
+        "alpha", "training_loss" and "validation_loss" after each stage of the search.
     feature_importances_ : ndarray of shape (n_features,)
         Each column's share of the squared change in the raw output when it is shuffled.
     n_features_in_ : int
@@ -232,7 +235,7 @@ class TAMLPClassifier(Classification, _TAMLP):
 
 
 @parameters
-class TAMLPRegressor(Regression, _TAMLP):
+class TAMLPRegressor(IntervalRegression, _TAMLP):
     __doc__ = f"""A multilayer perceptron whose units learn their activation functions.
 
     A unit's output is sigma(a) + k(a) + P(h|x) g(a), where k and g are small networks

@@ -83,3 +83,15 @@ class Progress:
             task.call_on_fit_task_begin(**self._arguments)
             yield
             task.call_on_fit_task_end(**self._arguments)
+
+
+class Silence(Progress):
+    """The progress of a fit within a fit, which nobody hears of."""
+
+    def __init__(self) -> None:
+        pass
+
+    @contextmanager
+    def phase(self, *_: Any) -> Iterator[Report]:  # type: ignore[override]
+        """Give a function that reports to nobody."""
+        yield quiet

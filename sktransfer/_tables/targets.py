@@ -187,7 +187,7 @@ class TargetScale(Record, tag="target_scale"):
     def restore(self, scaled: Array) -> Array:
         """Undo `apply`, and return the shape that the training target had."""
         values = np.maximum(scaled * self.scales + self.centers, self.floors)
-        return values[:, 0] if self.is_vector else values
+        return values[..., 0] if self.is_vector else values
 
 
 def _median(values: Array, weights: Array) -> Array:

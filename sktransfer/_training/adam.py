@@ -58,7 +58,8 @@ def update(
         square = beta2 * moments[1, k] + (ONE - beta2) * (slope * slope + TINY)
         moments[0, k] = mean if abs(mean) > TINY else ZERO
         moments[1, k] = square
-        params[k] -= rate * constants[0, k] * mean / np.sqrt(square)
+        moved = params[k] - rate * constants[0, k] * mean / np.sqrt(square)
+        params[k] = ZERO if moved * constants[3, k] < 0 else moved
     return penalty / (TWO * scale)
 
 
@@ -121,7 +122,7 @@ class Run:
         if not state.n_steps:
             state.moments = np.zeros((2, len(trainee.params)), np.float32)
         self._constants = np.array(
-            [model.rates, model.penalties, model.anchor], np.float32
+            [model.rates, model.penalties, model.anchor, trainee.signs], np.float32
         )
         largest = model.n_units * int(self._sizes.max())
         self.noise = _dropout_noise(

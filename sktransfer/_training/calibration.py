@@ -8,8 +8,10 @@ from scipy.special import softmax
 
 from .._runtime.threads import Workers
 from .._runtime.typing import Array
-from .objective import Data
+from .objective import Data, Trainee
 from .validation import Validation
+
+_PROBE_ROWS = 1000
 
 
 def weigh(outputs: list[Array], validation: Validation, least: float = 0) -> Array:
@@ -54,3 +56,22 @@ def calibrate(
         # The model has seen these rows by now, so only its mean level is taken.
         raw = outputs + np.average(raw - outputs, 0, rows.weights)
     return model.rescaled(1.0, data.loss.best_shift(raw, rows.y, rows.weights))
+
+
+def error_ratio(
+    searched: Any, final: Any, trainee: Trainee, held_out_loss: float, workers: Workers
+) -> float:
+    """Estimate the final model's errors on new rows over those of a searched one.
+
+    No unseen rows are left to measure it on. The refit's gain on the training rows is
+    believed as far as the searched model did as well on held-out rows as on those.
+    """
+    if trainee.data.loss.has_classes:
+        return 1.0
+    rows, dtype = trainee.data.take(trainee.rows[:_PROBE_ROWS]), trainee.params.dtype
+    before, after = (
+        rows.mean_loss(rows.predict(m, workers, dtype)) + 1e-30
+        for m in (searched, final)
+    )
+    trust = min(1.0, before / (held_out_loss + 1e-30))
+    return float((after / before) ** (trust / 2))

@@ -10,7 +10,7 @@ import numpy as np
 from .._runtime.progress import Progress
 from .._runtime.threads import Workers
 from .._runtime.typing import Array
-from .calibration import calibrate, weigh
+from .calibration import calibrate, error_ratio, weigh
 from .objective import Data, Trainee
 from .plan import Plan
 from .search import Choice, search
@@ -66,6 +66,17 @@ class Family(ABC):
         return networks[0]
 
 
+class HeldOut(NamedTuple):
+    """The held-out rows, and the searched networks' raw outputs for them.
+
+    The final model's errors on new rows should be about `error_ratio` times as large.
+    """
+
+    rows: Data
+    outputs: Array
+    error_ratio: float
+
+
 @dataclass
 class Result:
     """A trained model, and what was chosen on the way.
@@ -76,6 +87,8 @@ class Result:
         The weight of each candidate in the model.
     alpha : float
         The penalty of the candidate with the most weight.
+    search_curve : dict
+        That candidate's penalty and losses after each stage.
     first_loss, loss : float
         On the held-out rows: that of the first candidate, and that of what was kept.
     """
@@ -86,8 +99,10 @@ class Result:
     solver: str
     alpha: float
     loss_curve: list[float]
-    first_loss: float = np.inf
-    loss: float = np.inf
+    first_loss: float
+    loss: float
+    search_curve: dict[str, list[float]]
+    held_out: HeldOut | None
 
 
 def train(family: Family, given: Data | None, progress: Progress) -> Result:
@@ -132,17 +147,23 @@ def train(family: Family, given: Data | None, progress: Progress) -> Result:
 
     dtype = trainees[0].params.dtype
     model = calibrate(join(final, weights), data, validation, outputs, workers, dtype)
-    loss = validation.loss(outputs)
+    loss, held_out = validation.loss(outputs), None
     if given is not None:  # The refit has not seen these rows, so they can undo it.
         earlier = calibrate(
             join(searched, weights), data, validation, outputs, workers, dtype
         )
-        losses = [given.mean_loss(given.predict(m, workers)) for m in (model, earlier)]
-        model, loss = (model, earlier)[np.argmin(losses)], min(losses)
-    alpha = final[weights.argmax()].trainees[0].alpha
-    return Result(
-        model, shares, len(trainees), plan.name, alpha, curve, first_loss, loss
-    )
+        options = [(m, given.predict(m, workers)) for m in (model, earlier)]
+        model, outputs = min(options, key=lambda option: given.mean_loss(option[1]))
+        loss, held_out = given.mean_loss(outputs), HeldOut(given, outputs, 1.0)
+    elif validation:
+        first = [replace(choice, trainees=choice.trainees[:1]) for choice in searched]
+        ratio = error_ratio(
+            join(first, weights), model, first[0].trainees[0], loss, workers
+        )
+        held_out = HeldOut(validation.rows, outputs, ratio)
+    main = final[weights.argmax()]
+    chosen = shares, len(trainees), plan.name, main.trainees[0].alpha
+    return Result(model, *chosen, curve, first_loss, loss, main.curve, held_out)
 
 
 def _start(

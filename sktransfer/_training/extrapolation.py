@@ -4,10 +4,15 @@ Left alone, local units would fade there and the linear term would run on, and r
 held-out rows show neither. So a cell is moved to the edge of its column's range, and
 the prediction levels off. A straight trend is added past an edge only if it would have
 predicted the rows nearest that edge from those further in.
+
+A row past the end of a clock, a column that counts time, is also new in its combination
+of values: this year with a month that was seen only last year. A forecaster, a second
+network that copes with those, takes over there.
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
+from typing import Any
 
 import numpy as np
 
@@ -28,6 +33,25 @@ _MIN_DEVIATIONS = 3.0
 _MAX_END_ROWS = 200
 # A trend goes on for this many times its column's range, so a wild cell does little harm.
 _REACH = 5.0
+# The forecaster's weight past a clock's end.
+_HANDOVER = 0.85
+# That weight is reached within this share of the clock's range.
+_RAMP = 0.01
+# A clock has at least this many distinct values.
+_CLOCK_TICKS = 100
+
+
+def is_clock(values: Array) -> bool:
+    """Tell whether a numeric column's values are evenly spaced and about equally common."""
+    ticks, counts = np.unique(values[~np.isnan(values)], return_counts=True)
+    if len(ticks) < _CLOCK_TICKS:
+        return False
+    gaps, elapsed = np.diff(ticks / 2), ticks / 2 - ticks[0] / 2
+    is_regular = np.mean(np.isclose(gaps, np.median(gaps), 0.05, 0)) > 0.7
+    return bool(
+        is_regular
+        and abs(counts.cumsum() / counts.sum() - elapsed / elapsed[-1]).max() < 0.15
+    )
 
 
 @dataclass
@@ -45,6 +69,9 @@ class Extrapolation(Record, tag="extrapolation"):
     spans : ndarray of shape (n_trends,)
         That length.
     reach : float
+    forecaster : network or None
+    clocks : ndarray of int
+    handover, ramp : float
     """
 
     lows: Array
@@ -54,6 +81,10 @@ class Extrapolation(Record, tag="extrapolation"):
     slopes: Array
     spans: Array
     reach: float = _REACH
+    forecaster: Any = None
+    clocks: Array = field(default_factory=lambda: np.empty(0, int))
+    handover: float = _HANDOVER
+    ramp: float = _RAMP
 
     @classmethod
     def levelling_off(
@@ -69,20 +100,37 @@ class Extrapolation(Record, tag="extrapolation"):
         return cls(lows, highs, none, none, np.empty(0), np.empty(0))
 
     def widened(self, other: "Extrapolation") -> "Extrapolation":
-        """Return a copy whose ranges also cover those that another one knows."""
+        """Return a copy whose ranges also cover those that another one knows.
+
+        The forecaster has not seen the rows behind those, so it goes.
+        """
         known = np.isfinite(other.lows)
         lows = np.where(known, np.minimum(self.lows, other.lows), self.lows)
         highs = np.where(known, np.maximum(self.highs, other.highs), self.highs)
-        return replace(self, lows=lows, highs=highs)
+        return replace(
+            self, lows=lows, highs=highs, forecaster=None, clocks=self.clocks[:0]
+        )
 
     def clip(self, cells: Array) -> Array:
         """Return the cells, moved into the ranges."""
         return np.minimum(np.maximum(cells, self.lows), self.highs)
 
-    def apply(self, network: Callable[[Array], Array], cells: Array) -> Array:
-        """Return the raw outputs, given the function for cells inside the ranges."""
+    def apply(
+        self, network: Any, encode: Callable[[Array], Array], cells: Array
+    ) -> Array:
+        """Return the raw outputs, given the network and its encoder."""
         inside = self.clip(cells)
-        raw = network(inside)
+        features = encode(inside)
+        raw = network.predict(features)
+        if self.forecaster is not None:
+            ends = self.highs[self.clocks]
+            ramps = self.ramp * (ends - self.lows[self.clocks])
+            shares = (
+                np.clip(np.fmax(cells[:, self.clocks] - ends, 0), 0, ramps) / ramps
+            ).max(axis=1)
+            if len(late := np.flatnonzero(shares)):
+                changes = self.forecaster.predict(features[late]) - raw[late]
+                raw[late] += self.handover * shares[late, None] * changes
         if not len(self.columns):
             return raw
         past = (cells[:, self.columns] - inside[:, self.columns]) * self.sides

@@ -50,6 +50,13 @@ def _in_turn(
     return list(np.mean(padded, axis=0).tolist())
 
 
+def _bounds(trainee: Trainee, origin: Array | float = 0) -> optimize.Bounds:
+    signs = trainee.signs[trainee.model.rates > 0]
+    return optimize.Bounds(
+        np.where(signs > 0, -origin, -np.inf), np.where(signs < 0, -origin, np.inf)
+    )
+
+
 def _lbfgs(
     trainee: Trainee,
     start: Array,
@@ -68,6 +75,7 @@ def _lbfgs(
         start,
         jac=True,
         method="L-BFGS-B",
+        bounds=_bounds(trainee) if trainee.signs.any() else None,
         callback=lambda intermediate_result: record(intermediate_result.fun),
         options={"maxiter": 10**9, "maxfun": 10**9, "ftol": 1e-12, "gtol": 1e-7},
     ).x
@@ -111,6 +119,7 @@ def _least_squares(
             lambda step: residuals(start + step),
             np.zeros_like(start),
             lambda step: jacobian(start + step),
+            bounds=_bounds(trainee, start),
             ftol=1e-4,
             xtol=1e-10,
             gtol=1e-14,

@@ -147,6 +147,12 @@ class Trainee:
         """The weight of the rows in training."""
         return float(self.data.weights[self.rows].sum(dtype=float)) or 1.0
 
+    @property
+    def signs(self) -> Array:
+        """For each parameter 1 if it may not be negative, -1 if not positive, else 0."""
+        signs = getattr(self.model, "signs", None)
+        return np.zeros(len(self.params)) if signs is None else signs
+
     def with_all_rows(self) -> "Trainee":
         """Return a copy that trains on the rows that were held out, too."""
         return replace(self, rows=np.arange(len(self.data)))

@@ -5,7 +5,8 @@ long as the held-out loss falls. A stage starts where the last ended, so the who
 search costs about one training.
 """
 
-from dataclasses import dataclass, replace
+from collections import defaultdict
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -26,6 +27,8 @@ _GAIN_ERRORS = 0.7
 _LEARNED_ERRORS = 3.0
 # A candidate is given up if this many stages like its last would not catch up the best.
 _CATCH_UP_STAGES = 3
+# The training loss that is shown beside the held-out one is that of this many rows.
+_CURVE_ROWS = 496
 
 
 @dataclass
@@ -38,6 +41,8 @@ class Choice:
         Divides the raw outputs' distance from the baseline.
     outputs : ndarray
         The raw outputs for the held-out rows, after the temperature.
+    curve : dict
+        The penalty and the losses after every stage, the later ones too.
     """
 
     trainees: list[Trainee]
@@ -45,6 +50,7 @@ class Choice:
     outputs: Array
     loss: float = np.inf
     temperature: float = 1.0
+    curve: dict[str, list[float]] = field(default_factory=dict)
 
     def networks(self) -> list[Any]:
         """Return the networks as they stand, with the temperature applied."""
@@ -68,6 +74,13 @@ def _assess(
     outputs = baseline + offsets / temperature
     copies = [replace(trainee) for trainee in trainees]
     return Choice(copies, stage, outputs, rows.mean_loss(outputs), temperature)
+
+
+def _training_loss(trainee: Trainee, workers: Workers) -> float:
+    rows = trainee.data.take(trainee.rows[:_CURVE_ROWS])
+    return rows.mean_loss(
+        rows.predict(trainee.trained(), workers, trainee.params.dtype)
+    )
 
 
 def search(
@@ -95,6 +108,7 @@ def search(
         train_stage(active, 1, plan.blind_alpha)
         return [Choice(own, len(plan.alphas), np.empty(0)) for own in candidates]
     best: dict[int, Choice] = {}
+    curves: list[dict[str, list[float]]] = [defaultdict(list) for _ in candidates]
     constant = np.tile(candidates[0][0].data.baseline, (len(validation.rows), 1))
     with progress.phase("validation", len(plan.alphas)) as report:
         for stage, alpha in enumerate(plan.alphas, 1):
@@ -103,6 +117,11 @@ def search(
             for k in active:
                 choice = _assess(candidates[k], stage, validation, workers)
                 losses.append(choice.loss)
+                curves[k]["alpha"].append(alpha)
+                curves[k]["training_loss"].append(
+                    _training_loss(candidates[k][0], workers)
+                )
+                curves[k]["validation_loss"].append(choice.loss)
                 if k not in best:
                     best[k], gains[k] = choice, np.inf
                 elif validation.is_better(
@@ -129,4 +148,4 @@ def search(
                 ]
             if report(min(losses)) or not active:
                 break
-    return list(best.values())
+    return [replace(choice, curve=dict(curves[k])) for k, choice in best.items()]

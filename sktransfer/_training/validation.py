@@ -50,6 +50,7 @@ class Validation:
             return cls(everything, rows, [np.arange(len(rows))] * n_folds)
         held = np.unique(np.concatenate([split.held_out for split in splits]))
         rows = data.take(held)
+        rows.sample = data.sample and data.sample.take(held)
         if data.sample and data.sample.times is not None:
             # The future lies past the training range, where predictions level off.
             past = data.X[splits[0].train]

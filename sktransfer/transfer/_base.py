@@ -54,6 +54,19 @@ class Units(ABC):
     def _prior(self, shape: tuple[int, ...], stand_ins: Array) -> Prior:
         return Prior()
 
+    def _monotone(
+        self, params: Array, signs: Array, directions: Array
+    ) -> tuple["Units", Array]:
+        """Make each unit move one way with the features that have a direction.
+
+        Fill in the `signs` that the parameters must keep. Return the units, and for each
+        1 if it goes with the directions, -1 if against them, or 0 if it reads none.
+        """
+        raise ValueError(
+            f"monotonic_cst cannot hold {self!r} monotone. Use transfer='auto', or a "
+            "sigmoid of a weighted sum, such as 'logistic' or 'tanh'."
+        )
+
 
 class Transfer(BaseEstimator, Units):
     """The function that each hidden unit computes.

@@ -12,7 +12,7 @@ from .._runtime.compile import inlined
 from .._runtime.scalar import HALF, ONE, ZERO, clip, tanh
 from .._runtime.typing import Array, Pass
 from ._activations import fan_in, logistic, lorentzian
-from ._base import Activated, Transfer
+from ._base import Activated, Transfer, Units
 from ._loops import OutputFunction
 from ._starts import random_hyperplanes
 
@@ -21,6 +21,17 @@ _STEEPNESSES = (1, 2, 4, 8, 16)
 
 class FanIn(Activated):
     """An output function of I = W.x + theta."""
+
+    # Whether that function never falls.
+    _rises = True
+
+    def _monotone(
+        self, params: Array, signs: Array, directions: Array
+    ) -> tuple[Units, Array]:
+        if not self._rises:
+            return super()._monotone(params, signs, directions)
+        signs[:, :-1] = directions
+        return self, np.ones(len(params))
 
     def n_params(self, n_features: int) -> int:
         return n_features + 1
@@ -204,6 +215,7 @@ class RidgeMultiquadric(FanIn):
     """
 
     name, equation = "ridge_multiquadric", "9"
+    _rises = False
 
     def __init__(self, smoothness: float = 0.3) -> None:
         self.smoothness = smoothness
@@ -219,6 +231,7 @@ class Lorentzian(FanIn):
     """1 / (1 + I^2): a ridge, which is local only along W."""
 
     name, equation = "lorentzian", "29"
+    _rises = False
 
     def output(self, activations: Array) -> tuple[Array, Array]:
         return lorentzian.evaluate(activations)

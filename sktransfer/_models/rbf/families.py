@@ -1,7 +1,7 @@
 """The candidates of a BiradialRBF estimator: a plain network, a blend, or a fitted one."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import KW_ONLY, dataclass, field, replace
 from functools import partial
 from itertools import zip_longest
 from typing import Any
@@ -17,7 +17,9 @@ from ..._training.driver import Candidate, Family
 from ..._training.objective import Trainee
 from ..._training.plan import Effort, Plan, check_size, make_plan
 from ...transfer import Transfer
+from .imputation import Imputer
 from .kinds import Kind
+from .monotone import constrain
 from .network import Network, average
 from .oblique import ObliqueBoxes
 from .ridges import Ridges
@@ -28,6 +30,8 @@ from .steps import CompiledRun
 #: Oblique boxes win where the surface curves in many columns, sparse boxes where
 #: thresholds on a few decide, and ridges where rows are few and features many.
 KINDS: tuple[type[Kind], ...] = (ObliqueBoxes, SparseBoxes, Ridges)
+#: The kinds that can be held monotone.
+MONOTONE_KINDS: tuple[type[Kind], ...] = (SparseBoxes, Ridges)
 # A network of "auto" size has this many units at most, before it grows.
 _AUTO_UNITS = 128
 # Each pass of a plain one costs about this many parameters' work per row, plus this
@@ -43,6 +47,7 @@ _GROWTH = 1.35
 _UNITS_PER_ROOT = 2.0
 # A kind with less weight is not worth its time in training and in predicting.
 _LEAST_WEIGHT = 0.08
+_IMPUTER_ROWS = 4000
 
 
 @dataclass
@@ -50,15 +55,18 @@ class _OneLayer(Family):
     """The estimator's parameters, any of which may be "auto"."""
 
     stand_ins: Array
-    n_units: Any
-    n_networks: Any
-    solver: str
-    alpha: Any
-    max_iter: Any
-    dropout: Any
-    linear: bool
-    frozen: bool
     effort: Effort
+    _: KW_ONLY
+    n_units: Any = "auto"
+    n_networks: Any = "auto"
+    solver: str = "auto"
+    alpha: Any = "auto"
+    max_iter: Any = "auto"
+    dropout: Any = "auto"
+    linear: bool = True
+    frozen: bool = False
+    #: For each feature 1 if the output must rise with it, -1 if it must fall, or 0.
+    directions: Array = field(default_factory=lambda: np.zeros(0))
 
     def holds_out(self) -> bool:
         return is_auto(self.alpha) or is_auto(self.max_iter)
@@ -113,9 +121,10 @@ class Plain(_OneLayer):
         def start(k: int, rows: Array, rng: np.random.Generator) -> Network:
             options = {"linear": self.linear, "frozen": self.frozen}
             layer = self._layers()[0]
-            return start_network(
+            network = start_network(
                 layer, sizes[k], self.data, self.stand_ins, rng, **options
             )
+            return constrain(network, self.directions)
 
         name = " + ".join(one.name or type(one).__name__ for one in self.transfers)
         return [Candidate(name, len(sizes), start)]
@@ -169,9 +178,10 @@ class Blend(_OneLayer):
 
         def start(i: int, k: int, rows: Array, rng: np.random.Generator) -> Network:
             kind, size = self.kinds[i], sizes[k * n_kinds + i]
-            return start_kind(
+            network = start_kind(
                 kind, size, self.data, rows, self.stand_ins, rng, linear=self.linear
             )
+            return constrain(replace(network, frozen=self.frozen), self.directions)
 
         return [
             Candidate(kind.tag, len(sizes[i::n_kinds]), partial(start, i))
@@ -186,10 +196,21 @@ class Blend(_OneLayer):
             trainees: list[Trainee], length: int, workers: Workers, report: Report
         ) -> list[float]:
             size = min(model.n_units * _GROWTH ** (trainees[0].stage - 2), most)
-            list(workers.map(partial(grow, n_units=round(size)), trainees))
+
+            def enlarge(trainee: Trainee) -> None:
+                trainee.model = constrain(grow(trainee, round(size)), self.directions)
+                trainee.params = trainee.model.params
+
+            list(workers.map(enlarge, trainees if round(size) > model.n_units else ()))
             return plan.solver(trainees, length, workers, report)
 
         return replace(plan, solver=grow_and_train) if is_auto(self.n_units) else plan
+
+    def join(self, networks: list[Network], weights: Array) -> Network:
+        # A filled value would carry a constrained feature to other inputs of the units.
+        rows = self.data.X[:: -(-len(self.data) // _IMPUTER_ROWS)]
+        imputer = None if self.directions.any() else Imputer.fit(rows, self.stand_ins)
+        return replace(average(networks, weights), imputer=imputer)
 
     def least_weight(self) -> float:
         return _LEAST_WEIGHT * (is_auto(self.n_units) and is_auto(self.n_networks))

@@ -13,6 +13,7 @@ import numpy as np
 from ..._runtime.storage import Record
 from ..._runtime.typing import Array, Pass
 from ...transfer._base import Rows, Units
+from .imputation import Imputer
 from .readout import pull_back, read_out
 
 # The linear term's penalty, relative to that of a unit's weight.
@@ -46,6 +47,9 @@ class Network(Record, tag="network"):
         Whether the readout sees the features too.
     frozen : bool
         Whether only the readout is trained.
+    signs : ndarray of shape (n_params,), optional
+        The sign that a monotone network's parameters must keep, or 0.
+    imputer : Imputer, optional
     """
 
     transfers: list[Units]
@@ -57,6 +61,8 @@ class Network(Record, tag="network"):
     stiffness: float
     linear: bool
     frozen: bool
+    signs: Array | None = None
+    imputer: Imputer | None = None
 
     @property
     def n_units(self) -> int:
@@ -116,15 +122,18 @@ class Network(Record, tag="network"):
         """Where the penalty pulls: the geometry to where it is, the readout to 0."""
         return self.params * self._per_parameter(1.0, 0, 0, 0, by="anchor")
 
+    def _rows(self, X: Array) -> Rows:
+        rows = Rows.of(X, self.constants[X.dtype.char][0])
+        is_complete = rows.filled is rows.X
+        return rows if is_complete or not self.imputer else self.imputer.fill(rows)
+
     def _unit_passes(self, geometry: list[Array], rows: Rows) -> list[Pass]:
         layers = zip(self.transfers, geometry, strict=True)
         return [units._evaluate(params, rows) for units, params in layers]
 
     def unit_outputs(self, X: Array) -> Array:
         """Return the transfer functions' values, of shape (n_rows, n_units)."""
-        passes = self._unit_passes(
-            self.split(self.params)[0], Rows.of(X, self.stand_ins)
-        )
+        passes = self._unit_passes(self.split(self.params)[0], self._rows(X))
         return np.hstack([outputs for outputs, _ in passes])
 
     @cached_property
@@ -145,8 +154,8 @@ class Network(Record, tag="network"):
     ) -> Iterator[tuple[Array, _Backward]]:
         """Yield each group's share of the raw outputs, (n_outputs, n_rows), and its vjp."""
         geometry, readout = self.split(params)
-        stand_ins, scaling, no_mask = self.constants[X.dtype.char]
-        rows = Rows.of(X, stand_ins)
+        _, scaling, no_mask = self.constants[X.dtype.char]
+        rows = self._rows(X)
         columns = np.ascontiguousarray(rows.filled.T[: self.linear * X.shape[1]])
 
         def group(
@@ -197,7 +206,7 @@ class Network(Record, tag="network"):
         The units must be transfer functions, which share no parameters.
         """
         geometry, readout = self.split(params)
-        rows, n_rows, n_outputs = Rows.of(X, self.stand_ins), len(X), readout.shape[1]
+        rows, n_rows, n_outputs = self._rows(X), len(X), readout.shape[1]
         hidden = np.hstack([out for out, _ in self._unit_passes(geometry, rows)])
         inputs = [(hidden - self.offsets) * self.gains, *[rows.filled] * self.linear]
         by_readout = np.einsum(
@@ -244,19 +253,24 @@ def average(networks: list[Network], weights: Array | None = None) -> Network:
     """Return the one wide network whose raw output is the weighted mean of several's."""
     shares = np.ones(len(networks)) if weights is None else weights
     shares = shares / shares.sum()
-    geometry, by_unit, shared = [], [], []
-    for network in networks:
-        parts, readout = network.split(network.params)
-        geometry += parts
-        by_unit.append(readout[: network.n_units])
-        shared.append(readout[network.n_units :])
-    parts = [*geometry, *by_unit, np.tensordot(shares, shared, 1)]
+
+    def joined(name: str) -> Array:
+        splits = [network.split(getattr(network, name)) for network in networks]
+        pairs = list(zip(networks, (readout for _, readout in splits), strict=True))
+        parts = [
+            *(own for geometry, _ in splits for own in geometry),
+            *(readout[: network.n_units] for network, readout in pairs),
+            np.tensordot(shares, [readout[net.n_units :] for net, readout in pairs], 1),
+        ]
+        return np.concatenate([part.ravel() for part in parts])
+
     gains = [net.gains * share for net, share in zip(networks, shares, strict=True)]
     return replace(
         networks[0],
         transfers=[units for network in networks for units in network.transfers],
         sizes=[size for network in networks for size in network.sizes],
-        params=np.concatenate([part.ravel() for part in parts]),
+        params=joined("params"),
+        signs=None if networks[0].signs is None else np.sign(joined("signs")),
         offsets=np.concatenate([network.offsets for network in networks]),
         gains=np.concatenate(gains),
     )

@@ -1,6 +1,6 @@
-"""Ridge multiquadric units: sqrt((W.x + theta)^2 + smoothness^2)."""
+"""Ridge multiquadric units: sqrt(a^2 + smoothness^2) + tilt * a, for a = W.x + theta."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -18,15 +18,16 @@ _SMOOTHNESS = 0.3
 
 @UnitKernel
 def _forward(params: Array, block: Block) -> None:
-    X, slopes, out, smoothness = block.filled, block.memo, block.out, block.constants[0]
+    X, slopes, out = block.filled, block.memo, block.out
+    smoothness, tilt = block.constants[0], block.constants[1]
     n_units, n_weights = len(out), len(out) * len(X)
     np.dot(params[:n_weights].reshape(n_units, len(X)), X, slopes)
     for unit in range(n_units):
         bias = params[n_weights + unit]
         for row in range(X.shape[1]):
-            out[unit, row], slopes[unit, row] = hyperbola(
-                slopes[unit, row] + bias, smoothness
-            )
+            a = slopes[unit, row] + bias
+            value, slope = hyperbola(a, smoothness)
+            out[unit, row], slopes[unit, row] = value + tilt * a, slope + tilt
 
 
 @UnitKernel
@@ -45,9 +46,10 @@ def _backward(params: Array, block: Block, weights: Array, gradient: Array) -> N
 
 @dataclass
 class Ridges(Record, Kind, tag="ridges"):
-    """The parameters are all W, then all theta."""
+    """The parameters are all W, then all theta. With a tilt of 1 a unit rises with a."""
 
     smoothness: float
+    tilt: float = 0.0
     local: ClassVar[bool] = False
     forward, backward = _forward, _backward
 
@@ -68,11 +70,19 @@ class Ridges(Record, Kind, tag="ridges"):
             params[:cut], planes[:, :-1].ravel(), params[cut:], planes[:, -1]
         ]
 
+    def _monotone(
+        self, params: Array, signs: Array, directions: Array
+    ) -> tuple[Self, Array]:
+        # Every other unit falls and has a negative weight, so the sum can bend both ways.
+        ways = np.resize([1, -1], self.sizes(len(params), len(directions))[0])
+        signs[: -len(ways)] = np.outer(ways, directions).ravel()
+        return replace(self, tilt=1.0), ways
+
     def sizes(self, n_params: int, n_features: int) -> tuple[int, int]:
         return (n_params // (n_features + 1),) * 2
 
     def arguments(self) -> tuple[Any, Any]:
-        return [[]], [self.smoothness]
+        return [[]], [self.smoothness, self.tilt]
 
     def _layer_shape(self, n_units: int, n_features: int) -> tuple[int, ...]:
         return (n_units * (n_features + 1),)

@@ -94,6 +94,20 @@ class SparseBoxes(Record, Kind, tag="sparse_boxes"):
         features = np.vstack([self.features, units.features])
         return replace(self, features=features), np.vstack([params, added])
 
+    def _monotone(
+        self, params: Array, signs: Array, directions: Array
+    ) -> tuple[Self, Array]:
+        # A unit follows its first constrained edge, and edges that disagree are dropped.
+        edges = params.reshape(len(params), 3, -1)
+        ways = np.append(directions, 0)[self.features] * edges[:, 2]
+        first = np.take_along_axis(ways, (ways != 0).argmax(axis=1)[:, None], 1)
+        features = np.where(ways * first < 0, -1, self.features)
+        order = np.argsort(features < 0, axis=1, kind="stable")
+        edges[:] = np.take_along_axis(edges, order[:, None], 2)
+        return replace(self, features=np.take_along_axis(features, order, 1)), first[
+            :, 0
+        ]
+
     def sizes(self, n_params: int, n_features: int) -> tuple[int, int]:
         return len(self.features), 0
 

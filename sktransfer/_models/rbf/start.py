@@ -79,11 +79,11 @@ def start_kind(
     return _assemble([group], sample.astype(float), data, stand_ins, linear=linear)
 
 
-def grow(trainee: Trainee, n_units: int) -> None:
-    """Add units, with weights of 0, to a blend's network that has fewer than this."""
+def grow(trainee: Trainee, n_units: int) -> Network:
+    """Return a blend's network with units added, of weight 0, until it has this many."""
     network, rng = trainee.trained(), trainee.rng
     if (count := n_units - network.n_units) <= 0:
-        return
+        return network
     drawn = _draw(trainee.data, trainee.rows, network.stand_ins, rng)
     seed = Seed(
         drawn, drawn.predict(network, Workers(1), np.float32), network.stand_ins
@@ -93,12 +93,12 @@ def grow(trainee: Trainee, n_units: int) -> None:
     sample = Rows.of(drawn.X[:_SAMPLE_ROWS].astype(float), network.stand_ins)
     added = kind._evaluate(own, sample)[0][:, network.n_units :]
     readout = np.insert(readout, [network.n_units] * count, 0, axis=0)
-    trainee.params = np.r_[own.ravel(), readout.ravel()]
-    trainee.model = replace(
+    return replace(
         network,
         transfers=[kind],
         sizes=[n_units],
-        params=trainee.params,
+        params=np.r_[own.ravel(), readout.ravel()],
+        signs=None,
         offsets=np.r_[network.offsets, _offsets(kind, added, drawn)],
         gains=np.full(n_units, network.gains[0]),
     )

@@ -7,7 +7,7 @@ import numpy as np
 
 def _estimator(state: dict[str, Any]) -> dict[str, Any]:
     if "_network" in state:  # It did not record its columns' ranges.
-        state = state | {"_extrapolation": None}
+        state = state | {"_extrapolation": None, "search_curve_": {}}
     if "n_networks_" not in state:
         return state
     # Version 1 kept no record of the kinds' weights, so their units' shares stand in.
@@ -20,7 +20,10 @@ def _estimator(state: dict[str, Any]) -> dict[str, Any]:
             else units.name or type(units).__name__
         )
         shares[name] = shares.get(name, 0) + size / sum(network["sizes"])
-    return state | {"transfer_": shares}
+    return state | {
+        "transfer_": shares,
+        "monotonic_cst_": np.zeros(state["n_features_in_"], int),
+    }
 
 
 RECORDS: dict[str, Any] = {
@@ -30,7 +33,10 @@ RECORDS: dict[str, Any] = {
         record | {"floors": np.full_like(record["scales"], -np.inf)}
     ),
     "oblique_boxes": lambda record: record | {"n_axes": 16},
-    "ridges": lambda record: record | {"smoothness": 0.30000001192092896},  # A float32.
+    "ridges": lambda record: (
+        record | {"smoothness": float(np.float32(0.3)), "tilt": 0.0}
+    ),
+    "network": lambda record: record | {"signs": None, "imputer": None},
     "mixture": lambda record: (
         record | {"level_floor": 0.01, "factor": 1.0, "shift": 0.0}
     ),
