@@ -196,9 +196,11 @@ class BatchEstimator(EncodedEstimator):
         columns, n_columns = self._encoder.columns, self.n_features_in_
         count = count_probe_rows(len(data), n_columns, n_passes)
         X = data.X[rng.permutation(draw_rows(data.weights, count, rng))].astype(float)
-        self.feature_importances_ = shuffle_importances(
-            self._compared_output, X, columns, n_columns, workers
+        # The last share is that of the features which a sparse matrix gives as a whole.
+        shares = shuffle_importances(
+            self._compared_output, X, columns, n_columns + 1, workers
         )
+        self.feature_importances_ = self._schema.share_out(shares)
 
     def _compared_output(self, features: Array) -> Array:
         """Return the output whose change measures a column's importance."""

@@ -85,7 +85,6 @@ _STRUCTURE = (
     "n_networks",
     "linear_term",
     "warp_inputs",
-    "monotonic_cst",
 )
 # Fewer units than this stay plain biradial ones, which SciPy's solvers can fit.
 _LEAST_BLENDED = 96
@@ -140,20 +139,24 @@ class _BiradialRBF(BatchEstimator):
         checks.check_auto_or_below("dropout", self.dropout, 1)
         if resuming:
             self._refuse_changes()
+            if not np.array_equal(self._constraints(), self.monotonic_cst_):
+                raise ValueError("monotonic_cst cannot change without a new fit.")
         else:
             self._fix(_STRUCTURE)
 
-    def _rising_columns(self) -> Array:
+    def _constraints(self) -> Array:
         names = getattr(self, "feature_names_in_", None)
-        self.monotonic_cst_ = read_constraints(
-            self.monotonic_cst, self.n_features_in_, names
-        )
-        if self.monotonic_cst_.any() and len(getattr(self, "classes_", ())) > 2:
+        constraints = read_constraints(self.monotonic_cst, self.n_features_in_, names)
+        if constraints.any() and len(getattr(self, "classes_", ())) > 2:
             raise ValueError("monotonic_cst needs a regressor, or two classes.")
-        return np.flatnonzero(self.monotonic_cst_)
+        return constraints
+
+    def _rising_columns(self) -> Array:
+        return np.flatnonzero(self._constraints())
 
     def _directions(self) -> Array:
         """Return the way in which the output must go with each feature, or 0."""
+        self.monotonic_cst_ = self._constraints()
         if not self.monotonic_cst_.any():
             return np.zeros(0, int)
         return self.monotonic_cst_[self._encoder.columns] * self._encoder.rising

@@ -92,6 +92,6 @@ class Silence(Progress):
         pass
 
     @contextmanager
-    def phase(self, *_: Any) -> Iterator[Report]:  # type: ignore[override]
+    def phase(self, *_: Any) -> Iterator[Report]:
         """Give a function that reports to nobody."""
         yield quiet

@@ -17,6 +17,8 @@ _LIGHT_SHARE = 0.1
 _MOSTLY = 0.75
 # No draw weighs more than about this many mean rows, or it alone would decide a validation.
 _HEAVY = 10.0
+# Only this many of the commonest targets are taken to recur by chance.
+_N_TARGETS = 8
 
 
 def collision_chance(cells: Array, categorical: Array) -> float:
@@ -73,14 +75,18 @@ def count_draws(
     typical : float
         The median weight before repeats were summed.
     """
-    is_mixed = np.bincount(alike) > 1
-    mixed_share, fill = is_mixed.mean(), min(fill, 1.0)
+    is_mixed, fill = np.bincount(alike) > 1, min(fill, 1.0)
+    repeats = np.minimum(weights / _unit_weight(weights, is_mixed[alike], typical), 1e6)
+    # Were all repeats draws, so many sets of equal features would have several targets.
+    sizes = np.maximum(np.bincount(alike, repeats), 1)
+    shares = np.sort(np.bincount(targets))[-_N_TARGETS:] / len(targets)
+    expected = (1 - np.power.outer(shares, sizes[sizes >= 2]).sum(axis=0)).sum()
+    evidence = min(1.0, is_mixed.sum() / (expected + 1))
     # A target that no other row has is continuous, and repeats only if free of noise.
     by_chance = np.where(
         np.bincount(targets)[targets] > 1,
-        np.maximum(max(fill, mixed_share), is_mixed[alike]),
-        fill * (1 - mixed_share) ** 4,
+        np.maximum(max(fill, evidence), is_mixed[alike]),
+        fill * (1 - evidence) ** 4,
     )
-    repeats = np.minimum(weights / _unit_weight(weights, is_mixed[alike], typical), 1e6)
     draws = 1 + by_chance * np.maximum(repeats - 1, 0)
     return np.floor(np.maximum(draws, weights / (_HEAVY * weights.mean())) + 1e-6)

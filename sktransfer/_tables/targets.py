@@ -30,13 +30,22 @@ def _require(y: Any) -> Any:
     return y
 
 
+def _distinct(cells: Array) -> list[Any]:
+    """Return the distinct cells. For objects that is far quicker than sorting them all."""
+    try:
+        return list(dict.fromkeys(cells.ravel().tolist()))
+    except TypeError as error:
+        raise ValueError(f"Unknown label type in y: {error}") from error
+
+
 def read_labels(y: Any, n_rows: int) -> Array:
     """Return one class label per row."""
     cells = np.asarray(_require(y))
-    if cells.dtype == object and any(map(is_missing, cells.flat)):
+    distinct = _distinct(cells) if cells.dtype == object else []
+    if any(map(is_missing, distinct)):
         raise ValueError("y has missing labels. Drop those rows, or give them a class.")
-    if cells.dtype == object and not all(isinstance(cell, str) for cell in cells.flat):
-        if any(isinstance(cell, str) for cell in cells.flat):
+    if not all(isinstance(cell, str) for cell in distinct):
+        if any(isinstance(cell, str) for cell in distinct):
             raise ValueError("y mixes text with other labels. Give them one type.")
         if cells.size and hasattr(y, "dtype") and not isinstance(y, np.ndarray):
             cells = np.array(cells.tolist())  # A nullable column, with no cell missing.
@@ -55,7 +64,9 @@ def read_labels(y: Any, n_rows: int) -> Array:
 
 def find_classes(labels: Array) -> Array:
     """Return the sorted classes, of which there must be two."""
-    classes = np.unique(labels)
+    classes = np.unique(
+        np.array(_distinct(labels), labels.dtype) if labels.dtype == object else labels
+    )
     if len(classes) < 2:
         raise ValueError(
             f"y has 1 class, {classes.tolist()}, but a classifier needs at least two."
@@ -70,14 +81,13 @@ def find_classes(labels: Array) -> Array:
 
 def encode_labels(labels: Array, classes: Array) -> Array:
     """Return each label's index among the classes."""
-    found, inverse = np.unique(labels, return_inverse=True)
     indices = {label: index for index, label in enumerate(classes.tolist())}
-    if unknown := [label for label in found.tolist() if label not in indices]:
+    if unknown := [label for label in _distinct(labels) if label not in indices]:
         raise ValueError(
             f"y has labels {unknown[:5]} that are not among the model's classes, "
             f"{classes.tolist()[:20]}. The first fit must see, or be told, them all."
         )
-    return np.array([indices[label] for label in found.tolist()])[inverse]
+    return np.fromiter(map(indices.__getitem__, labels.tolist()), int, len(labels))
 
 
 def stream_classes(known: Array | None, classes: Any) -> Array:

@@ -99,12 +99,15 @@ class Loss(ABC):
     dropout : float
         The share of units that a wide network drops by default.
     has_classes, is_squared, is_quantile : bool
+    tail : float
+        The share of the rows on the rarer side of a prediction.
     """
 
     code: ClassVar[int]
     option: Array | float = -np.inf
     dropout = 0.03
     has_classes = is_squared = is_quantile = False
+    tail = 0.5
 
     def __call__(self, raw: Array, y: Array) -> tuple[Array, Array]:
         """Return each row's loss, and its gradient in the raw outputs."""
@@ -176,7 +179,7 @@ class Pinball(Loss):
     code, is_quantile = _PINBALL, True
 
     def __init__(self, quantile: float) -> None:
-        self.option = quantile
+        self.option, self.tail = quantile, min(quantile, 1 - quantile)
 
     def baseline(self, y: Array, weights: Array) -> Array:
         return np.quantile(y, self.option, 0, weights=weights, method="inverted_cdf")

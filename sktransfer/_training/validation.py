@@ -11,6 +11,8 @@ from .objective import Data, Trainee
 
 # The search trains on this many rows at most. The refit sees them all.
 _MAX_SEARCH_ROWS = 250_000
+# Up to all the folds are validated, to have this many rows on each side of the predictions.
+_ALL_FOLDS, _TAIL_ROWS = 5, 30
 
 
 @dataclass
@@ -43,7 +45,11 @@ class Validation:
         """Take the user's validation rows, or else hold some out if that is wanted."""
         splits = []
         if given is None and wanted and data.sample is not None:
-            splits = hold_out(data.sample, data.y, n_folds, rng)
+            # A far quantile is placed by the few rows beyond it, so it needs more folds.
+            needed = min(
+                _ALL_FOLDS, int(_ALL_FOLDS * _TAIL_ROWS / (data.loss.tail * len(data)))
+            )
+            splits = hold_out(data.sample, data.y, max(n_folds, needed), rng)
         if not splits:
             rows = data.take(np.arange(0)) if given is None else given
             everything = [np.arange(len(data))] * n_folds
