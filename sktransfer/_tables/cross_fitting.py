@@ -17,6 +17,10 @@ from .sample import Sample
 N_FOLDS = 10
 #: The view of a row that training did not have.
 SERVED = -1
+#: A feature is used if it predicts other folds by this many deviations above chance.
+MIN_DEVIATIONS = 2.5
+# A mean is shrunk as if it had more rows, all average ones: the best of these numbers.
+_PRIOR_ROWS = (1.0, 4.0, 16.0, 64.0)
 # Features are learned for this many outputs, or for this many of the commonest classes.
 _MAX_OUTCOMES = 16
 
@@ -50,13 +54,39 @@ class CrossFit:
             folds, sample.weights, standardised_outcomes(y, sample.weights), visible
         )
 
+    def head(self, count: int) -> "CrossFit":
+        """Return the first rows. A sample's rows are in random order."""
+        return CrossFit(
+            self.folds[:count],
+            self.weights[:count],
+            self.outcomes[:, :count],
+            self.visible,
+        )
+
     def fold_sums(
         self, codes: Array, n_codes: int, values: Array | float = 1.0
     ) -> Array:
-        """Return the weighted sums of values, of shape (N_FOLDS, n_codes)."""
-        places = self.folds * n_codes + codes
-        sums = np.bincount(places, self.weights * values, N_FOLDS * n_codes)
-        return sums.reshape(N_FOLDS, n_codes)
+        """Return weighted sums of shape (N_FOLDS, n_codes). A code of -1 is left out."""
+        places = self.folds * (n_codes + 1) + codes + 1
+        sums = np.bincount(places, self.weights * values, N_FOLDS * (n_codes + 1))
+        return sums.reshape(N_FOLDS, -1)[:, 1:]
+
+    def centered_sums(self, codes: Array, outcome: Array, counts: Array) -> Array:
+        """Return `fold_sums` of an outcome, less its mean in the rows that have a code."""
+        sums = self.fold_sums(codes, counts.shape[1], outcome)
+        return sums - counts * (sums.sum() / (counts.sum() or 1))
+
+    def shrunk_means(
+        self, sums: Array, counts: Array, expected: Array | None = None
+    ) -> tuple[Array, float, float]:
+        """Return each view's mean for each code, less what it expected, and their `merit`."""
+        totals, sizes = self.visible @ sums, self.visible @ counts
+        if expected is not None:
+            totals, sums = totals - sizes * expected, sums - counts * expected[:N_FOLDS]
+        found = [totals / (sizes + prior) for prior in _PRIOR_ROWS]
+        merits = [self.merit(means, sums, counts) for means in found]
+        best = int(np.argmax([round(gain, 9) for gain, _ in merits]))
+        return found[best], *merits[best]
 
     def merit(
         self, predicted: Array, sums: Array, counts: Array

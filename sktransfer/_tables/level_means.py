@@ -1,241 +1,142 @@
-"""Mean targets and counts by level, by pair of levels, and by value of a jagged number."""
+"""Counts and mean targets by level, and by combination of levels."""
 
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from collections.abc import Iterator
 from itertools import combinations
 
 import numpy as np
-from scipy import sparse
 
-from .._runtime.storage import Record
 from .._runtime.typing import Array
-from .cross_fitting import N_FOLDS, SERVED, CrossFit
-from .fields import DatePart, Number
-from .kinds import FEW_LEVELS
+from .cross_fitting import MIN_DEVIATIONS, N_FOLDS, CrossFit
+from .lookups import Lookup, group_rows, level_codes
 from .schema import Schema
 
-# A mean is shrunk as if it had more rows, all average ones: the best of these numbers.
-_PRIOR_ROWS = (1.0, 4.0, 16.0, 64.0)
-# Levels' means are used if they predict other folds by this many deviations above chance.
-_MIN_DEVIATIONS = 2.5
-# Pairs and values are many, and the network can do without, so they need this many.
-_MIN_EXTRA_DEVIATIONS = 4.0
-# They must also add this share of the target's variance.
-_MIN_GAIN = 0.002
-# The most features for pairs and values together.
-_MAX_EXTRAS = 8
-# Pairs are sought among this many categories, those with the most levels.
-_MAX_PAIRED = 6
-# The network learns a table of fewer pairs, or a curve over fewer values, by itself.
-_MIN_PAIRS, _MIN_VALUES = 100, 12
-# Pairs and values must have this many rows each, on average.
-_MIN_RECURRENCE = 1.5
-# The smooth part of a number's effect is this many straight pieces, at most.
-_MAX_PIECES = 12
-# A number is jagged if its values' effects correlate with the next ones' by under 1/2.
-_SMOOTH_FACTOR = 2.0
-# Pairs and values are screened on this many rows.
-_SCREENED_ROWS = 50_000
-# A pair's key is the first level's index times this, plus the second's.
-_STRIDE = 2.0**24
-
-#: Maps the sums and counts of each key, in any number of views, to a simpler model's means.
-Baseline = Callable[[Array, Array], Array]
-
-
-@dataclass
-class Lookup(Record, tag="lookup"):
-    """A feature that is looked up by one column of the cells, or by two.
-
-    Attributes
-    ----------
-    inputs : list of int
-    keys : ndarray of shape (n_keys,) or None
-        The sorted `_keys` that have an entry. None if each level of a category has.
-    table : ndarray of shape (n_views, n_keys + 1)
-        The last entry is for any other key.
-    """
-
-    inputs: list[int]
-    keys: Array | None
-    table: Array
-
-    def __call__(self, cells: Array, views: Array | int = SERVED) -> Array:
-        if self.keys is None:
-            return self.table[views, level_codes(cells[:, self.inputs[0]])]
-        keys = _keys(cells, self.inputs)
-        places = self.keys.searchsorted(keys)
-        is_known = self.keys.take(places, mode="clip") == keys
-        return self.table[views, np.where(is_known, places, -1)]
-
-
-def level_codes(cells: Array) -> Array:
-    """Return a category's cells as integers, with -1 for a missing one."""
-    return np.fmax(cells, -1).astype(int)
-
-
-def _keys(cells: Array, inputs: list[int]) -> Array:
-    """Return a float for each row's pair of levels, or for its number."""
-    if len(inputs) == 2:
-        first, second = (np.fmax(cells[:, j], -1) + 1 for j in inputs)
-        return first * _STRIDE + second
-    values = np.clip(cells[:, inputs[0]].astype(float), -1e38, 1e38)
-    # A fraction is the same value in single and in double precision.
-    return np.where(values == np.rint(values), values, values.astype(np.float32))
-
-
-def _lookup(inputs: list[int], keys: Array | None, table: Array) -> Lookup:
-    return Lookup(inputs, keys, np.pad(table, [(0, 0), (0, 1)]).astype(np.float32))
-
-
-def shrunk_means(
-    fit: CrossFit, sums: Array, counts: Array, baseline: Baseline | None = None
-) -> tuple[Array, float, float]:
-    """Return each view's mean for each key, less any baseline, and their `merit`."""
-    totals, sizes = fit.visible @ sums, fit.visible @ counts
-    if baseline:
-        expected = baseline(totals, sizes)
-        totals, sums = totals - sizes * expected, sums - counts * expected[:N_FOLDS]
-    tables = [totals / (sizes + prior) for prior in _PRIOR_ROWS]
-    merits = [fit.merit(table, sums, counts) for table in tables]
-    best = int(np.argmax([round(gain, 9) for gain, _ in merits]))
-    return tables[best], *merits[best]
+# Up to this share of the training rows see their level as an unseen one, in proportion
+# to the variance that the levels explain. Otherwise a network that finds all it needs
+# in, say, a customer's ID would know nothing of new customers.
+_HIDDEN_SHARE = 0.15
+# Combinations are sought among this many categories, those with the most levels.
+_MAX_COMBINED = 4
+# The network learns a table of fewer combinations by itself.
+_MIN_COMBINATIONS = 100
+# Means by combination are tried for this many outcomes.
+_MAX_OUTCOMES = 3
+# A combination's mean is shrunk as if it had this many more rows, all average ones.
+_PRIOR_ROWS = 2.0
+# The most features for combinations.
+_MAX_FEATURES = 8
+# Each must explain this share of the variance that is left, and this many rows' worth.
+_MIN_GAIN, _MIN_GAINED_ROWS = 0.001, 16.0
+# They are chosen on this many rows.
+_MAX_ROWS = 50_000
 
 
 def level_lookups(
     fit: CrossFit, cells: Array, j: int, n_levels: int
-) -> Iterator[Lookup]:
-    """Yield how often a category's levels occur, and their means where those predict."""
-    codes = level_codes(cells[:, j]) + 1
-    counts = fit.fold_sums(codes, n_levels + 1)[:, 1:]
+) -> tuple[list[Lookup], Lookup]:
+    """Return how often a category's levels occur, and their means where those predict.
+
+    Last comes the chance that a training row is shown its level: 0 if its view lacks it.
+    """
+    codes, lookups, explained = level_codes(cells[:, j]), [], 0.0
+    counts = fit.fold_sums(codes, n_levels)
     totals = counts.sum(axis=0)
     # Counts that vary no more than chance would have them only tell the levels apart.
     if totals.var() > 2 * totals.mean():
-        own = np.r_[np.ones(N_FOLDS), 0][
-            :, None
-        ]  # A training row does not count itself.
-        yield _lookup([j], None, np.log1p(np.maximum(totals - own, 0)))
+        # A training row does not count itself.
+        own = np.r_[np.ones(N_FOLDS), 0][:, None]
+        lookups.append(Lookup.of([j], None, np.log1p(np.maximum(totals - own, 0))))
     for outcome in fit.outcomes:
-        sums = fit.fold_sums(codes, n_levels + 1, outcome)[:, 1:]
-        # That the cell is missing is a feature already.
-        sums -= counts * sums.sum() / (totals.sum() or 1)
-        table, _, deviations = shrunk_means(fit, sums, counts)
-        if deviations > _MIN_DEVIATIONS:
-            yield _lookup([j], None, table)
+        table, gain, deviations = fit.shrunk_means(
+            fit.centered_sums(codes, outcome, counts), counts
+        )
+        if deviations > MIN_DEVIATIONS:
+            lookups.append(Lookup.of([j], None, table))
+            explained = max(explained, gain)
+    shown = (fit.visible @ counts > 0) * (1 - _HIDDEN_SHARE * explained)
+    shown[-1] = 1
+    return lookups, Lookup.of([j], None, shown)
 
 
-def _members(groups: Array) -> sparse.csr_array:
-    """Return the matrix that sums keys by their group, and whose transpose spreads back."""
-    n_keys = len(groups)
-    return sparse.csr_array((np.ones(n_keys), groups, np.arange(n_keys + 1)))
+def _combinations(schema: Schema) -> Iterator[list[int]]:
+    sizes = np.array([len(levels or ()) for levels in schema.levels], float)
+    ranked = [j for j in np.argsort(-sizes, kind="stable").tolist() if sizes[j] > 1]
+    for count in range(2, _MAX_COMBINED + 1):
+        # Pairs are the likeliest to matter, so they are sought in one more category.
+        for inputs in combinations(ranked[: _MAX_COMBINED + (count == 2)], count):
+            if sizes[list(inputs)].prod() >= _MIN_COMBINATIONS:
+                yield list(inputs)
 
 
-def _additive(keys: Array) -> Baseline:
-    """Return the model in which each of a pair's levels adds its own effect."""
-    sides = [part.astype(int) for part in np.divmod(keys, _STRIDE)]
-    members = list(map(_members, sides))
-
-    def baseline(sums: Array, counts: Array) -> Array:
-        fitted = np.zeros_like(sums)
-        for side, member in 2 * list(zip(sides, members, strict=True)):
-            effects = ((sums - counts * fitted) @ member) / (counts @ member + 1)
-            fitted += effects[:, side]
-        return fitted
-
-    return baseline
-
-
-def _piecewise_linear(keys: Array) -> Baseline:
-    """Return the model of a few straight pieces over a number's sorted values."""
-    n_pieces = min(_MAX_PIECES, len(keys) // 6)
-    pieces = np.arange(len(keys)) * n_pieces // len(keys)
-    starts, ranks = pieces.searchsorted(np.arange(n_pieces)), np.arange(len(keys))
-
-    def baseline(sums: Array, counts: Array) -> Array:
-        def ratio(top: Array, bottom: Array) -> Array:
-            totals = (np.add.reduceat(v, starts, axis=1) for v in (top, bottom))
-            return (next(totals) / (next(totals) + 1e-6))[:, pieces]
-
-        offsets = ranks - ratio(counts * ranks, counts)
-        return ratio(sums, counts) + offsets * ratio(
-            sums * offsets, counts * offsets**2
+def _statistics(fit: CrossFit, codes: Array, n_keys: int) -> Iterator[Array]:
+    """Yield each view's log count of each key, and then its mean of each outcome."""
+    counts = fit.visible @ fit.fold_sums(codes, n_keys)
+    yield np.log1p(counts)
+    for outcome in fit.outcomes[:_MAX_OUTCOMES]:
+        yield (
+            fit.visible @ fit.fold_sums(codes, n_keys, outcome) / (counts + _PRIOR_ROWS)
         )
 
-    return baseline
+
+def _row_statistics(fit: CrossFit, codes: Array) -> Array:
+    """Return `_statistics` for each row in its view, for codes that are not negative."""
+    n_keys = codes.max() + 1
+    counts, *sums = (
+        (fit.visible @ fit.fold_sums(codes, n_keys, values))[fit.folds, codes]
+        for values in [1.0, *fit.outcomes[:_MAX_OUTCOMES]]
+    )
+    return np.array([np.log1p(counts), *(v / (counts + _PRIOR_ROWS) for v in sums)])
 
 
-def _candidates(schema: Schema, cells: Array) -> Iterator[list[int]]:
-    """Yield the pairs of categories, and the numbers, that may deserve a lookup."""
-    sizes = np.array([len(levels or ()) for levels in schema.levels])
-    paired = np.argsort(-sizes, kind="stable")[:_MAX_PAIRED].tolist()
-    for pair in combinations(paired, 2):
-        if sizes[list(pair)].prod() >= _MIN_PAIRS and sizes[pair[1]] > 1:
-            yield list(pair)
-    probe = np.sort(cells[:2000], axis=0)
-    n_values = np.count_nonzero(probe[1:] > probe[:-1], axis=0) + 1
-    n_present = np.count_nonzero(probe == probe, axis=0)
-    for j in np.flatnonzero((n_values >= _MIN_VALUES) & (n_values < 0.9 * n_present)):
-        field = schema.fields[j]
-        is_cycle = isinstance(field, DatePart) and field.part != "elapsed"
-        if is_cycle or (isinstance(field, Number) and not field.lenient):
-            yield [int(j)]
+def combination_lookups(fit: CrossFit, schema: Schema, cells: Array) -> list[Lookup]:
+    """Return the counts and means by combination that add most to those by level.
 
-
-def _grouped(cells: Array, inputs: list[int]) -> tuple[Array, Array, Baseline]:
-    """Return the keys, each row's index among them counted from 1, and their baseline."""
-    found = _keys(cells, inputs)
-    keys, codes = np.unique(found, return_inverse=True)
-    keys = keys[keys == keys]
-    baseline = _additive if len(inputs) == 2 else _piecewise_linear
-    return keys, np.where(found == found, codes + 1, 0), baseline(keys)
-
-
-def _screen(fit: CrossFit, cells: Array, inputs: list[int]) -> Array:
-    """Return, for each outcome, the share of its variance that means by key may add."""
-    keys, codes, baseline = _grouped(cells, inputs)
-    weights, outcomes = fit.weights[: len(cells)], fit.outcomes[:, : len(cells)]
-    if len(keys) * _MIN_RECURRENCE > np.count_nonzero(codes):
-        return np.zeros(len(outcomes))
-    counts = np.bincount(codes, weights)[None, 1:]
-    sums = np.array([np.bincount(codes, weights * outcome)[1:] for outcome in outcomes])
-    fitted = np.pad(baseline(sums, counts.repeat(len(sums), 0)), [(0, 0), (1, 0)])
-    residuals = weights * (outcomes - fitted[:, codes]) * (codes > 0)
-    # The products of different rows' residuals within a key are 0 by chance.
-    squares = np.array([np.bincount(codes, row**2)[1:] for row in residuals])
-    totals = sums - counts * fitted[:, 1:]
-    products = (totals**2 - squares) / (counts + 1)
-    gains = products.sum(axis=1)
-    if len(inputs) == 1:  # What neighbouring values share is smooth, too.
-        scaled = totals / np.sqrt(counts + 1)
-        gains -= _SMOOTH_FACTOR * np.maximum(
-            (scaled[:, 1:] * scaled[:, :-1]).sum(axis=1), 0
-        )
-    return gains / weights.sum()
-
-
-def extra_lookups(fit: CrossFit, schema: Schema, cells: Array) -> list[Lookup]:
-    """Return what pairs of levels add to their levels, and values to a smooth curve."""
-    screened = cells[:_SCREENED_ROWS]  # A sample's rows are in random order.
-    promises = [
-        (-round(gain, 9), inputs, k)
-        for inputs in (_candidates(schema, screened) if len(fit.outcomes) else ())
-        for k, gain in enumerate(_screen(fit, screened, inputs))
-        if gain > _MIN_GAIN
+    They are chosen one by one, as the terms of a linear regression.
+    """
+    candidates, some = list(_combinations(schema)), fit.head(_MAX_ROWS)
+    if not (candidates and len(fit.outcomes)):
+        return []
+    shown = cells[:_MAX_ROWS]
+    singles = [
+        _row_statistics(some, level_codes(shown[:, j]) + 1)
+        for j in sorted({j for inputs in candidates for j in inputs})
     ]
+    features = [_row_statistics(some, group_rows(shown, c)[1]) for c in candidates]
     lookups = []
-    for _, inputs, k in sorted(promises)[:_MAX_EXTRAS]:
-        keys, codes, baseline = _grouped(cells, inputs)
-        sums, counts = (
-            fit.fold_sums(codes, len(keys) + 1, values)[:, 1:]
-            for values in (fit.outcomes[k], 1.0)
-        )
-        table, gain, deviations = shrunk_means(fit, sums, counts, baseline)
-        if gain > _MIN_GAIN and deviations > _MIN_EXTRA_DEVIATIONS:
-            lookups.append(_lookup(inputs, keys, table))
+    for chosen in _select(some, np.vstack(singles), np.array(features)):
+        inputs = candidates[chosen[0]]
+        keys, codes = group_rows(cells, inputs)
+        table = list(_statistics(fit, codes, len(keys)))[chosen[1]]
+        lookups.append(Lookup.of(inputs, keys, table))
     return lookups
 
 
-def many_levelled(schema: Schema) -> dict[int, int]:
-    """Return the number of levels of each field that has too many for a feature each."""
-    sizes = (len(levels or ()) for levels in schema.levels)
-    return {j: size for j, size in enumerate(sizes) if size > FEW_LEVELS}
+def _select(fit: CrossFit, given: Array, features: Array) -> Iterator[tuple[int, int]]:
+    """Yield the features, by combination and statistic, that lower the residual most."""
+    roots, n_statistics = np.sqrt(fit.weights), features.shape[1]
+    given = np.vstack([np.ones(len(roots)), given]) * roots
+    outcomes = fit.outcomes[:_MAX_OUTCOMES] * roots
+    rows = np.vstack([given, features.reshape(-1, len(roots)) * roots, outcomes])
+    products, is_feature = rows @ rows.T, slice(len(given), -len(outcomes))
+    floors = 1e-6 * products.diagonal() + 1e-9
+    # Merged copies of a row are missing from its view, though new copies would find them.
+    # A count, or a mean that goes against the target, might tell only of that.
+    is_even = fit.weights.mean() ** 2 > 0.9 * np.mean(fit.weights**2)
+
+    def regress_out(k: int) -> None:
+        if products[k, k] > floors[k]:
+            products[:] -= np.outer(products[k], products[k] / products[k, k])
+
+    for k in range(len(given)):
+        regress_out(k)
+    for _ in range(_MAX_FEATURES):
+        links = products[is_feature, -len(outcomes) :]
+        if not is_even:
+            own = np.tile(np.eye(n_statistics)[:, 1:], (len(features), 1))
+            links = np.maximum(links, 0) * own
+        left = np.maximum(products.diagonal(), floors)
+        gains = (links**2 / left[is_feature, None] / left[-len(outcomes) :]).max(axis=1)
+        best = int(gains.round(9).argmax())
+        if gains[best] < max(_MIN_GAIN, _MIN_GAINED_ROWS / len(roots)):
+            return
+        yield divmod(best, n_statistics)
+        regress_out(len(given) + best)

@@ -10,14 +10,12 @@ import numpy as np
 from .._runtime.storage import Record
 from .._runtime.typing import Array
 from .columns import Column
-from .cross_fitting import N_FOLDS, SERVED, CrossFit
+from .cross_fitting import MIN_DEVIATIONS, N_FOLDS, SERVED, CrossFit
 from .fields import Field
 from .text import learn_terms, term_factors
 
 # The ridge penalty, for rows of length 1, and the steps of conjugate gradients.
 _PENALTY, _N_STEPS = 1.0, 12
-# A score is used if it predicts other folds by this many deviations above chance.
-_MIN_DEVIATIONS = 2.5
 
 
 @dataclass
@@ -127,14 +125,12 @@ def _useful_weights(
     fit: CrossFit, factors: list[Any], codes: Array, penalty: float
 ) -> Iterator[Array]:
     """Yield the weights for each outcome that they predict. A code of -1 is left out."""
-    n_codes = factors[0].shape[0] + 1
-    counts = fit.fold_sums(codes + 1, n_codes)[:, 1:]
+    counts = fit.fold_sums(codes, factors[0].shape[0])
     sizes = counts.T @ fit.visible.T
     for outcome in fit.outcomes:
-        sums = fit.fold_sums(codes + 1, n_codes, outcome)[:, 1:]
-        sums -= counts * sums.sum() / counts.sum()
+        sums = fit.centered_sums(codes, outcome, counts)
         weights = ridge(factors, sums.T @ fit.visible.T, sizes, penalty)
-        if fit.merit(_product(factors, weights).T, sums, counts)[1] > _MIN_DEVIATIONS:
+        if fit.merit(_product(factors, weights).T, sums, counts)[1] > MIN_DEVIATIONS:
             yield weights.astype(np.float32)
 
 

@@ -11,20 +11,13 @@ from .columns import WHOLE, Columns
 from .cross_fitting import SERVED, CrossFit, standardised_outcomes
 from .encoder import Encoder, encode_rows
 from .fields import Number
-from .level_means import (
-    Lookup,
-    extra_lookups,
-    level_codes,
-    level_lookups,
-    many_levelled,
-)
+from .jagged import value_lookups
+from .kinds import FEW_LEVELS
+from .level_means import combination_lookups, level_lookups
+from .lookups import Lookup
 from .sample import Sample, hash_rows
 from .schema import MAX_SPARSE_COLUMNS, Schema, is_wide_sparse
 from .scores import Score, sparse_scores, text_scores
-
-# This share of the training rows see their level as an unseen one. Otherwise a network
-# that finds all it needs in, say, a customer's ID would know nothing of new customers.
-_HIDDEN_SHARE = 0.1
 
 
 @dataclass
@@ -41,7 +34,7 @@ class Observations:
     sample: Sample
 
     def fingerprints(self) -> Array:
-        """Return a hash of each observation, by which it is known if it comes again."""
+        """Return a hash of each observation, by which it is recognised if it comes again."""
         targets = self.y.reshape(len(self.y), -1)
         mixed = hash_rows(self.identities) + 3 * hash_rows(targets)
         return mixed[self.sample.rows].astype(np.uint32)
@@ -55,8 +48,8 @@ class MeansEncoder(Record, tag="means_encoder"):
     ----------
     inner : Encoder
     lookups : list of Lookup
-    known : list of Lookup
-        For each category of many levels, 1 for the levels that each view has.
+    shown : list of Lookup
+        For each category of many levels, the chance that a training row sees its level.
     fingerprints, folds : ndarray of shape (n_observations,)
         Each observation's hash, sorted, and its fold. When a model goes on learning, a
         row that it had before keeps its view, and so does not see its own target.
@@ -64,7 +57,7 @@ class MeansEncoder(Record, tag="means_encoder"):
 
     inner: Encoder
     lookups: list[Lookup]
-    known: list[Lookup]
+    shown: list[Lookup]
     fingerprints: Array
     folds: Array
 
@@ -94,7 +87,7 @@ class MeansEncoder(Record, tag="means_encoder"):
         again = np.flatnonzero(places < len(self.fingerprints))
         again = again[self.fingerprints[places[again]] == prints[again]]
         views[again] = self.folds[places[again]]
-        widened = _in_views(schema, seen, views, self.lookups, self.known)
+        widened = _in_views(schema, seen, views, self.lookups, self.shown)
         return encode_rows(self.inner, widened, np.arange(len(views)))
 
 
@@ -103,7 +96,7 @@ def _in_views(
     seen: Observations,
     views: Array,
     lookups: list[Lookup],
-    known: list[Lookup],
+    shown: list[Lookup],
 ) -> Array:
     """Return the observations' cells and looked-up columns, each row in its view."""
     rows, width = seen.sample.rows, len(schema.fields)
@@ -113,9 +106,9 @@ def _in_views(
         if isinstance(field, Score):
             cells[:, j] = field.read_views(seen.table[field.source], rows, views)
     rng = np.random.default_rng(0)
-    for has in known:
-        hidden = (rng.random(len(rows)) < _HIDDEN_SHARE) & (views != SERVED)
-        cells[hidden | (has(cells, views) == 0), has.inputs[0]] = np.nan
+    for chance in shown:
+        hidden = rng.random(len(rows)) >= chance(cells, views)
+        cells[hidden, chance.inputs[0]] = np.nan
     for j, lookup in enumerate(lookups, width):
         cells[:, j] = lookup(cells, views)
     return cells
@@ -150,15 +143,13 @@ def fit_and_encode(
     """
     sample, table = seen.sample, seen.table
     fit, own = CrossFit.of(sample, seen.y[sample.rows]), seen.cells[sample.rows]
-    lookups, known = extra_lookups(fit, schema, own), []
-    for j, n_levels in many_levelled(schema).items():
-        found = list(level_lookups(fit, own, j, n_levels))
-        lookups += found
-        if found:
-            counts = fit.fold_sums(
-                level_codes(own[:, j]) % (n_levels + 1), n_levels + 1
-            )
-            known.append(Lookup([j], None, fit.visible @ counts > 0))
+    lookups = value_lookups(fit, schema, own) + combination_lookups(fit, schema, own)
+    shown = []
+    for j, levels in enumerate(schema.levels):
+        if levels and len(levels) > FEW_LEVELS:
+            found, chance = level_lookups(fit, own, j, len(levels))
+            lookups += found
+            shown += [chance] * bool(found)
     del own
     scores = [
         score
@@ -174,7 +165,7 @@ def fit_and_encode(
         schema = replace(schema, fields=[*schema.fields, *scores])
         added = (score.read(table[score.source]) for score in scores)
         seen.cells = np.column_stack([seen.cells, *added])
-    widened = _in_views(schema, seen, fit.folds, lookups, known)
+    widened = _in_views(schema, seen, fit.folds, lookups, shown)
     looked_up = [Number(schema.sources[lookup.inputs[0]]) for lookup in lookups]
     in_order = replace(sample, rows=np.arange(len(widened)))
     inner = Encoder.fit(
@@ -185,6 +176,6 @@ def fit_and_encode(
     )
     prints, first = np.unique(seen.fingerprints(), return_index=True)
     means = MeansEncoder(
-        inner, lookups, known, prints, fit.folds[first].astype(np.int8)
+        inner, lookups, shown, prints, fit.folds[first].astype(np.int8)
     )
     return schema, means, encode_rows(inner, widened, in_order.rows)

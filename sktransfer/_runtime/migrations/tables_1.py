@@ -37,7 +37,7 @@ def _means_encoder(record: dict[str, Any]) -> dict[str, Any]:
         "sktransfer_record": "means_encoder",
         "inner": inner | {"columns": sources[inner["inputs"]]},
         "lookups": lookups,
-        "known": [],
+        "shown": [],
         "fingerprints": np.empty(0, np.uint32),
         "folds": np.empty(0, np.int8),
     }

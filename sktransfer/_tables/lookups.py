@@ -1,0 +1,74 @@
+"""Features that are looked up by a level, by several levels together, or by a number."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from .._runtime.storage import Record
+from .._runtime.typing import Array
+from .cross_fitting import SERVED
+
+# The most keys of one lookup, which bounds the size of a model.
+_MAX_KEYS = 100_000
+# Levels are hashed as the digits of a number in this base, modulo 2^64.
+_BASE = 0x1E3779B97F4A7C15
+
+
+@dataclass
+class Lookup(Record, tag="lookup"):
+    """A table with an entry for each view and key.
+
+    Attributes
+    ----------
+    inputs : list of int
+        The columns of the cells that make the key.
+    keys : ndarray of shape (n_keys,) or None
+        The sorted `row_keys` that have an entry. None if each level of a category has.
+    table : ndarray of shape (n_views, n_keys + 1)
+        The last entry is for any other key.
+    """
+
+    inputs: list[int]
+    keys: Array | None
+    table: Array
+
+    @classmethod
+    def of(cls, inputs: list[int], keys: Array | None, table: Array) -> "Lookup":
+        """Return the lookup that gives 0 for any other key."""
+        dtype = np.float32 if keys is None else np.float16  # Keys may be very many.
+        return cls(inputs, keys, np.pad(table.astype(dtype), [(0, 0), (0, 1)]))
+
+    def __call__(self, cells: Array, views: Array | int = SERVED) -> Array:
+        if self.keys is None:
+            return self.table[views, level_codes(cells[:, self.inputs[0]])]
+        keys = row_keys(cells, self.inputs)
+        places = self.keys.searchsorted(keys)
+        is_known = self.keys.take(places, mode="clip") == keys
+        return self.table[views, np.where(is_known, places, -1)]
+
+
+def level_codes(cells: Array) -> Array:
+    """Return a category's cells as integers, with -1 for a missing one."""
+    return np.fmax(cells, -1).astype(np.int64)
+
+
+def row_keys(cells: Array, inputs: list[int]) -> Array:
+    """Return each row's number, or a hash of its levels in several categories."""
+    if len(inputs) > 1:
+        keys = level_codes(cells[:, inputs[0]])
+        for j in inputs[1:]:
+            keys = keys * _BASE + level_codes(cells[:, j])
+        return keys
+    values = np.clip(cells[:, inputs[0]].astype(float), -1e38, 1e38)
+    # A fraction is the same value in single and in double precision.
+    return np.where(values == np.rint(values), values, values.astype(np.float32))
+
+
+def group_rows(cells: Array, inputs: list[int]) -> tuple[Array, Array]:
+    """Return the commonest keys, sorted, and each row's index among them, or -1."""
+    found = row_keys(cells, inputs)
+    keys, codes, counts = np.unique(found, return_inverse=True, return_counts=True)
+    kept = keys == keys
+    if len(keys) > _MAX_KEYS:
+        kept[np.argsort(-counts, kind="stable")[_MAX_KEYS:]] = False
+    return keys[kept], np.where(kept, kept.cumsum() - 1, -1)[codes]
