@@ -301,5 +301,5 @@ def test_a_quantity_given_as_classes_is_refused(model):
 @each(lambda model: "IncNet" not in type(model).__name__)
 def test_too_many_encoded_cells_are_refused(model, monkeypatch):
     monkeypatch.setattr("sktransfer._tables.encoder._MAX_CELLS", 199)
-    with pytest.raises(ValueError, match="Drop columns with many levels"):
+    with pytest.raises(ValueError, match="Drop some columns"):
         model.fit(*frame_problem(model))

@@ -2,6 +2,8 @@
 
 from typing import Any, ClassVar
 
+import numpy as np
+
 from .._runtime.typing import Array
 from .._tables.columns import WHOLE, Columns
 from .._tables.encoder import encode_rows
@@ -34,23 +36,30 @@ class EncodedEstimator(TableEstimator):
         """Return the rows with their target and weights as the loss takes them."""
         raise NotImplementedError
 
+    def _rising_columns(self) -> Array:
+        """Return the table's columns whose features must all rise with them."""
+        return np.empty(0, int)
+
     def _fit_encoder(self, seen: Observations) -> tuple[Any, Array]:
         """Return the encoder, and the observations' features."""
         warp = bool(getattr(self, "warp_inputs", True))
         options = {"warp": warp, "squeeze": warp, "straighten": self._straightens}
-        self._schema, encoder, features = fit_and_encode(self._schema, seen, **options)
+        self._schema, encoder, features = fit_and_encode(
+            self._schema, seen, self._rising_columns(), **options
+        )
         return encoder, features
 
     def _infer_schema(self, table: Columns, y: Array, weights: Array) -> Schema:
-        listed = self.categorical_features
-        return Schema.infer(
+        listed, rising = self.categorical_features, self._rising_columns()
+        schema = Schema.infer(
             table,
             listed,
             None,
             rows=observed_rows(table, listed, y, weights),
-            sparse_columns=telling_columns(table, y, weights),
+            sparse_columns=telling_columns(table, y, weights, rising),
             **self._reading,
         )
+        return schema.with_rising(rising, table.names) if len(rising) else schema
 
     def _describe_columns(self) -> list[str]:
         used = set(self._encoder.columns.tolist())

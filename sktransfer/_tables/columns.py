@@ -26,6 +26,8 @@ _MISSING_TYPES = {"NoneType", "NAType", "NaTType"}
 _LABEL_TYPES = {"Interval", "Period", "UUID"}
 # From here on a float cannot hold every integer.
 _EXACT_LIMIT = 2.0**53
+# With more cells than this, pandas finds the distinct ones faster than Python does.
+_FEW_CELLS = 100
 
 
 @dataclass
@@ -88,6 +90,14 @@ class Column:
         """Return a float for each cell, given one for each distinct value."""
         found = per_value if isinstance(per_value, np.ndarray) else list(per_value)
         return np.append(found, np.nan)[self.factorized[1]]
+
+    def taken(self, rows: Array) -> "Column":
+        """Return the cells of some rows, where -1 gives a missing one."""
+        distinct, codes = self.factorized
+        numbers = None if self.is_text else np.append(self.numbers, np.nan)[rows]
+        return Column(
+            self.name, self.kind, numbers, (distinct, np.append(codes, -1)[rows])
+        )
 
     def cached(self, key: Any, compute: Callable[[], Any]) -> Any:
         """Return a result that several readings of the column share."""
@@ -203,7 +213,12 @@ def read_column(table: Any, position: int) -> Column:
         # With a missing cell, NumPy gets a frame's integers as floats.
         if not (dtype.is_integer() and _is_long(column.numbers)):
             return column
-    column = _from_cells(name, series.to_list())
+    is_coded = isinstance(dtype, nw.String | nw.Categorical | nw.Enum)
+    if is_coded and len(series) > _FEW_CELLS and series.implementation.is_pandas():
+        codes, distinct = series.to_native().factorize()
+        column = _from_cells(name, distinct.tolist()).taken(codes)
+    else:
+        column = _from_cells(name, series.to_list())
     column.declared = isinstance(dtype, nw.Categorical | nw.Enum)
     if isinstance(dtype, nw.Enum):
         column.order = _from_cells(name, list(dtype.categories)).factorized[0]

@@ -31,13 +31,14 @@ class CrossFit:
 
     Attributes
     ----------
-    folds, weights : ndarray of shape (n_rows,)
+    rows, folds, weights : ndarray of shape (n_rows,)
     outcomes : ndarray of shape (n_outcomes, n_rows)
         Each output, or whether a row has each class, standardised.
     visible : ndarray of shape (N_FOLDS + 1, N_FOLDS)
         1 for the folds that each view is made of.
     """
 
+    rows: Array
     folds: Array
     weights: Array
     outcomes: Array
@@ -51,17 +52,26 @@ class CrossFit:
         shape = N_FOLDS + 1, N_FOLDS
         visible = 1 - np.eye(*shape) if sample.times is None else np.tri(*shape, -1)
         return cls(
-            folds, sample.weights, standardised_outcomes(y, sample.weights), visible
+            sample.rows,
+            folds,
+            sample.weights,
+            standardised_outcomes(y, sample.weights),
+            visible,
         )
 
     def head(self, count: int) -> "CrossFit":
         """Return the first rows. A sample's rows are in random order."""
         return CrossFit(
+            self.rows[:count],
             self.folds[:count],
             self.weights[:count],
             self.outcomes[:, :count],
             self.visible,
         )
+
+    def take(self, cells: Array, inputs: list[int]) -> Array:
+        """Return the sample's rows of some columns of the cells."""
+        return np.array([cells[:, j].take(self.rows) for j in inputs], float).T
 
     def fold_sums(
         self, codes: Array, n_codes: int, values: Array | float = 1.0

@@ -22,9 +22,8 @@ NUMBER, LEVEL, IS_MISSING = range(3)
 _BOUND = 5.0
 # No feature exceeds this, so that its square and its products stay finite.
 _LIMIT = 1e4
-# Of the categories with many levels, so many levels in all get a feature of their own.
-_LEVEL_BUDGET = 64
-# Such a level must have this share of the rows.
+# Categories of many levels have FEW_LEVELS features for their levels between them, and
+# such a level must have this share of the rows.
 _MIN_SHARE = 0.005
 # The cells whose columns are scaled at once.
 _BLOCK_CELLS = 2**18
@@ -71,6 +70,8 @@ class Encoder(Record, tag="encoder"):
     origins, bends, means, scales : ndarray of shape (n_features,)
     stand_ins : ndarray of shape (n_features, 16)
         The means of 16 equally likely slices of each feature's values.
+    rising : ndarray of shape (n_features,)
+        Whether a feature is the value of a column with a monotonic constraint.
     warp : bool
     bound : float
     """
@@ -84,6 +85,7 @@ class Encoder(Record, tag="encoder"):
     means: Array
     scales: Array
     stand_ins: Array
+    rising: Array
     warp: bool
     bound: float
 
@@ -97,14 +99,16 @@ class Encoder(Record, tag="encoder"):
         warp: bool,
         squeeze: bool,
         straighten: bool = True,
+        rising: Array | tuple[()] = (),
     ) -> "Encoder":
         """Choose the features and their scales. Constant columns get none.
 
-        With `straighten` a very skewed column gets a near-logarithm.
+        With `straighten` a very skewed column gets a near-logarithm. `rising` lists the
+        table's columns that have a monotonic constraint.
         """
         rows, shares = sample.rows, sample.weights / sample.weights.sum()
         drawn, sizes = (
-            draw_evenly(shares),
+            draw_evenly(shares, len(schema.fields)),
             [len(levels or ()) for levels in schema.levels],
         )
         categorical = schema.categorical
@@ -115,7 +119,7 @@ class Encoder(Record, tag="encoder"):
         parts, level_shares = [], {}
         for block in row_blocks(len(sizes), max(1, _BLOCK_CELLS // len(rows))):
             inputs = np.arange(len(sizes))[block]
-            values = np.ascontiguousarray(cells[:, block].T, float).take(rows, axis=1)
+            values = take_rows(cells[:, block], rows).T
             ends = np.fmin.reduce(values, axis=1), np.fmax.reduce(values, axis=1)
             varies, missing = ends[0] < ends[1], np.isnan(values)
             if (chosen := varies & is_number[block]).any():
@@ -142,7 +146,9 @@ class Encoder(Record, tag="encoder"):
         order = np.lexsort(joined[1::-1])
         *arrays, quantiles = (values[order] for values in joined)
         bound = _BOUND if squeeze else np.inf
-        members: Any = [schema.sources[arrays[0]], *arrays, np.empty(0), warp, bound]
+        columns = schema.sources[arrays[0]]
+        is_rising = np.isin(columns, rising) & (arrays[1] == NUMBER)
+        members: Any = [columns, *arrays, np.empty(0), is_rising, warp, bound]
         encoder = cls(*members)
         spread = encoder._encode(quantiles, np.full_like(encoder.kinds, NUMBER))
         encoder.stand_ins = spread.reshape(len(order), _N_STAND_INS, -1).mean(axis=2)
@@ -182,17 +188,28 @@ class Encoder(Record, tag="encoder"):
         return -np.log(stretch) - np.log(self.scales)
 
 
+def take_rows(cells: Array, rows: Array, n_spare: int = 0) -> Array:
+    """Return some rows as floats, column by column in memory, with spare columns."""
+    taken = np.empty((cells.shape[1] + n_spare, len(rows)))
+    if cells.strides[0] < cells.strides[1] and cells.dtype == float:
+        cells.T.take(rows, axis=1, out=taken[: cells.shape[1]], mode="clip")
+    else:
+        taken[: cells.shape[1]] = cells[rows].T
+    return taken.T
+
+
 def encode_rows(encoder: Any, cells: Array, rows: Array) -> Array:
     """Return the float32 features of any number of rows, for training."""
     if len(rows) * len(encoder.columns) > _MAX_CELLS:
         raise ValueError(
-            f"With a feature per level, X would have {len(rows):,} rows by "
+            f"X would have {len(rows):,} rows by "
             f"{len(encoder.columns):,} features, and the limit is {_MAX_CELLS:,} cells. Drop "
-            "columns with many levels, or use partial_fit on chunks of the rows."
+            "some columns, or use partial_fit on chunks of the rows."
         )
     features = np.empty((len(rows), len(encoder.columns)), np.float32)
+    in_order = np.array_equal(rows, np.arange(len(cells)))
     for block in row_blocks(len(rows), 512):
-        features[block] = encoder.transform(cells[rows[block]])
+        features[block] = encoder.transform(cells[block if in_order else rows[block]])
     return features
 
 
@@ -210,12 +227,16 @@ def _indicators(shares: Array, warp: bool) -> tuple[float, float, Array, float, 
 
 def _featured_levels(shares: dict[int, Array], sizes: list[int]) -> dict[int, Array]:
     """Return the levels that get a feature, given each category's shares of the rows."""
-    shares = {j: found.round(12) for j, found in shares.items()}
-    pooled = [found for j, found in shares.items() if sizes[j] > FEW_LEVELS]
-    ranked = np.sort(np.concatenate([np.zeros(_LEVEL_BUDGET + 1), *pooled]))
-    least, chosen = max(ranked[-_LEVEL_BUDGET - 1], _MIN_SHARE), {}
-    for j, found in shares.items():
-        levels = np.flatnonzero(found > (least if sizes[j] > FEW_LEVELS else 0))
-        # Of two levels, one says it all.
-        chosen[j] = levels[int(np.count_nonzero(found) == len(levels) == 2) :]
+    pooled = {j: found for j, found in shares.items() if sizes[j] > FEW_LEVELS}
+    common = sorted(
+        (-round(found[level], 12), j, level)
+        for j, found in pooled.items()
+        for level in np.flatnonzero(found > _MIN_SHARE + 1e-12).tolist()
+    )[:FEW_LEVELS]
+    chosen = {
+        j: np.sort([k for _, i, k in common if i == j]).astype(int) for j in pooled
+    }
+    for j in shares.keys() - pooled.keys():
+        levels = np.flatnonzero(shares[j])
+        chosen[j] = levels[int(len(levels) == 2) :]  # Of two levels, one says it all.
     return chosen

@@ -45,7 +45,7 @@ def _smooth(sums: Array, counts: Array) -> Array:
 
 
 def _recurring_numbers(schema: Schema, cells: Array) -> Iterator[int]:
-    probe = np.sort(np.ascontiguousarray(cells[:_COUNTED_ROWS].T))
+    probe = np.sort(np.ascontiguousarray(cells.T))
     n_values = np.count_nonzero(probe[:, 1:] > probe[:, :-1], axis=1) + 1
     n_present = np.count_nonzero(probe == probe, axis=1)
     for j in np.flatnonzero((n_values >= _MIN_VALUES) & (n_values < 0.95 * n_present)):
@@ -57,7 +57,7 @@ def _recurring_numbers(schema: Schema, cells: Array) -> Iterator[int]:
 
 def _promise(fit: CrossFit, cells: Array, j: int) -> Array:
     """Return, for each outcome, about the share of its variance that jumps explain."""
-    keys, codes = group_rows(cells, [j])
+    keys, codes = group_rows(fit.take(cells, [j]))
     present = codes >= 0
     if len(keys) * _MIN_RECURRENCE > present.sum():
         return np.zeros(len(fit.outcomes))
@@ -83,12 +83,16 @@ def value_lookups(fit: CrossFit, schema: Schema, cells: Array) -> list[Lookup]:
     some, lookups = fit.head(_SCREENED_ROWS), []
     promises = [
         (-round(gain, 9), j, k)
-        for j in (_recurring_numbers(schema, cells) if len(fit.outcomes) else ())
-        for k, gain in enumerate(_promise(some, cells[:_SCREENED_ROWS], j))
+        for j in (
+            _recurring_numbers(schema, cells[fit.rows[:_COUNTED_ROWS]])
+            if len(fit.outcomes)
+            else ()
+        )
+        for k, gain in enumerate(_promise(some, cells, j))
         if gain > _MIN_GAIN
     ]
     for _, j, k in sorted(promises)[:_MAX_FEATURES]:
-        keys, codes = group_rows(cells, [j])
+        keys, codes = group_rows(fit.take(cells, [j]))
         sums, counts = (
             fit.fold_sums(codes, len(keys), v) for v in (fit.outcomes[k], 1.0)
         )

@@ -1,7 +1,7 @@
 """Counts and mean targets by level, and by combination of levels."""
 
 from collections.abc import Iterator
-from itertools import combinations
+from itertools import combinations, islice
 
 import numpy as np
 
@@ -37,7 +37,7 @@ def level_lookups(
 
     Last comes the chance that a training row is shown its level: 0 if its view lacks it.
     """
-    codes, lookups, explained = level_codes(cells[:, j]), [], 0.0
+    codes, lookups, explained = level_codes(cells[fit.rows, j]), [], 0.0
     counts = fit.fold_sums(codes, n_levels)
     totals = counts.sum(axis=0)
     # Counts that vary no more than chance would have them only tell the levels apart.
@@ -95,17 +95,18 @@ def combination_lookups(fit: CrossFit, schema: Schema, cells: Array) -> list[Loo
     candidates, some = list(_combinations(schema)), fit.head(_MAX_ROWS)
     if not (candidates and len(fit.outcomes)):
         return []
-    shown = cells[:_MAX_ROWS]
     singles = [
-        _row_statistics(some, level_codes(shown[:, j]) + 1)
+        _row_statistics(some, level_codes(cells[some.rows, j]) + 1)
         for j in sorted({j for inputs in candidates for j in inputs})
     ]
-    features = [_row_statistics(some, group_rows(shown, c)[1]) for c in candidates]
+    features = [
+        _row_statistics(some, group_rows(some.take(cells, c))[1]) for c in candidates
+    ]
     lookups = []
     for chosen in _select(some, np.vstack(singles), np.array(features)):
         inputs = candidates[chosen[0]]
-        keys, codes = group_rows(cells, inputs)
-        table = list(_statistics(fit, codes, len(keys)))[chosen[1]]
+        keys, codes = group_rows(fit.take(cells, inputs))
+        table = next(islice(_statistics(fit, codes, len(keys)), chosen[1], None))
         lookups.append(Lookup.of(inputs, keys, table))
     return lookups
 

@@ -10,8 +10,8 @@ from .cross_fitting import SERVED
 
 # The most keys of one lookup, which bounds the size of a model.
 _MAX_KEYS = 100_000
-# Levels are hashed as the digits of a number in this base, modulo 2^64.
-_BASE = 0x1E3779B97F4A7C15
+# Levels are hashed by a sum of multiples, modulo 2^64. Stored keys depend on these.
+_MULTIPLIERS = np.full(8, 0x1E3779B97F4A7C15).cumprod()
 
 
 @dataclass
@@ -41,7 +41,7 @@ class Lookup(Record, tag="lookup"):
     def __call__(self, cells: Array, views: Array | int = SERVED) -> Array:
         if self.keys is None:
             return self.table[views, level_codes(cells[:, self.inputs[0]])]
-        keys = row_keys(cells, self.inputs)
+        keys = row_keys(cells[:, self.inputs])
         places = self.keys.searchsorted(keys)
         is_known = self.keys.take(places, mode="clip") == keys
         return self.table[views, np.where(is_known, places, -1)]
@@ -52,21 +52,18 @@ def level_codes(cells: Array) -> Array:
     return np.fmax(cells, -1).astype(np.int64)
 
 
-def row_keys(cells: Array, inputs: list[int]) -> Array:
+def row_keys(cells: Array) -> Array:
     """Return each row's number, or a hash of its levels in several categories."""
-    if len(inputs) > 1:
-        keys = level_codes(cells[:, inputs[0]])
-        for j in inputs[1:]:
-            keys = keys * _BASE + level_codes(cells[:, j])
-        return keys
-    values = np.clip(cells[:, inputs[0]].astype(float), -1e38, 1e38)
+    if cells.shape[1] > 1:
+        return level_codes(cells) @ _MULTIPLIERS[: cells.shape[1]]
+    values = np.clip(cells[:, 0].astype(float), -1e38, 1e38)
     # A fraction is the same value in single and in double precision.
     return np.where(values == np.rint(values), values, values.astype(np.float32))
 
 
-def group_rows(cells: Array, inputs: list[int]) -> tuple[Array, Array]:
+def group_rows(cells: Array) -> tuple[Array, Array]:
     """Return the commonest keys, sorted, and each row's index among them, or -1."""
-    found = row_keys(cells, inputs)
+    found = row_keys(cells)
     keys, codes, counts = np.unique(found, return_inverse=True, return_counts=True)
     kept = keys == keys
     if len(keys) > _MAX_KEYS:

@@ -12,15 +12,16 @@ GAP = 2.0
 _TAIL = 8.0
 # A log-like transform is used only if it halves the misfit to a uniform distribution.
 _MISFIT_SHARE = 0.5
-# Quantiles come from this many rows at most.
-_MAX_ROWS = 20_000
+# Quantiles come from this many rows, or from fewer if they would hold too many cells.
+_MIN_ROWS, _MAX_ROWS, _MAX_CELLS = 2048, 20_000, 2_000_000
 
 
-def draw_evenly(weights: Array) -> Array | slice:
+def draw_evenly(weights: Array, n_columns: int) -> Array | slice:
     """Return rows whose plain quantiles are the weighted quantiles of all the rows."""
-    if len(weights) <= _MAX_ROWS and np.ptp(weights) < 1e-9 * weights[0]:
+    most = int(np.clip(_MAX_CELLS // n_columns, _MIN_ROWS, _MAX_ROWS))
+    if len(weights) <= most and np.ptp(weights) < 1e-9 * weights[0]:
         return slice(None)
-    count, cumulative = min(max(2 * len(weights), 2048), _MAX_ROWS), weights.cumsum()
+    count, cumulative = min(max(2 * len(weights), _MIN_ROWS), most), weights.cumsum()
     # An irrational offset keeps rounding in the weights from deciding a tie.
     return cumulative.searchsorted(
         (np.arange(count) + 0.5**0.5) * cumulative[-1] / count

@@ -146,6 +146,25 @@ class Schema(Record, tag="schema"):
             for kinds in found
         ]
 
+    def with_rising(self, rising: Array, names: Sequence[Any]) -> "Schema":
+        """Return the schema in which some of the table's columns have one field each,
+        which rises with the column: a number, a time elapsed, or a level's rank."""
+        fields = list(self.fields)
+        for j in rising.tolist():
+            own = [field for field in fields if field.source == j]
+            main = next((field for field in own if isinstance(field, Number)), own[0])
+            if j in self.unread or (isinstance(main, Category) and not main.ordered):
+                raise ValueError(
+                    f"monotonic_cst constrains column {names[j]!r}, whose values have no "
+                    "order. Make it a number or an ordered category, or leave it free."
+                )
+            fields = [
+                main if f is own[0] else f
+                for f in fields
+                if f.source != j or f is own[0]
+            ]
+        return replace(self, fields=fields)
+
     def identify(self, table: Columns, cells: Array) -> tuple[Array, Array]:
         """Return cells that differ wherever two rows do, and which of them are categories.
 

@@ -9,7 +9,7 @@ import numpy as np
 
 from .._runtime.storage import Record
 from .._runtime.typing import Array
-from .columns import Column
+from .columns import WHOLE, Column
 from .cross_fitting import MIN_DEVIATIONS, N_FOLDS, SERVED, CrossFit
 from .fields import Field
 from .text import learn_terms, term_factors
@@ -134,23 +134,26 @@ def _useful_weights(
             yield weights.astype(np.float32)
 
 
-def text_scores(fit: CrossFit, source: int, column: Column, rows: Array) -> list[Score]:
-    """Return the scores of a text column, learned from some rows."""
+def text_scores(fit: CrossFit, source: int, column: Column) -> list[Score]:
+    """Return the scores of a text column."""
     texts, codes = column.factorized
-    counts = np.bincount(codes[rows] + 1, minlength=len(texts) + 1)[1:]
+    counts = np.bincount(codes[fit.rows] + 1, minlength=len(texts) + 1)[1:]
     terms, factors = learn_terms(texts, counts)
     column.cached("design", lambda: (factors, codes))
-    found, names = _useful_weights(fit, factors, codes[rows], _PENALTY), np.array(terms)
+    found, names = (
+        _useful_weights(fit, factors, codes[fit.rows], _PENALTY),
+        np.array(terms),
+    )
     return [TextScore(source, names, weights) for weights in found]
 
 
-def sparse_scores(
-    fit: CrossFit, source: int, column: Column, rows: Array
-) -> list[Score]:
-    """Return the scores of a sparse matrix, learned from some rows."""
-    matrix = column.numbers[rows]
+def sparse_scores(fit: CrossFit, column: Column, left_out: Array) -> list[Score]:
+    """Return the scores of a sparse matrix, without some of its columns."""
+    matrix = column.numbers[fit.rows]
     matrix.data[np.isnan(matrix.data)] = 0
-    terms = np.unique(matrix.indices[matrix.data != 0])
+    terms = np.setdiff1d(matrix.indices[matrix.data != 0], left_out)
+    if not len(terms):
+        return []
     matrix = matrix[:, terms]
     # Each column in its own unit, in which a wild cell does not squash the others.
     logs = np.bincount(matrix.indices, np.log(abs(matrix.data) + (matrix.data == 0)))
@@ -159,9 +162,7 @@ def sparse_scores(
     squares = fit.weights @ matrix.power(2)
     penalty = _PENALTY * squares.sum() / fit.weights.sum()
     scores: list[Score] = []
-    for weights in _useful_weights(fit, [matrix], np.arange(len(rows)), penalty):
+    for weights in _useful_weights(fit, [matrix], np.arange(len(fit.rows)), penalty):
         shares = squares * weights[:, SERVED] ** 2
-        scores.append(
-            SparseScore(source, terms, weights, limits, shares / shares.sum())
-        )
+        scores.append(SparseScore(WHOLE, terms, weights, limits, shares / shares.sum()))
     return scores

@@ -1,6 +1,8 @@
 """The encoder of the networks, which adds features that are learned from the target."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -9,8 +11,8 @@ from .._runtime.storage import Record
 from .._runtime.typing import Array
 from .columns import WHOLE, Columns
 from .cross_fitting import SERVED, CrossFit, standardised_outcomes
-from .encoder import Encoder, encode_rows
-from .fields import Number
+from .encoder import Encoder, encode_rows, take_rows
+from .fields import Field, Ignored, Number
 from .jagged import value_lookups
 from .kinds import FEW_LEVELS
 from .level_means import combination_lookups, level_lookups
@@ -71,6 +73,11 @@ class MeansEncoder(Record, tag="means_encoder"):
         """As for `Encoder`."""
         return self.inner.stand_ins
 
+    @property
+    def rising(self) -> Array:
+        """As for `Encoder`."""
+        return self.inner.rising
+
     def select(self, kept: Array) -> "MeansEncoder":
         """Return the encoder of some of the features."""
         return replace(self, inner=self.inner.select(kept))
@@ -100,8 +107,7 @@ def _in_views(
 ) -> Array:
     """Return the observations' cells and looked-up columns, each row in its view."""
     rows, width = seen.sample.rows, len(schema.fields)
-    cells = np.empty((len(rows), width + len(lookups)))
-    cells[:, :width] = seen.cells[rows]
+    cells = take_rows(seen.cells, rows, len(lookups))
     for j, field in enumerate(schema.fields):
         if isinstance(field, Score):
             cells[:, j] = field.read_views(seen.table[field.source], rows, views)
@@ -114,7 +120,9 @@ def _in_views(
     return cells
 
 
-def telling_columns(table: Columns, y: Array, weights: Array) -> Array | None:
+def telling_columns(
+    table: Columns, y: Array, weights: Array, rising: Array
+) -> Array | None:
     """Return the columns of a wide sparse matrix that get a feature of their own.
 
     Half are the fullest, and half go with the target most, by whether they are filled.
@@ -131,51 +139,65 @@ def telling_columns(table: Columns, y: Array, weights: Array) -> Array | None:
         [np.argsort(-v.round(10), kind="stable") for v in (sizes, merits)]
     )
     chosen = dict.fromkeys(ranked[:MAX_SPARSE_COLUMNS].ravel().tolist())
-    return np.array(list(chosen)[:MAX_SPARSE_COLUMNS])
+    return np.union1d(list(chosen)[:MAX_SPARSE_COLUMNS], rising)
 
 
-def fit_and_encode(
-    schema: Schema, seen: Observations, **options: Any
-) -> tuple[Schema, Encoder | MeansEncoder, Array]:
-    """Return the schema with its scores, an encoder, and the observations' features.
-
-    `seen.cells` gains the scores too. The options are those of `Encoder.fit`.
-    """
-    sample, table = seen.sample, seen.table
-    fit, own = CrossFit.of(sample, seen.y[sample.rows]), seen.cells[sample.rows]
-    lookups = value_lookups(fit, schema, own) + combination_lookups(fit, schema, own)
+def _learn_lookups(
+    fit: CrossFit, schema: Schema, cells: Array
+) -> tuple[list[Lookup], list[Lookup]]:
+    """Return the `lookups` and `shown` of a `MeansEncoder`."""
+    lookups = value_lookups(fit, schema, cells) + combination_lookups(
+        fit, schema, cells
+    )
     shown = []
     for j, levels in enumerate(schema.levels):
         if levels and len(levels) > FEW_LEVELS:
-            found, chance = level_lookups(fit, own, j, len(levels))
+            found, chance = level_lookups(fit, cells, j, len(levels))
             lookups += found
             shown += [chance] * bool(found)
-    del own
-    scores = [
-        score
-        for j in schema.unread
-        for score in (sparse_scores if j == WHOLE else text_scores)(
-            fit, j, table[j], sample.rows
+    return lookups, shown
+
+
+def _recast(schema: Schema, columns: Array, make: Callable[[int], Field]) -> Schema:
+    """Return a schema with other fields for some of the table's columns."""
+    fields = [make(f.source) if f.source in columns else f for f in schema.fields]
+    return replace(schema, fields=fields)
+
+
+def fit_and_encode(
+    schema: Schema, seen: Observations, rising: Array, **options: Any
+) -> tuple[Schema, Encoder | MeansEncoder, Array]:
+    """Return the schema with its scores, an encoder, and the observations' features.
+
+    `seen.cells` gains the scores too. The other arguments are those of `Encoder.fit`.
+    """
+    sample, table = seen.sample, seen.table
+    fit = CrossFit.of(sample, seen.y[sample.rows])
+    free = _recast(schema, rising, partial(Ignored, reason="constrained"))
+    lookups, shown = _learn_lookups(fit, free, seen.cells)
+    scores = []
+    for j in schema.unread:
+        scores += (
+            sparse_scores(fit, table[j], rising)
+            if j == WHOLE
+            else text_scores(fit, j, table[j])
         )
-    ]
-    if not lookups and not scores:
-        encoder = Encoder.fit(schema, seen.cells, sample, **options)
-        return schema, encoder, encode_rows(encoder, seen.cells, sample.rows)
     if scores:
         schema = replace(schema, fields=[*schema.fields, *scores])
         added = (score.read(table[score.source]) for score in scores)
         seen.cells = np.column_stack([seen.cells, *added])
-    widened = _in_views(schema, seen, fit.folds, lookups, shown)
     looked_up = [Number(schema.sources[lookup.inputs[0]]) for lookup in lookups]
-    in_order = replace(sample, rows=np.arange(len(widened)))
-    inner = Encoder.fit(
-        replace(schema, fields=[*schema.fields, *looked_up]),
-        widened,
-        in_order,
-        **options,
+    widened = _recast(
+        replace(schema, fields=[*schema.fields, *looked_up]), rising, Number
     )
+    cells = seen.cells
+    if lookups or scores:
+        cells = _in_views(schema, seen, fit.folds, lookups, shown)
+        sample = replace(sample, rows=np.arange(len(cells)))
+    inner = Encoder.fit(widened, cells, sample, rising=rising, **options)
+    features = encode_rows(inner, cells, sample.rows)
+    if not (lookups or scores):
+        return schema, inner, features
     prints, first = np.unique(seen.fingerprints(), return_index=True)
-    means = MeansEncoder(
-        inner, lookups, shown, prints, fit.folds[first].astype(np.int8)
-    )
-    return schema, means, encode_rows(inner, widened, in_order.rows)
+    folds = fit.folds[first].astype(np.int8)
+    return schema, MeansEncoder(inner, lookups, shown, prints, folds), features

@@ -21,7 +21,7 @@ split_words = CountVectorizer(
 ).build_analyzer()
 
 _split_grams = CountVectorizer(
-    analyzer="char_wb", ngram_range=(3, 4), lowercase=False
+    analyzer="char_wb", ngram_range=(3, 3), lowercase=False
 ).build_analyzer()
 
 # The most terms of one column, and the most words that are read of one text.

@@ -45,7 +45,13 @@ def _means_encoder(record: dict[str, Any]) -> dict[str, Any]:
 
 RECORDS: dict[str, Any] = {
     "schema": _schema,
-    "encoder": lambda record: record | {"inputs": record["columns"]},
+    "encoder": lambda record: (
+        record
+        | {
+            "inputs": record["columns"],
+            "rising": np.zeros(len(record["columns"]), bool),
+        }
+    ),
     "density_columns": lambda record: (
         record | {"sources": np.arange(len(record["whole"]))}
     ),
