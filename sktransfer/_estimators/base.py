@@ -8,6 +8,7 @@ from typing import Any, Self, TypeVar, dataclass_transform
 
 import narwhals.stable.v2 as nw
 import numpy as np
+from narwhals.dependencies import is_pandas_dataframe
 from scipy import sparse
 from sklearn.base import BaseEstimator
 from sklearn.utils import Tags
@@ -18,7 +19,7 @@ from .._runtime.progress import CallbackSupportMixin
 from .._runtime.storage import from_plain, to_plain
 from .._runtime.threads import BLOCK_ROWS, Workers, row_blocks
 from .._runtime.typing import Array
-from .._tables.columns import as_table
+from .._tables.columns import Columns, as_table
 from .._tables.schema import MAX_LEVELS, Schema
 from ..transfer import Transfer, available_transfers, get_transfer
 
@@ -153,9 +154,15 @@ class TableEstimator(CallbackSupportMixin, BaseEstimator):
         """Apply a function of the fitted model to a table's cells, block by block."""
         if not hasattr(self, "n_features_in_"):
             check_is_fitted(self)
+        read = partial(self._schema.read, keep_unseen=self._keeps_unseen)
+        if is_pandas_dataframe(X) and 0 < len(X) <= _FEW_ROWS:
+            # Taking each column out of a frame costs far more than predicting a row.
+            names = X.columns.tolist()
+            if names == list(getattr(self, "feature_names_in_", [None])):
+                values = X.to_numpy(None if self._schema.is_numeric else object)
+                return function(read(Columns(values, names)))
         table = self._as_table(X, reset=False)
         n_rows = table.shape[0]
-        read = partial(self._schema.read, keep_unseen=self._keeps_unseen)
         if n_rows <= _FEW_ROWS:
             return function(read(table))
         is_sparse = sparse.issparse(table)

@@ -66,7 +66,7 @@ class EncodedEstimator(TableEstimator):
         return [
             kind
             if j in used or WHOLE in used or kind.startswith("ignored")
-            else f"ignored: {kind}, constant or of no use for the target"
+            else "ignored: it is constant, or says nothing of the target"
             for j, kind in enumerate(super()._describe_columns())
         ]
 

@@ -71,11 +71,14 @@ class Column:
         """The distinct values, and each cell's index among them, or -1 if it is missing."""
         if self.coded:
             return self.coded
+        if self.zoned is not None:
+            return _from_cells(self.name, self.zoned.to_list()).factorized
         distinct, codes = np.unique(self.numbers, return_inverse=True)
         codes[np.isnan(self.numbers)] = -1
         found = distinct[~np.isnan(distinct)].tolist()
-        if self.kind == "date":
-            found = [_spell(np.datetime64(round(1e6 * v), "us")) for v in found]
+        if self.kind != "number":
+            make = np.datetime64 if self.kind == "date" else np.timedelta64
+            found = [_spell(make(round(1e6 * v), "us")) for v in found]
         return found, codes
 
     @property
@@ -109,8 +112,8 @@ class Column:
 class Columns:
     """What `as_table` returned, with each column converted at most once."""
 
-    def __init__(self, table: Any) -> None:
-        self.table, self.names = table, column_names(table)
+    def __init__(self, table: Any, names: Sequence[Any] | None = None) -> None:
+        self.table, self.names = table, names or column_names(table)
         self._read: dict[int, Column] = {}
         self._blocks: dict[bytes, Array] = {}
 
@@ -122,6 +125,7 @@ class Columns:
     def __getitem__(self, position: int) -> Column:
         if position not in self._read:
             self._read[position] = read_column(self.table, position)
+            self._read[position].name = self.names[position]
         return self._read[position]
 
     @cached_property
@@ -271,7 +275,7 @@ def _from_cells(name: Any, cells: list[Any]) -> Column:
         return Column(name, "text", coded=_factorize(cells, _spell))
     distinct, codes = _factorize(cells, _exact)
     numbers = np.array([*distinct, np.nan], float)
-    if not _is_long(numbers):
+    if all(abs(value) < _EXACT_LIMIT for value in distinct):
         distinct = numbers[:-1].tolist()
     return Column(name, "number", numbers[codes], (distinct, codes))
 
@@ -299,6 +303,8 @@ def _spell(cell: Any) -> str | None:
             return None
         if isinstance(cell, np.datetime64 | np.timedelta64):
             cell = cell.astype(f"{cell.dtype.kind}8[us]").item()
+        if isinstance(cell, timedelta):  # pandas spells its own kind differently.
+            return timedelta.__str__(cell)
         cell = str(cell).removesuffix(".0") if isinstance(cell, float) else str(cell)
     # Padding is left by how a file was written, and does not make a new level.
     return cell.strip(" ") or None

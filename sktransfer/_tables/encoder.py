@@ -24,7 +24,7 @@ _BOUND = 5.0
 _LIMIT = 1e4
 # Categories of many levels have FEW_LEVELS features for their levels between them, and
 # such a level must have this share of the rows.
-_MIN_SHARE = 0.005
+_MIN_SHARE = 0.01
 # The cells whose columns are scaled at once.
 _BLOCK_CELLS = 2**18
 # Training holds the features, at 4 bytes each.

@@ -154,7 +154,7 @@ class Category(Field, Record, tag="category"):
         Zeros pass, since wrappers probe a model with them.
         """
         values = column.factorized[0]
-        if not (self.levels and any(values)) or column.kind == "date":
+        if not (self.levels and any(values)) or column.kind in ("date", "duration"):
             return
         had_text = isinstance(self.levels[0], str)
         keys = self._codes_by_key if had_text else map(spelling_key, values)

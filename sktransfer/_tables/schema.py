@@ -130,6 +130,11 @@ class Schema(Record, tag="schema"):
         """The fields that are `Number`, one at most for each of the table's columns."""
         return np.flatnonzero([isinstance(field, Number) for field in self.fields])
 
+    @property
+    def is_numeric(self) -> bool:
+        """Whether every field is a `Number`."""
+        return len(self._numbers) == len(self.fields)
+
     def describe(self, n_columns: int) -> list[str]:
         """Return how each of the table's columns is read, in a few words."""
         found: list[dict[str, None]] = [{} for _ in range(n_columns)]
@@ -194,7 +199,7 @@ class Schema(Record, tag="schema"):
         A `blank` field has had no value yet, so it may still turn out to be of any kind.
         The number of fields stays. If nothing is new, the schema itself is returned.
         """
-        if len(self._numbers) == len(self.fields) and not blank.any():
+        if self.is_numeric and not blank.any():
             return self
         columns, fields = Columns.of(table), list(self.fields)
         for k, field in enumerate(self.fields):
@@ -264,7 +269,7 @@ def _with_new_levels(field: Category, column: Column, max_levels: int) -> Catego
     if not column.coded:
         values = [values[k] for k in dict.fromkeys(codes.tolist()) if k >= 0]
     had_text = isinstance(field.levels[0], str) if field.levels else column.is_text
-    if had_text == column.is_text or column.kind == "date":
+    if had_text == column.is_text or column.kind in ("date", "duration"):
         # As in `fit`, a spelling that is learned from is a level of its own.
         new = [value for value in values if value not in field.codes]
     else:
