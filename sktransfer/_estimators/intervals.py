@@ -1,5 +1,6 @@
 """Quantiles and intervals from an ordinary fitted regressor."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -7,29 +8,72 @@ from sklearn.utils.validation import check_is_fitted
 
 from .._models.rbf.spread import Spread
 from .._runtime.checks import check_between
+from .._runtime.progress import Silence
 from .._runtime.typing import Array
-from .._training.driver import Family, Result
+from .._training.driver import Family, HeldOut, Result, train
+from .._training.objective import Data
+from .._training.validation import Validation
 from .tasks import Regression
+
+
+# The least or the greatest target is a limit, such as 0 or a cap, if this share of the
+# rows and this many of them have it.
+_LIMIT_SHARE, _LIMIT_ROWS = 0.02, 5
+_LEAST_HELD_OUT = 5
+_MAX_TWIN_ROWS = 20_000
+_NO_LIMITS = np.array([[-np.inf], [np.inf]])
+
+
+def _hold_out_from_twin(family: Family) -> HeldOut | None:
+    """Train a second model alike but without some rows, for a fit that held none out."""
+    validation = Validation.of(family.data, None, 1, family.rng)
+    if not validation:
+        return None
+    assert validation.rows.sample
+    own = validation.held_out[0]
+    rows = replace(validation.rows.take(own), sample=validation.rows.sample.take(own))
+    fewer = family.data.take(validation.training_rows[0][:_MAX_TWIN_ROWS])
+    twin = train(replace(family, data=fewer), None, Silence()).model
+    return HeldOut(rows, rows.predict(twin, family.workers), 1.0)
 
 
 class IntervalRegression(Regression):
     """A regressor that also learns, on the held-out rows, how wrong it tends to be."""
 
     _spread: Spread | None = None
+    # Each output's lower and upper limit, of shape (2, n_outputs). Quantiles stop there.
+    _limits: Array = _NO_LIMITS
+
+    def _make_data(self, X: Array, y: Array, weights: Array, *, reset: bool) -> Data:
+        data = super()._make_data(X, y, weights, reset=reset)
+        columns = y.reshape(len(y), -1)
+        ends = np.array([columns.min(axis=0), columns.max(axis=0)])
+        if reset:
+            counts = np.count_nonzero(columns == ends[:, None], axis=1)
+            is_limit = counts >= max(_LIMIT_SHARE * len(y), _LIMIT_ROWS)
+            self._limits = np.where(is_limit, ends, _NO_LIMITS)
+        else:
+            holds = [ends[0] >= self._limits[0], ends[1] <= self._limits[1]]
+            self._limits = np.where(holds, self._limits, _NO_LIMITS)
+        return data
 
     def _finish(self, family: Family, result: Result, *, resuming: bool) -> None:
+        super()._finish(family, result, resuming=resuming)
         held_out = result.held_out
-        if held_out is not None:
-            self._spread = Spread.fit(
-                held_out.rows,
-                self._scaled_predictions(held_out.outputs),
-                held_out.error_ratio,
-                self._encoder.stand_ins,
-                family.rng,
-                family.workers,
-            )
-        elif not resuming:
-            self._spread = None
+        if not resuming:
+            self._spread, held_out = None, held_out or _hold_out_from_twin(family)
+        if held_out is None or len(held_out.rows) < _LEAST_HELD_OUT:
+            return
+        low, high = self._target_scale.apply(self._limits).astype(np.float32)
+        self._spread = Spread.fit(
+            held_out.rows,
+            self._scaled_predictions(held_out.outputs),
+            held_out.error_ratio,
+            1 * (held_out.rows.y == high) - (held_out.rows.y == low),
+            self._encoder.stand_ins,
+            family.rng,
+            family.workers,
+        )
 
     def _scaled_predictions(self, raw: Array) -> Array:
         """Return the predictions on the scale on which the network was trained."""
@@ -59,15 +103,17 @@ class IntervalRegression(Regression):
             check_between("Each of quantiles", share, 0, 1)
         if (spread := self._spread) is None:
             raise ValueError(
-                "Intervals need held-out rows, and this model has none. Call fit on ten "
-                'rows or more with alpha or max_iter at "auto", or pass it X_val and y_val.'
+                "Intervals need held-out rows, and this model has too few: it comes from "
+                "a tiny table, from partial_fit alone or from release 0.1.0. Call fit on "
+                "25 rows or more, with warm_start=False or with X_val and y_val."
             )
 
         def block(cells: Array) -> Array:
             predicted = self._scaled_predictions(self._raw_block(cells))
             return spread.quantiles(self._features(cells), predicted, shares)
 
-        return self._target_scale.restore(self._map_rows(X, block))
+        found = self._target_scale.restore(self._map_rows(X, block))
+        return np.clip(found, *self._limits, out=found)
 
     def predict_interval(self, X: Any, coverage: float = 0.9) -> Array:
         """Return bounds that hold a new target with a given probability.

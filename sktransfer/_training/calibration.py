@@ -74,4 +74,5 @@ def error_ratio(
         for m in (searched, final)
     )
     trust = min(1.0, before / (held_out_loss + 1e-30))
-    return float((after / before) ** (trust / 2))
+    # The root would give the typical error. The largest ones shrink more slowly.
+    return float((after / before) ** (trust / 3))

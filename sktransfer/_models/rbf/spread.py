@@ -6,23 +6,26 @@ levels of the prediction, because their skew changes near a bound such as 0.
 """
 
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
+from scipy.special import expit
 
 from ..._runtime.progress import Silence
 from ..._runtime.storage import Record
 from ..._runtime.threads import Workers
 from ..._runtime.typing import Array
+from ..._tables.folds import deal_folds
 from ..._training.driver import train
 from ..._training.losses import Tweedie
 from ..._training.objective import Data
 from ..._training.plan import EFFORTS
 from .families import Blend
-from .network import Network
+from .network import Network, average
 from .sparse import SparseBoxes
 
 # The shares at which the errors' quantiles are kept. They are closer in the tails.
-_SHARES = (1 - np.cos(np.linspace(0, np.pi, 101))) / 2
+_SHARES = expit(np.linspace(-10, 10, 101))
 # A table of quantiles rests on this many rows at least.
 _ROWS_PER_TABLE = 300
 _MAX_TABLES = 10
@@ -30,6 +33,11 @@ _MAX_TABLES = 10
 _MAX_PREDICTIONS = 4
 # An error counts as this share of the mean error at least, or a band could vanish.
 _LEAST_ERROR = 0.02
+# The networks that learn the size: one for each fold of the held-out rows.
+_N_FOLDS = 3
+_OPTIONS: dict[str, Any] = {"n_units": 32, "n_networks": 1, "alpha": 30.0, "max_iter": 20}
+# An error at a limit is moved this far past it, so that rounding cannot fall short.
+_MARGIN = 1e-4
 
 
 @dataclass
@@ -56,43 +64,25 @@ class Spread(Record, tag="spread"):
         rows: Data,
         predicted: Array,
         factor: float,
+        sides: Array,
         stand_ins: Array,
         rng: np.random.Generator,
         workers: Workers,
     ) -> "Spread":
-        """Learn from held-out rows. The final model's errors are `factor` times theirs."""
-        errors, X = rows.y - predicted, _inputs(rows.X, predicted).astype(np.float32)
-        sizes = abs(errors) / (np.average(abs(errors), 0, rows.weights) + 1e-30)
-        data = replace(
-            rows,
-            X=X,
-            y=(sizes + _LEAST_ERROR).astype(np.float32),
-            loss=Tweedie(1.5),
-            served=None,
-        )
-        middles = (np.arange(stand_ins.shape[1]) + 0.5) / stand_ins.shape[1]
-        added = np.quantile(X[:, len(stand_ins) :], middles, axis=0).T
-        family = Blend(
-            data,
-            rng,
-            workers,
-            np.vstack([stand_ins, added]),
-            EFFORTS["quick"],
-            kinds=(SparseBoxes,),
-        )
-        network = train(family, None, Silence()).model
-        scaled = (
-            factor
-            * errors
-            / data.loss.predict(data.predict(network, workers, np.float32))
-        )
+        """Learn from held-out rows. The final model's errors are `factor` times theirs.
+
+        `sides` is -1 where a target is at its lower limit, 1 at its upper one, or else 0.
+        """
+        errors = rows.y - predicted
+        network, sizes = _learn_sizes(rows, predicted, stand_ins, rng, workers)
+        scaled = np.where(sides, errors + _MARGIN * sides, factor * errors) / sizes
         n_tables = np.clip(len(rows) // _ROWS_PER_TABLE, 1, _MAX_TABLES)
         levels, tables = [], []
         for own, z in zip(predicted.T, scaled.T, strict=True):
             parts = np.array_split(own.argsort(kind="stable"), n_tables)
             levels.append([np.median(own[part]) for part in parts])
             tables.append(
-                [_conformal_quantiles(z[part], rows.weights[part]) for part in parts]
+                [_tabulate(z[part], rows.weights[part]) for part in parts]
             )
         return cls(network, _SHARES, np.array(levels), np.array(tables))
 
@@ -115,10 +105,50 @@ def _inputs(features: Array, predicted: Array) -> Array:
     return np.hstack([features, np.arcsinh(predicted[:, :_MAX_PREDICTIONS])])
 
 
-def _conformal_quantiles(values: Array, weights: Array) -> Array:
-    """Return quantiles that put the k-th of n values at k / (n + 1), as a new one would."""
-    order = values.argsort()
-    ranks = (np.cumsum(weights[order]) - weights[order] / 2) / (
-        weights.mean() or 1
-    ) + 0.5
-    return np.interp(_SHARES, ranks / (len(values) + 1), values[order])
+def _learn_sizes(
+    rows: Data,
+    predicted: Array,
+    stand_ins: Array,
+    rng: np.random.Generator,
+    workers: Workers,
+) -> tuple[Network, Array]:
+    """Return a network of the errors' log size, and each row's size out of fold.
+
+    Sizes that had been fitted to the very errors that they divide would make those look
+    more alike than new ones are, and the intervals too narrow.
+    """
+    assert rows.sample
+    errors, X = abs(rows.y - predicted), _inputs(rows.X, predicted).astype(np.float32)
+    y = errors / (np.average(errors, 0, rows.weights) + 1e-30) + _LEAST_ERROR
+    data = Data(X, y.astype(np.float32), rows.weights, Tweedie(1.5))
+    middles = (np.arange(stand_ins.shape[1]) + 0.5) / stand_ins.shape[1]
+    added = np.quantile(X[:, len(stand_ins) :], middles, axis=0).T
+    stand_ins = np.vstack([stand_ins, added])
+    groups = rows.sample.groups if rows.sample.groups.any() else np.arange(len(y))
+    sample = replace(rows.sample, groups=groups, times=None)
+    folds = deal_folds(sample, y, _N_FOLDS, rng)
+    networks, logs = [], np.empty(y.shape)
+    for fold in np.unique(folds):
+        held, others = np.flatnonzero(folds == fold), np.flatnonzero(folds != fold)
+        part = data.take(others)
+        family = Blend(
+            part, rng, workers, stand_ins, EFFORTS["quick"], (SparseBoxes,), **_OPTIONS
+        )
+        networks.append(replace(train(family, None, Silence()).model, imputer=None))
+        logs[held] = data.take(held).predict(networks[-1], workers, np.float32)
+    return average(networks), data.loss.predict(logs)
+
+
+def _tabulate(values: Array, weights: Array) -> Array:
+    """Return quantiles that put the k-th of n values at k / (n + 1), as a new one would.
+
+    Beyond the extreme values, the tails fall off exponentially.
+    """
+    order, n_rows = values.argsort(), len(values)
+    values, weights = values[order], weights[order] / weights.mean(dtype=float)
+    ranks = (weights.cumsum() - weights / 2 + 0.5) / (n_rows + 1)
+    k = int(n_rows**0.5)
+    fall, rise = values[k] - values[:k].mean(), values[-k:].mean() - values[-k - 1]
+    below = fall * np.log(np.maximum(ranks[0] / _SHARES, 1))
+    above = rise * np.log(np.maximum((1 - ranks[-1]) / (1 - _SHARES), 1))
+    return np.interp(_SHARES, ranks, values) - below + above
