@@ -5,6 +5,7 @@ import time
 from collections.abc import Callable, Iterator
 from math import comb
 from pathlib import Path
+from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
@@ -60,7 +61,9 @@ def peers_intervals(table: FieldTable, train: np.ndarray, test: np.ndarray) -> l
     bounds = [m.fit(X.iloc[train], y[train]).predict(X.iloc[test]) for m in models]
     fitted, held = train_test_split(train, test_size=0.2, random_state=0)
     catboost = make_catboost(table).fit(X.iloc[fitted], y[fitted])
-    mapie = SplitConformalRegressor(catboost, _COVERAGE, prefit=True)
+    # MAPIE probes a model with floats, which CatBoost refuses as categories.
+    hidden = SimpleNamespace(fit=None, predict=catboost.predict, fitted_=True)
+    mapie = SplitConformalRegressor(hidden, _COVERAGE, prefit=True)
     conformal = mapie.conformalize(X.iloc[held], y[held]).predict_interval(X.iloc[test])
     return [
         *judge(y[test], np.column_stack(bounds)),
