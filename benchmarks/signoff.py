@@ -1,23 +1,16 @@
 """Monotone constraints, contributions and intervals against their peers, on one thread."""
 
-import argparse
 import time
 from collections.abc import Callable, Iterator
-from math import comb
 from pathlib import Path
 from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
 import pandas as pd
-from field import FieldTable, load_field, make_catboost, make_lightgbm, make_ours
-from joblib import Memory
+from field import FieldTable, load_field, make_catboost, make_lightgbm
 from protocol import load_tables
-from scipy.stats import gmean
 from sklearn.model_selection import train_test_split
-from threadpoolctl import threadpool_limits
-
-from sktransfer._models.rbf.spread import Spread
 
 _COVERAGE = 0.9
 _TAILS = ((1 - _COVERAGE) / 2, (1 + _COVERAGE) / 2)
@@ -52,7 +45,9 @@ def judge(y: np.ndarray, bounds: np.ndarray) -> tuple[float, float]:
     return np.mean(misses == 0), np.mean(high - low + misses / _TAILS[0])
 
 
-def peers_intervals(table: FieldTable, train: np.ndarray, test: np.ndarray) -> list[float]:
+def peers_intervals(
+    table: FieldTable, train: np.ndarray, test: np.ndarray
+) -> list[float]:
     """Return `judge` of two LightGBM quantile models, and of MAPIE around CatBoost."""
     from mapie.regression import SplitConformalRegressor
 

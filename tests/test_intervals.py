@@ -132,7 +132,7 @@ def test_new_groups_are_covered_when_groups_are_given():
         X = rng.normal(size=(count, 6))[ids] + 0.02 * rng.normal(size=(len(ids), 6))
         return X, X[:, 0] + rng.normal(size=count)[ids], ids
 
-    X, y, ids = patients(0, 150)
+    X, y, ids = patients(0, 300)
     new = patients(1, 400)[:2]
     assert 0.84 < covered(quick().fit(X, y, groups=ids), *new).mean() < 0.95
     assert covered(quick().fit(X, y), *new).mean() < 0.75

@@ -15,7 +15,6 @@ from .._training.objective import Data
 from .._training.validation import Validation
 from .tasks import Regression
 
-
 # The least or the greatest target is a limit, such as 0 or a cap, if this share of the
 # rows and this many of them have it.
 _LIMIT_SHARE, _LIMIT_ROWS = 0.02, 5

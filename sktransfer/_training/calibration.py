@@ -64,9 +64,11 @@ def error_ratio(
     """Estimate the final model's errors on new rows over those of a searched one.
 
     No unseen rows are left to measure it on. The refit's gain on the training rows is
-    believed as far as the searched model did as well on held-out rows as on those.
+    believed as far as the searched model did as well on held-out rows as on those. A
+    gain within groups, or on the past, says little about new groups or the future.
     """
-    if trainee.data.loss.has_classes:
+    sample = trainee.data.sample
+    if trainee.data.loss.has_classes or sample is None or sample.times is not None:
         return 1.0
     rows, dtype = trainee.data.take(trainee.rows[:_PROBE_ROWS]), trainee.params.dtype
     before, after = (
@@ -74,5 +76,6 @@ def error_ratio(
         for m in (searched, final)
     )
     trust = min(1.0, before / (held_out_loss + 1e-30))
+    trust *= (sample.groups.max() + 1) / len(sample.groups)
     # The root would give the typical error. The largest ones shrink more slowly.
     return float((after / before) ** (trust / 3))

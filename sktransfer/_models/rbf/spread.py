@@ -35,7 +35,12 @@ _MAX_PREDICTIONS = 4
 _LEAST_ERROR = 0.02
 # The networks that learn the size: one for each fold of the held-out rows.
 _N_FOLDS = 3
-_OPTIONS: dict[str, Any] = {"n_units": 32, "n_networks": 1, "alpha": 30.0, "max_iter": 20}
+_OPTIONS: dict[str, Any] = {
+    "n_units": 32,
+    "n_networks": 1,
+    "alpha": 30.0,
+    "max_iter": 20,
+}
 # An error at a limit is moved this far past it, so that rounding cannot fall short.
 _MARGIN = 1e-4
 
@@ -81,9 +86,7 @@ class Spread(Record, tag="spread"):
         for own, z in zip(predicted.T, scaled.T, strict=True):
             parts = np.array_split(own.argsort(kind="stable"), n_tables)
             levels.append([np.median(own[part]) for part in parts])
-            tables.append(
-                [_tabulate(z[part], rows.weights[part]) for part in parts]
-            )
+            tables.append([_tabulate(z[part], rows.weights[part]) for part in parts])
         return cls(network, _SHARES, np.array(levels), np.array(tables))
 
     def quantiles(self, features: Array, predicted: Array, shares: Array) -> Array:
