@@ -10,9 +10,10 @@ from sklearn.datasets import make_friedman1
 from sklearn.ensemble import HistGradientBoostingRegressor
 from sklearn.neural_network import MLPRegressor
 
-from sktransfer import BiradialRBFClassifier, BiradialRBFRegressor
+from sktransfer import BiradialRBFClassifier, BiradialRBFRegressor, TAMLPRegressor
 from sktransfer._models.rbf.families import KINDS
-from sktransfer._models.rbf.start import start_kind
+from sktransfer._models.rbf.imputation import Imputer
+from sktransfer._models.rbf.start import grow, start_kind
 from sktransfer._models.rbf.steps import CompiledRun
 from sktransfer._runtime.progress import quiet
 from sktransfer._runtime.threads import Workers
@@ -20,8 +21,10 @@ from sktransfer._training.adam import Run, adam
 from sktransfer._training.calibration import weigh
 from sktransfer._training.losses import LogLoss, Pinball, SquaredError
 from sktransfer._training.objective import Data, Trainee
+from sktransfer._training.screening import screen
 from sktransfer._training.validation import Validation
 from sktransfer.datasets import make_two_spirals
+from sktransfer.transfer._base import Rows
 
 from .models import directional_check
 
@@ -151,3 +154,66 @@ def test_a_stored_blend_goes_on_learning():
 def test_the_default_learns_the_two_spirals():
     model = BiradialRBFClassifier(random_state=0).fit(*make_two_spirals())
     assert model.score(*make_two_spirals(between=True)) >= 0.95
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_growing_changes_no_prediction(kind):
+    network, data = member(kind, missing=0.1)
+    grown = grow(Trainee.start(network, data, np.random.default_rng(0)), 14)
+    X = data.X.astype(float)
+    assert grown.unit_outputs(X)[:, 9:].std(axis=0).min() > 0
+    assert_allclose(grown.predict(X), network.predict(X), atol=1e-12)
+
+
+def test_size_follows_the_signal_and_the_effort():
+    X, y = make_friedman1(5000, random_state=0)
+    noisy = y + 15 * np.random.default_rng(0).normal(size=5000)
+    quick, normal = (
+        BiradialRBFRegressor(effort=e, random_state=0) for e in ("quick", "normal")
+    )
+    widths = [
+        model.fit(X[:4000], target[:4000]).n_units_ / model.n_networks_
+        for model, target in [(normal, noisy), (normal, y), (quick, y)]
+    ]
+    assert widths[1] > 1.5 * max(widths[0], widths[2])
+    assert 0.97 < quick.score(X[4000:], y[4000:]) < normal.score(X[4000:], y[4000:])
+    assert quick.set_params(n_units=99, max_iter=3).fit(X[:500], y[:500]).n_iter_ == 3
+    assert quick.n_units_ == 99
+
+
+@pytest.mark.parametrize("kind", [BiradialRBFRegressor, TAMLPRegressor])
+def test_a_few_columns_of_hundreds_are_found_even_without_a_slope(kind):
+    X = np.random.default_rng(0).normal(size=(1600, 400))
+    y = X[:, 7] ** 2 + X[:, 300] + 0.3 * X[:, 399]
+    model = kind(random_state=0).fit(X[:800], y[:800])
+    assert model.score(X[800:], y[800:]) > 0.9
+    assert set(np.argsort(model.feature_importances_)[-3:]) == {7, 300, 399}
+
+
+def test_signal_spread_over_all_the_columns_is_not_screened_away():
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(1000, 300)).astype(np.float32)
+    data = Data(X, X.sum(axis=1, keepdims=True), np.ones(1000), SquaredError())
+    assert screen(data, rng) is None
+
+
+def test_a_missing_feature_gets_its_conditional_mean():
+    rng = np.random.default_rng(0)
+    covariance = np.array([[1, 0.8, 0.5], [0.8, 1, 0.3], [0.5, 0.3, 1]])
+    X, stand_ins = (
+        rng.multivariate_normal(np.zeros(3), covariance, 50_000),
+        np.zeros((3, 1)),
+    )
+    holed = np.array([[np.nan, 1, -1], [np.nan, 2, np.nan], [1, 2, 3]])
+    filled = Imputer.fit(X, stand_ins).fill(Rows.of(holed, stand_ins)).filled
+    first = covariance[0, 1:] @ np.linalg.solve(covariance[1:, 1:], [1, -1])
+    assert_allclose(filled, [[first, 1, -1], [1.6, 2, 0.6], [1, 2, 3]], atol=0.1)
+
+
+def test_a_twin_column_makes_up_for_a_missing_one():
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(1500, 1)) + 0.2 * rng.normal(size=(1500, 2))
+    model = BiradialRBFRegressor(effort="quick", random_state=0).fit(
+        X[:1000], X[:1000, 0]
+    )
+    assert model.score(X[1000:] * [np.nan, 1], X[1000:, 0]) > 0.85

@@ -50,19 +50,37 @@ def test_processes_compile_at_once_into_an_empty_cache_and_only_what_they_use(tm
     assert all("softsign" in path.name for path in written if "_loops" in path.name)
 
 
-def test_a_kernel_runs_where_no_cache_can_be_written(tmp_path):
-    # A file in the way stops even root, whom permissions would not.
-    (tmp_path / "file").touch()
-    script = """
+KERNEL = """
 import numpy as np
 from sktransfer.transfer import Softsign
 print(Softsign().forward(np.array([[1.0, 0]]), np.array([[3.0]]))[0])
 """
+
+
+def test_a_damaged_cache_is_replaced(tmp_path):
+    for damaged in ("none", "*.nbc", "*.nbi"):
+        for path in tmp_path.rglob(damaged):
+            path.write_bytes(path.read_bytes()[:50])
+        assert finish(start(KERNEL, NUMBA_CACHE_DIR=str(tmp_path))) == "[[0.75]]\n"
+        assert min(path.stat().st_size for path in tmp_path.rglob("*.nb?")) > 50
+
+
+@posix_only
+def test_a_full_disk_costs_only_the_cache(tmp_path):
+    limit = "import resource; resource.setrlimit(resource.RLIMIT_FSIZE, (100, 100))"
+    environment = {"NUMBA_CACHE_DIR": str(tmp_path), "PYTHONDONTWRITEBYTECODE": "1"}
+    assert finish(start(limit + KERNEL, **environment)) == "[[0.75]]\n"
+    assert not list(tmp_path.rglob("*.nbc"))
+
+
+def test_a_kernel_runs_where_no_cache_can_be_written(tmp_path):
+    # A file in the way stops even root, whom permissions would not.
+    (tmp_path / "file").touch()
     environment = {
         "NUMBA_CACHE_LOCATOR_CLASSES": "UserProvidedCacheLocator",
         "NUMBA_CACHE_DIR": str(tmp_path / "file" / "cache"),
     }
-    assert finish(start(script, **environment)) == "[[0.75]]\n"
+    assert finish(start(KERNEL, **environment)) == "[[0.75]]\n"
 
 
 @posix_only

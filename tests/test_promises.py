@@ -3,19 +3,22 @@
 import io
 import os
 import pickle
+import threading
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
 from joblib import Parallel, delayed
 from numpy.testing import assert_array_equal
-from sklearn.base import clone
-from sklearn.callback import ProgressBar
+from sklearn.base import clone, is_classifier
+from sklearn.callback import ProgressBar, ScoringMonitor
 from threadpoolctl import threadpool_info, threadpool_limits
 
+from sktransfer import BiradialRBFClassifier, BiradialRBFRegressor, TAMLPClassifier
+from sktransfer._runtime import threads
 from sktransfer._runtime.threads import count_threads
 
-from .models import each, outputs, problem, stream_options
+from .models import each, outputs, problem, stream_options, target
 
 
 @each()
@@ -27,6 +30,84 @@ def test_one_seed_gives_one_model_whatever_the_threads(model):
         with threadpool_limits(count):
             results.append(outputs(clone(model).set_params(**options).fit(X, y), X))
     assert_array_equal(*results)
+
+
+@pytest.mark.parametrize(
+    "model",
+    [
+        BiradialRBFClassifier(max_iter=3),
+        BiradialRBFRegressor("tanh", n_units=40, n_networks=2, dropout=0.3, max_iter=3),
+        TAMLPClassifier(n_units=32, max_iter=3),
+    ],
+    indirect=True,
+)
+def test_dropout_too_is_the_same_on_any_threads_and_with_any_listener(model, capsys):
+    X, y = problem(model, 700)
+    one = outputs(model.set_params(n_jobs=1, random_state=0).fit(X, y), X)
+    assert_array_equal(outputs(model.set_params(n_jobs=3, verbose=1).fit(X, y), X), one)
+    if "dropout" in model.get_params():
+        assert (outputs(model.set_params(dropout=0).fit(X, y), X) != one).any()
+
+
+def blas_threads():
+    return [i["num_threads"] for i in threadpool_info() if i["user_api"] == "blas"]
+
+
+def test_limits_on_blas_still_work_after_a_fit_in_a_thread_that_lives_on():
+    model = BiradialRBFRegressor(n_units=2, max_iter=1)
+    with ThreadPoolExecutor(1) as pool:
+        pool.submit(model.fit, *problem(model)).result()
+        for limit in (1, 2):
+            with threadpool_limits(limit):
+                assert set(blas_threads()) == {limit}
+
+
+def test_a_blas_with_a_limit_per_thread_is_held_in_every_thread(monkeypatch):
+    class PerThreadBlas(threading.local):
+        n_threads = 8
+
+        def limit(self, limits):
+            self.n_threads = limits
+            return self
+
+        def restore_original_limits(self):
+            self.n_threads = 8
+
+    library, real = PerThreadBlas(), threads._blas
+    monkeypatch.setattr(
+        threads,
+        "_blas",
+        lambda per_thread: library if per_thread else real(per_thread=False),
+    )
+    with threads.Workers(2) as workers:
+        assert library.n_threads == 1
+        assert set(workers.map(lambda _: library.n_threads, range(9))) == {1}
+    assert library.n_threads == 8
+
+
+@each()
+def test_hidden_units_learn_what_no_line_can(model):
+    X = np.random.default_rng(0).uniform(-2, 2, (1400, 2))
+    y = target(model, 1 - abs(X[:, 0]))
+    assert model.fit(X[:1000], y[:1000]).score(X[1000:], y[1000:]) > 0.8
+
+
+@each(lambda model: "max_iter" in model.get_params())
+def test_a_monitor_gets_a_score_for_every_step(model):
+    monitor = ScoringMonitor(scoring="accuracy" if is_classifier(model) else "r2")
+    X, y = problem(model)
+    model.set_params(max_iter=4).set_callbacks(monitor).fit(X, y)
+    scores = monitor.get_logs().data_as_pandas.iloc[:, -1].dropna()
+    assert len(scores) >= 5
+    assert scores.max() > 0.8
+
+
+@each()
+def test_a_failed_fit_tears_its_callbacks_down(model):
+    callback = Interrupter()
+    with pytest.raises(KeyboardInterrupt):
+        model.set_callbacks(callback).fit(*problem(model))
+    assert callback.open_fits == 0
 
 
 @each()
@@ -53,11 +134,13 @@ def test_verbose_and_the_progress_bar_show_progress(model, capsys):
 
 
 class Interrupter:
+    open_fits = None
+
     def setup(self, estimator, context):
-        pass
+        self.open_fits = 1
 
     def teardown(self, estimator, context):
-        pass
+        self.open_fits -= 1
 
     def on_fit_task_begin(self, estimator, context):
         pass

@@ -160,3 +160,48 @@ def test_least_squares_refuses_what_it_cannot_do():
         )
     with pytest.raises(ValueError, match="squared_error"):
         BiradialRBFClassifier(solver="least_squares").fit(X, y > 14)
+
+
+def test_the_model_says_what_auto_chose():
+    X, y = make_friedman1(200, random_state=0)
+    model = BiradialRBFRegressor(effort="quick", random_state=0)
+    assert set(model.fit(X, y).transfer_) <= {"oblique_boxes", "sparse_boxes", "ridges"}
+    assert sum(model.transfer_.values()) == pytest.approx(1)
+    model.set_params(n_units=4, max_iter=2)
+    assert (model.fit(X, y).transfer_, model.solver_) == (
+        {"biradial": 1},
+        "least_squares",
+    )
+    assert model.set_params(dropout=0.1).fit(X, y).solver_ == "adam"
+
+
+@pytest.mark.parametrize(
+    ("name", "options"),
+    [
+        ("dropout", {"dropout": 0.2, "solver": "lbfgs"}),
+        ("quantile", {"quantile": 0.9}),
+        ("power", {"power": 1.2, "loss": "poisson"}),
+    ],
+)
+def test_an_argument_without_effect_is_named(name, options):
+    model = BiradialRBFRegressor(n_units=2, max_iter=1, **options)
+    with pytest.warns(UserWarning, match=f"{name} has no effect"):
+        model.fit(*make_hermite(random_state=0))
+
+
+def test_validation_rows_can_undo_a_warm_start():
+    X, y = make_friedman1(400, random_state=0)
+    model = BiradialRBFRegressor(effort="quick", warm_start=True, random_state=0)
+    before = model.fit(X[:300], y[:300]).score(X[300:], y[300:])
+    noise = np.random.default_rng(0).permutation(y[:300])
+    model.fit(X[:300], noise, X_val=X[300:], y_val=y[300:])
+    assert model.score(X[300:], y[300:]) == pytest.approx(before, abs=0.01)
+    assert model.fit(X[:300], noise).score(X[300:], y[300:]) < before - 0.2
+
+
+def test_the_normalized_gaussian_fits_an_even_function_as_a_sigmoid_does():
+    X = np.random.default_rng(0).normal(size=(900, 2))
+    y = np.square(X).sum(axis=1) > 1.4
+    for name in ("logistic", "normalized_gaussian"):
+        model = BiradialRBFClassifier(name, n_units=12, random_state=0)
+        assert model.fit(X[:600], y[:600]).score(X[600:], y[600:]) > 0.93

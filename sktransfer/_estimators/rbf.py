@@ -216,13 +216,12 @@ class _BiradialRBF(BatchEstimator):
         family: Family = Plain(
             data, rng, workers, **options, transfers=self._transfers()
         )
-        is_boxes = is_auto(self.transfer) and options["directions"].any()
-        if is_boxes:
+        if is_auto(self.transfer) and options["directions"].any():
             family = Blend(data, rng, workers, **options, kinds=MONOTONE_KINDS)
         (candidate,) = family.candidates()
         self._network = untrained = candidate.start(0, np.arange(len(data)), rng)
-        if not is_boxes:  # A stream has no time for smooth surrogates.
-            self._network = replace(untrained, transfers=self._transfers())
+        if isinstance(family, Plain):  # A stream has no time for smooth surrogates.
+            self._network = replace(untrained, transfers=family.layers()[-1])
         self.transfer_, self.alpha_ = {candidate.name: 1.0}, DEFAULT_ALPHA
         self.n_networks_, self.n_units_ = 1, untrained.n_units
         self._adam = AdamState()

@@ -16,6 +16,7 @@ from .objective import Data, Trainee
 
 _RATE = 0.04
 _BATCH = 256
+_COOLING = 1.0
 # Batches are whole multiples of this many rows, which fills the vector registers.
 _LANES = 16
 #: No batch has more rows, once its ends are rounded to whole vectors.
@@ -190,7 +191,11 @@ def adam(
         run, passes = task
         steps = np.add.outer(passes, (np.arange(run.n_batches) + 0.5) / run.n_batches)
         done = steps / max_iter
-        rates = _RATE * np.minimum(done / _WARM_UP, (1 - done) / (1 - _WARM_UP))
+        rates = (
+            _RATE
+            * _COOLING ** max(run.trainee.stage - 1, 0)
+            * np.minimum(done / _WARM_UP, (1 - done) / (1 - _WARM_UP))
+        )
         return run.passes(rates, run.trainee.alpha / run.total_weight)
 
     curve: list[float] = []

@@ -95,6 +95,8 @@ class Transfer(BaseEstimator, Units):
     equation: ClassVar[str] = ""
     local: ClassVar[bool] = False
     separable: ClassVar[bool] = False
+    # False if every unit's boundary passes through the origin.
+    _has_threshold: ClassVar[bool] = True
 
     @abstractmethod
     def n_params(self, n_features: int) -> int:

@@ -155,14 +155,18 @@ class NormalizedGaussian(_Ellipsoidal):
 
     This equals sigma(4 sum_i x_i t_i / b_i^2), which is how it is computed. Every
     unit's boundary passes through the origin, so a layer of them is an odd function.
+    BiradialRBF therefore gives them one more feature, which is always 1.
     """
 
     name, equation = "normalized_gaussian", "30"
+    _has_threshold = False
 
     def initialize(
         self, centers: Array, X: Array, coverage: float, rng: np.random.Generator
     ) -> Array:
-        normals = random_hyperplanes(centers, X, rng)[:, :-1]
+        normals, thresholds = np.hsplit(random_hyperplanes(centers, X, rng), [-1])
+        if (X[:, -1] == 1).all():  # A constant input can move each plane to its centre.
+            normals[:, -1:] += thresholds
         return with_blocks(normals, np.log(2))
 
     def forward(self, params: Array, X: Array) -> Pass:

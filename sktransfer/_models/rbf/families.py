@@ -17,6 +17,7 @@ from ..._training.driver import Candidate, Family
 from ..._training.objective import Trainee
 from ..._training.plan import Effort, Plan, check_size, make_plan
 from ...transfer import Transfer
+from .constant_input import in_network
 from .imputation import Imputer
 from .kinds import Kind
 from .monotone import constrain
@@ -120,7 +121,7 @@ class Plain(_OneLayer):
 
         def start(k: int, rows: Array, rng: np.random.Generator) -> Network:
             options = {"linear": self.linear, "frozen": self.frozen}
-            layer = self._layers()[0]
+            layer = self.layers()[0]
             network = start_network(
                 layer, sizes[k], self.data, self.stand_ins, rng, **options
             )
@@ -136,9 +137,10 @@ class Plain(_OneLayer):
             trainees: list[Trainee], length: int, workers: Workers, report: Report
         ) -> list[float]:
             curve = plan.solver(trainees, length, workers, report)
-            for layer in self._layers()[1:]:
+            layers = self.layers()
+            for layer in layers[1:]:
                 for trainee in trainees:
-                    frozen = self.frozen or layer is self.transfers
+                    frozen = self.frozen or layer is layers[-1]
                     trainee.model = replace(
                         trainee.model, transfers=layer, frozen=frozen
                     )
@@ -147,7 +149,7 @@ class Plain(_OneLayer):
 
         return replace(plan, refit=refit)
 
-    def _layers(self) -> list[Sequence[Transfer]]:
+    def layers(self) -> list[list[Any]]:
         """Return the layers to train in turn: any smooth surrogates, then the real one."""
         steps = zip_longest(*(transfer.surrogates() for transfer in self.transfers))
         smooth = [
@@ -157,7 +159,7 @@ class Plain(_OneLayer):
             ]
             for step in steps
         ]
-        return [*smooth, self.transfers]
+        return [list(map(in_network, layer)) for layer in (*smooth, self.transfers)]
 
 
 @dataclass
