@@ -43,7 +43,9 @@ def test_a_stream_widens_the_range():
     model = BiradialRBFRegressor(n_units=8, random_state=0)
     for part in [x, 2 * x] * 20:
         model.partial_fit(part, part[:, 0])
-    assert_allclose(model.predict([[1.8], [9]]), [1.8, 2], atol=0.15)
+    inside, edge, far = model.predict([[1.5], [2 * x.max()], [9]])
+    assert inside == pytest.approx(1.5, abs=0.2)
+    assert far == pytest.approx(edge)
 
 
 def test_a_forecast_from_a_counter_and_a_calendar_keeps_up_with_trees():

@@ -76,10 +76,10 @@ def test_noise_gets_a_stronger_penalty_and_modest_probabilities():
 
 
 def test_the_users_validation_rows_choose_the_penalty():
-    X, y = make_hermite(random_state=0)
-    model = BiradialRBFRegressor(n_units=70, dropout=0, random_state=0)
+    X, y = make_friedman1(300, random_state=0)
+    model = BiradialRBFRegressor("tanh", n_units=70, n_networks=1, random_state=0)
     weak = model.fit(X, y, X_val=X, y_val=y).alpha_
-    assert model.fit(X, y, X_val=X, y_val=2 * y.mean() - y).alpha_ > 20 * weak
+    assert model.fit(X, y, X_val=X, y_val=2 * y.mean() - y).alpha_ > 100 * weak
     with pytest.raises(ValueError, match="together"):
         model.fit(X, y, X_val=X)
 

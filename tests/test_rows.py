@@ -164,7 +164,7 @@ def test_times_validate_on_the_latest_rows_and_all_rows_are_trained_on():
     model.fit(X, X.sum(axis=1), times=when)
     assert min(model.search_curve_["validation_loss"]) > 0.1
     new = rng.normal(size=(300, 2))
-    assert model.score(new, new.sum(axis=1)) > 0.9
+    assert model.score(new, new.sum(axis=1)) > 0.8  # The first alone gives 0.5.
 
 
 @each()

@@ -14,9 +14,10 @@ from .._runtime.threads import Workers, row_blocks
 from .._runtime.typing import Array
 from .objective import Data, Trainee
 
-_RATE = 0.04
+_RATE = 0.06
+# Each stage of a search trains at this share of the last one's rate.
+_COOLING = 0.88
 _BATCH = 256
-_COOLING = 1.0
 # Batches are whole multiples of this many rows, which fills the vector registers.
 _LANES = 16
 #: No batch has more rows, once its ends are rounded to whole vectors.
@@ -191,11 +192,8 @@ def adam(
         run, passes = task
         steps = np.add.outer(passes, (np.arange(run.n_batches) + 0.5) / run.n_batches)
         done = steps / max_iter
-        rates = (
-            _RATE
-            * _COOLING ** max(run.trainee.stage - 1, 0)
-            * np.minimum(done / _WARM_UP, (1 - done) / (1 - _WARM_UP))
-        )
+        peak = _RATE * _COOLING ** max(run.trainee.stage - 1, 0)
+        rates = peak * np.minimum(done / _WARM_UP, (1 - done) / (1 - _WARM_UP))
         return run.passes(rates, run.trainee.alpha / run.total_weight)
 
     curve: list[float] = []

@@ -57,7 +57,7 @@ class Effort(NamedTuple):
 
 EFFORTS = {
     "quick": Effort(_Schedule(4, 12.0, 5, 28), 800, 0.6, (1, 1)),
-    "normal": Effort(_Schedule(7, 5.0, 8, 60), 2000, 1.0, (2, 1)),
+    "normal": Effort(_Schedule(7, 3.5, 8, 60), 2000, 1.0, (2, 1)),
     "thorough": Effort(_Schedule(7, 5.0, 10, 90), 12_000, 1.5, (5, 3)),
 }
 # A family of one small network can afford more passes than a blend.
