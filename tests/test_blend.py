@@ -45,14 +45,14 @@ def member(kind, loss=None, missing=0.0):
 
 
 def oblique_formula(units, params, x):
-    stretches, axes, centers, widths = np.split(params, [15, 51, 51 + 9 * 12])
+    stretches, axes, centers, widths = np.split(params, [15, 63, 63 + 9 * 16])
     warped = []
     for value, logs in zip(x, stretches.reshape(3, 5), strict=True):
         points = np.r_[-50, KNOTS[0], 50]
         heights = np.r_[0, np.cumsum(np.diff(points) * np.exp(logs[:4] + logs[4]))]
         warped.append(np.diff(np.interp([0, value], points, heights))[0])
-    offsets = axes.reshape(12, 3) @ warped - centers.reshape(9, 12)
-    b, s = np.exp(widths).reshape(9, 12), units.slope
+    offsets = axes.reshape(16, 3) @ warped - centers.reshape(9, 16)
+    b, s = np.exp(widths).reshape(9, 16), units.slope
     return (expit(s * (offsets + b)) * expit(-s * (offsets - b))).prod(axis=1)
 
 

@@ -16,6 +16,8 @@ SOLVERS = ("auto", "lbfgs", "least_squares", "adam")
 DEFAULT_ALPHA = 0.01
 # The penalty of a search's first stage.
 _STRONGEST_ALPHA = 10.0
+# With groups it is stronger by their size, up to this factor.
+_MAX_GROUP_FACTOR = 15.0
 # Adam holds about 80 bytes per parameter, and L-BFGS 250.
 _MAX_PARAMS = 20_000_000
 # Least squares beats Adam up to this many parameters, and cells in its Jacobian.
@@ -178,8 +180,12 @@ def make_plan(
         stage, final = max(1, round(stage * scale)), max(2, round(final * scale))
     elif wants_dropout:
         warn_unused("dropout", 'solver="adam"')
+    # A group of near-copies counts many times in the summed loss, so it needs more penalty.
+    n_groups = data.sample.groups.max() + 1 if data.sample else len(data)
+    size = min(len(data) / n_groups, _MAX_GROUP_FACTOR)
+    ratio *= size ** (1 / (n_stages - 1))
     alphas = [
-        _STRONGEST_ALPHA / ratio**k if is_auto(alpha) else float(alpha)
+        size * _STRONGEST_ALPHA / ratio**k if is_auto(alpha) else float(alpha)
         for k in range(n_stages)
     ]
     if not is_auto(max_iter):

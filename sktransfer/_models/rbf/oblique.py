@@ -26,7 +26,7 @@ from ...transfer._biradial import log_sharpness
 from ...transfer._starts import covering_width, with_blocks
 from .kinds import Block, Kind, Seed, UnitKernel
 
-_N_AXES = 12
+_N_AXES = 16
 # A unit's mean output at the start, as a share of its peak.
 _COVERAGE = 0.08
 # That is measured on this many rows.
