@@ -96,10 +96,7 @@ def test_ridge_is_scikit_learns(rng):
 def test_a_row_keeps_its_features_when_the_model_goes_on_learning(rng):
     X, y = shops(rng)
     model, before = encoded(X, y)
-    assert {len(k.inputs) for k in model._encoder.lookups if k.keys is not None} == {
-        1,
-        2,
-    }
+    assert {len(lookup.inputs) for lookup in model._encoder.lookups} == {1, 2}
     assert model._describe_columns()[3] == "text"
     again = encoded(X[::-1], y[::-1], model=model)[1][::-1]
     assert_array_equal(again, before)

@@ -157,3 +157,37 @@ def test_noise_in_a_plane_is_not_learned_by_heart():
     rng = np.random.default_rng(0)
     X, y = rng.normal(size=(200, 2)), rng.integers(2, size=200)
     assert FSMClassifier(random_state=0).fit(X, y).score(X, y) < 0.7
+
+
+@pytest.mark.parametrize("n_values", [2, 3, 9])
+def test_a_discrete_column_has_only_its_own_values(n_values):
+    rng = np.random.default_rng(0)
+    values = 2.5 * np.arange(n_values)
+    X = np.column_stack([rng.choice(values, 400), rng.normal(size=400)])
+    model = FSMClassifier(max_units=2, random_state=0).fit(X, X[:, 1] > 0)
+    on, off = (model.score_samples(np.c_[v, np.nan * v]) for v in (values, values + 1))
+    assert off.max() < on.min() - 3
+    assert set(model.sample(500)[0][:, 0]) == set(values)
+    assert model.impute([[np.nan, 1.0]])[0, 0] in values
+
+
+def test_a_change_in_a_constant_column_is_the_most_novel():
+    X, y = customers()
+    model = FSMClassifier(max_units=2, random_state=0).fit(X, y)
+    changed = X.assign(constant=7.6)
+    assert model.score_samples(changed).max() < model.score_samples(X).min()
+    assert_array_equal(model.predict_proba(changed), model.predict_proba(X))
+
+
+def test_every_one_of_many_levels_counts_and_their_masses_sum_to_1():
+    rng = np.random.default_rng(0)
+    town, names = rng.integers(400, size=4000), np.array([f"t{k}" for k in range(401)])
+    X, y = pd.DataFrame({"town": names[town], "x": rng.normal(size=4000)}), town % 3
+    model = FSMClassifier(max_units=3, random_state=0).fit(X[:3500], y[:3500])
+    assert model.score(X[3500:], y[3500:]) > 0.95
+    rows = pd.DataFrame({"town": [*model._schema.levels[0], "new"], "x": np.nan})
+    assert np.exp(model.score_samples(rows)).sum() == pytest.approx(1)
+    drawn, labels = model.sample(2000)
+    assert len(set(drawn[:, 0])) > 350
+    assert np.mean([int(name[1:]) % 3 for name in drawn[:, 0]] == labels) > 0.9
+    assert model.impute(X[:1].assign(town=None))["town"][0] in names

@@ -14,7 +14,6 @@ from .._runtime import checks
 from .._runtime.checks import make_rng
 from .._runtime.threads import Workers
 from .._runtime.typing import Array
-from .._tables.encoder import encode_rows
 from .._tables.filling import with_cells_filled
 from .._tables.supervised import Observations
 from .._training.driver import Family
@@ -86,11 +85,12 @@ default="biradial"
         return isinstance(transfer, Normalizable)
 
     def _fit_encoder(self, seen: Observations) -> tuple[Any, Array]:
-        cells, sample = seen.cells, seen.sample
         # Undoing the warp would carry a heavy tail's mass beyond the largest float.
         warp = not self._get_transfer().heavy_tailed
-        columns = DensityColumns.fit(self._schema, cells, sample, warp)
-        return columns, encode_rows(columns, cells, sample.rows)
+        return DensityColumns.fit(self._schema, seen.cells, seen.y, seen.sample, warp)
+
+    def _describe_columns(self) -> list[str]:
+        return self._schema.describe(self.n_features_in_)  # A constant counts, too.
 
     def _check_params(self, *, resuming: bool) -> None:
         checks.check_count("max_iter", self.max_iter, auto=True)
@@ -133,7 +133,8 @@ default="biradial"
     def score_samples(self, X: Any) -> Array:
         """Return the log density of each row's present cells, in their own units.
 
-        A column that was constant in training does not count.
+        A column of few values has a mass for each. Any other value is unfamiliar, as is
+        a change in a column that was constant.
 
         Parameters
         ----------
@@ -145,8 +146,8 @@ default="biradial"
         """
 
         def log_density(cells: Array) -> Array:
-            stretch = np.nansum(self._encoder.numbers.log_slopes(cells), axis=1)
-            return logsumexp(self._joint_logs(cells), axis=1) + stretch
+            joint = logsumexp(self._joint_logs(cells), axis=1)
+            return joint + self._encoder.log_factors(cells)
 
         return self._map_rows(X, log_density)
 
@@ -154,7 +155,7 @@ default="biradial"
         """Return a copy of a table with each missing cell filled from the present ones.
 
         A number gets the units' centres, averaged by their posterior, and rounded if the
-        column held whole numbers. A category gets its most probable level.
+        column is discrete. A category gets its most probable level. Dtypes are kept.
 
         Parameters
         ----------
@@ -169,8 +170,9 @@ default="biradial"
             expected = self._network.expectations(self._encoder.transform(cells))
             return np.where(np.isnan(cells), self._encoder.restore(*expected), np.nan)
 
-        found = self._map_rows(X, fills)[:, : self.n_features_in_]
-        return with_cells_filled(X, found, self._schema.fields)
+        main = slice(self._schema.n_main)
+        found = self._map_rows(X, fills)[:, main]
+        return with_cells_filled(X, found, self._schema.fields[main])
 
     def sample(
         self, n_samples: int = 1, random_state: Any = None
@@ -186,13 +188,18 @@ default="biradial"
         Returns
         -------
         X : ndarray of shape (n_samples, n_features)
-            Of dtype object if a column is text. Whole-number columns are rounded.
+            Of dtype object if a column is text or dates. A discrete column has its values.
         y : ndarray of shape (n_samples,)
         """
         check_is_fitted(self)
         checks.check_count("n_samples", n_samples)
         rng = make_rng(self.random_state if random_state is None else random_state)
         numbers, scores, labels = self._network.draw(n_samples, rng)
-        cells = self._encoder.restore(numbers, scores)[:, : self.n_features_in_]
-        columns = [self._schema.decode(j, values) for j, values in enumerate(cells.T)]
-        return np.column_stack(columns), self.classes_[labels]
+        cells = self._encoder.restore(numbers, scores, rng)
+        fields = self._schema.fields[: self._schema.n_main]
+        columns = [
+            field.decode(values) for field, values in zip(fields, cells.T, strict=False)
+        ]
+        X = np.zeros((n_samples, self.n_features_in_), np.result_type(*columns))
+        X[:, [field.source for field in fields]] = np.column_stack(columns)
+        return X, self.classes_[labels]

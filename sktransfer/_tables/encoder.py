@@ -22,9 +22,9 @@ NUMBER, LEVEL, IS_MISSING = range(3)
 _BOUND = 5.0
 # No feature exceeds this, so that its square and its products stay finite.
 _LIMIT = 1e4
-# Categories of many levels have FEW_LEVELS features for their levels between them, and
-# such a level must have this share of the rows.
-_MIN_SHARE = 0.01
+# Categories of many levels have FEW_LEVELS features for their levels between them. Such
+# a level must have this share of the rows for each level of its category, up to a limit.
+_SHARE_PER_LEVEL, _MOST_SHARE = 0.0002, 0.03
 # The cells whose columns are scaled at once.
 _BLOCK_CELLS = 2**18
 # Training holds the features, at 4 bytes each.
@@ -231,7 +231,9 @@ def _featured_levels(shares: dict[int, Array], sizes: list[int]) -> dict[int, Ar
     common = sorted(
         (-round(found[level], 12), j, level)
         for j, found in pooled.items()
-        for level in np.flatnonzero(found > _MIN_SHARE + 1e-12).tolist()
+        for level in np.flatnonzero(
+            found > min(_SHARE_PER_LEVEL * sizes[j], _MOST_SHARE) + 1e-12
+        ).tolist()
     )[:FEW_LEVELS]
     chosen = {
         j: np.sort([k for _, i, k in common if i == j]).astype(int) for j in pooled

@@ -17,29 +17,33 @@ from .fields import DatePart, Field
 def with_cells_filled(X: Any, fills: Array, fields: list[Field]) -> Any:
     """Return a copy of a table with the decoded `fills` in its missing cells.
 
-    `fills` has a column for each of the table's, with NaN where nothing is to be filled.
+    `fills` has a column for each field, with NaN where nothing is to be filled. The
+    fields are one for each of the table's columns, or for some of a sparse matrix's.
     """
     table = as_table(X)
     if sparse.issparse(table):
-        entries = table.tocoo()
-        gaps = np.isnan(table.data)
-        table.data[gaps] = fills[entries.row[gaps], entries.col[gaps]]
+        rows, gaps = table.tocoo().row, np.isnan(table.data)
+        table.data[gaps] = 0  # A column without a field is mostly 0.
+        for field, column in zip(fields, fills.T, strict=True):
+            own = gaps & (table.indices == field.source)
+            table.data[own] = field.decode(column[rows[own]])
         return type(X)(table).astype(X.dtype)
     is_array = isinstance(table, np.ndarray)
     table = table.copy() if is_array else table.clone()
-    for j in np.flatnonzero(~np.isnan(fills).all(axis=0)).tolist():
+    for k in np.flatnonzero(~np.isnan(fills).all(axis=0)).tolist():
+        field, j = fields[k], fields[k].source
         column = read_column(table, j)
-        rows = np.flatnonzero(~np.isnan(fills[:, j]) & (column.factorized[1] < 0))
-        values = fields[j].decode(fills[rows, j]).tolist()
+        rows = np.flatnonzero(~np.isnan(fills[:, k]) & (column.factorized[1] < 0))
+        values = field.decode(fills[rows, k]).tolist()
         if not values:
             continue
         if is_array:
             if table.dtype.kind == "f" and isinstance(values[0], str):
                 table = table.astype(object)
-            table[rows, j] = _as_given(values, column, fields[j], table[:, j].tolist())
+            table[rows, j] = _as_given(values, column, field, table[:, j].tolist())
         else:
             table = table.with_columns(
-                _filled(table[:, j], rows, values, column, fields[j])
+                _filled(table[:, j], rows, values, column, field)
             )
     return table if is_array else table.to_native()
 

@@ -5,8 +5,10 @@ The feature is what a value adds to a smooth curve, so an unseen value gets the 
 """
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 import numpy as np
+from sklearn.ensemble import ExtraTreesRegressor
 
 from .._runtime.typing import Array
 from .cross_fitting import CrossFit
@@ -15,18 +17,24 @@ from .lookups import Lookup, group_rows
 from .schema import Schema
 
 # The network learns a curve over fewer values by itself.
-_MIN_VALUES = 12
+_MIN_VALUES = 18
 # Values must have this many rows each, on average.
 _MIN_RECURRENCE = 1.5
 # The smooth curve is this many straight pieces, at most.
 _MAX_PIECES = 12
 # A number is jagged if its values' effects correlate with the next ones' by under this.
 _MAX_CORRELATION = 0.5
-# The means must add this share of the target's variance, this far above chance.
-_MIN_GAIN, _MIN_DEVIATIONS = 0.002, 4.0
-_MAX_FEATURES = 6
+# The jumps must explain this share of the target's variance, and this share of what a
+# coarse model of all the columns leaves. Means by value help a network to learn rows by
+# heart, so a small gain, or one that other columns bring too, is a loss.
+_MIN_GAIN, _MIN_RESIDUAL_GAIN = 0.005, 0.03
+# On a small table that model is weak, so the second share rises by this over the rows.
+_UNSURE_ROWS = 150
+# The means must predict other folds by this many deviations above chance.
+_MIN_DEVIATIONS = 4.0
+_MAX_FEATURES = 4
 # The rows in which values are counted, and those on which their means are screened.
-_COUNTED_ROWS, _SCREENED_ROWS = 1000, 30_000
+_COUNTED_ROWS, _SCREENED_ROWS = 1000, 10_000
 
 
 def _smooth(sums: Array, counts: Array) -> Array:
@@ -78,6 +86,23 @@ def _promise(fit: CrossFit, cells: Array, j: int) -> Array:
     return (within - adjacent / _MAX_CORRELATION) / fit.weights.sum()
 
 
+def _residuals(fit: CrossFit, cells: Array) -> CrossFit:
+    """Return the standardised errors of a few trees that see each column in coarse steps."""
+    steps = []
+    for column in cells[fit.rows].T:
+        values, ranks = np.unique(column, return_inverse=True)
+        n_steps = np.clip(len(values) // 6, 6, _MAX_PIECES)
+        steps.append(ranks * n_steps // len(values))
+    X, y = np.transpose(steps), fit.outcomes.T.astype(np.float32)
+    trees = ExtraTreesRegressor(
+        4, min_samples_leaf=8, max_features=min(len(steps), 24), random_state=0
+    )
+    trees.fit(X, y.squeeze(), fit.weights.astype(np.float32))
+    errors = fit.outcomes - trees.predict(X).T
+    spreads = np.sqrt(np.average(errors**2, 1, fit.weights))
+    return replace(fit, outcomes=errors / (spreads[:, None] + 1e-6))
+
+
 def value_lookups(fit: CrossFit, schema: Schema, cells: Array) -> list[Lookup]:
     """Return the means by value that predict clearly better than a smooth curve."""
     some, lookups = fit.head(_SCREENED_ROWS), []
@@ -91,7 +116,14 @@ def value_lookups(fit: CrossFit, schema: Schema, cells: Array) -> list[Lookup]:
         for k, gain in enumerate(_promise(some, cells, j))
         if gain > _MIN_GAIN
     ]
-    for _, j, k in sorted(promises)[:_MAX_FEATURES]:
+    left = _residuals(some, cells) if promises else some
+    least = _MIN_RESIDUAL_GAIN + _UNSURE_ROWS / len(some.rows)
+    confirmed = [
+        (j, k)
+        for _, j, k in sorted(promises)[: 2 * _MAX_FEATURES]
+        if _promise(left, cells, j)[k] > least
+    ]
+    for j, k in confirmed[:_MAX_FEATURES]:
         keys, codes = group_rows(fit.take(cells, [j]))
         sums, counts = (
             fit.fold_sums(codes, len(keys), v) for v in (fit.outcomes[k], 1.0)

@@ -16,16 +16,16 @@ from .schema import Schema
 _HIDDEN_SHARE = 0.15
 # Combinations are sought among this many categories, those with the most levels.
 _MAX_COMBINED = 4
-# The network learns a table of fewer combinations by itself.
-_MIN_COMBINATIONS = 100
+# The network learns a table of fewer combinations, or of fewer levels a side, by itself.
+_MIN_COMBINATIONS, _MIN_LEVELS = 100, 10
 # Means by combination are tried for this many outcomes.
 _MAX_OUTCOMES = 3
 # A combination's mean is shrunk as if it had this many more rows, all average ones.
 _PRIOR_ROWS = 2.0
 # The most features for combinations.
-_MAX_FEATURES = 8
+_MAX_FEATURES = 16
 # Each must explain this share of the variance that is left, and this many rows' worth.
-_MIN_GAIN, _MIN_GAINED_ROWS = 0.001, 16.0
+_MIN_GAIN, _MIN_GAINED_ROWS = 0.0003, 12.0
 # They are chosen on this many rows.
 _MAX_ROWS = 50_000
 
@@ -63,7 +63,10 @@ def _combinations(schema: Schema) -> Iterator[list[int]]:
     for count in range(2, _MAX_COMBINED + 1):
         # Pairs are the likeliest to matter, so they are sought in one more category.
         for inputs in combinations(ranked[: _MAX_COMBINED + (count == 2)], count):
-            if sizes[list(inputs)].prod() >= _MIN_COMBINATIONS:
+            if (
+                sizes[inputs[0]] >= _MIN_LEVELS
+                and sizes[list(inputs)].prod() >= _MIN_COMBINATIONS
+            ):
                 yield list(inputs)
 
 

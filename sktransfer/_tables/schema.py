@@ -131,6 +131,11 @@ class Schema(Record, tag="schema"):
         return np.flatnonzero([isinstance(field, Number) for field in self.fields])
 
     @property
+    def n_main(self) -> int:
+        """The number of first fields, which are one for each column that is read."""
+        return len(set(self.sources.tolist()) - {WHOLE})
+
+    @property
     def is_numeric(self) -> bool:
         """Whether every field is a `Number`."""
         return len(self._numbers) == len(self.fields)

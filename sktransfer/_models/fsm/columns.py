@@ -1,18 +1,23 @@
 """A table's cells as the density sees them, and back."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
 from ..._runtime.storage import Record
 from ..._runtime.typing import Array
+from ..._tables.cross_fitting import CrossFit
 from ..._tables.encoder import NUMBER, Encoder, encode_rows
 from ..._tables.sample import Sample
-from ..._tables.schema import Schema
+from ..._tables.schema import MAX_LEVELS, Schema
+from .discrete import Buckets, Lattice
 
 # No unit is narrower than this many standard deviations of a feature, nor than this
 # share of the gap between a discrete feature's values.
 _FLOOR, _GAP_SHARE = 0.03, 0.3
+# A number with up to this many values is treated as a category of them.
+_FEW_VALUES = 3
 # A value that many rows share is a spike too, however close together the others are.
 _SHARED_FLOOR = 0.5
 
@@ -36,7 +41,7 @@ class DensityColumns(Record, tag="density_columns"):
     numbers : Encoder
         It is one to one, so that a density carries over.
     categories : ndarray of int
-        The categorical columns.
+        The categorical columns, and the numeric ones of very few values.
     bounds : ndarray of shape (len(categories) + 1,)
         Where each one's indicators begin.
     floors : ndarray of shape (n_numbers,)
@@ -47,6 +52,8 @@ class DensityColumns(Record, tag="density_columns"):
         Whether a column had only whole numbers.
     sources : ndarray of shape (n_columns,)
         As in `Schema`.
+    lattices : list of Lattice
+    buckets : list of Buckets
     """
 
     numbers: Encoder
@@ -56,33 +63,57 @@ class DensityColumns(Record, tag="density_columns"):
     typical: Array
     whole: Array
     sources: Array
+    lattices: list[Lattice]
+    buckets: list[Buckets]
 
     @classmethod
     def fit(
-        cls, schema: Schema, cells: Array, sample: Sample, warp: bool
-    ) -> "DensityColumns":
-        """Find the scales and the floors."""
+        cls, schema: Schema, cells: Array, y: Array, sample: Sample, warp: bool
+    ) -> tuple["DensityColumns", Array]:
+        """Return the mapping, and the sample's features."""
+        own, fit = cells[sample.rows].astype(float), CrossFit.of(sample, y[sample.rows])
+        sizes = {
+            j: len(levels)
+            for j, levels in enumerate(schema.levels)
+            if levels is not None
+        }
+        buckets = [
+            Buckets.fit(fit, own[:, j], j, size)
+            for j, size in sizes.items()
+            if size > MAX_LEVELS
+        ]
+        # Time goes on, so a date is never confined to those of training.
+        found = (
+            Lattice.fit(own[:, j], j)
+            for j, field in enumerate(schema.fields)
+            if j not in sizes and getattr(field, "part", "") != "elapsed"
+        )
+        lattices = [lattice for lattice in found if lattice]
+        sizes |= {b.column: int(b.codes.max()) for b in buckets}
+        sizes |= {
+            a.column: len(a.values)
+            for a in lattices
+            if 1 < len(a.values) <= _FEW_VALUES
+        }
+        categories = np.array(sorted(sizes), int)
         encoder = Encoder.fit(schema, cells, sample, warp=warp, squeeze=False)
-        encoder = encoder.select(
-            (encoder.kinds == NUMBER)
-            & np.isfinite(encoder.scales)
-            & ~schema.categorical[encoder.inputs]
-        )
-        categories = np.flatnonzero(schema.categorical)
-        bounds = np.cumsum([0, *(len(schema.levels[j] or ()) + 1 for j in categories)])
-        floors = list(map(_floor, encode_rows(encoder, cells, sample.rows).T))
-        typical = np.fmax.reduce(cells[sample.rows].astype(float), axis=0)
-        whole = np.array(
-            [not (np.nan_to_num(column[sample.rows]) % 1).any() for column in cells.T]
-        )
-        return cls(
+        is_number = (encoder.kinds == NUMBER) & np.isfinite(encoder.scales)
+        encoder = encoder.select(is_number & ~np.isin(encoder.inputs, categories))
+        mapping = cls(
             encoder,
             categories,
-            bounds,
-            np.array(floors),
-            typical,
-            whole,
+            np.cumsum([0, *(sizes[j] + 1 for j in categories)]),
+            np.array(list(map(_floor, encode_rows(encoder, cells, sample.rows).T))),
+            np.fmax.reduce(own, axis=0),
+            ~(np.nan_to_num(own) % 1).any(axis=0),
             schema.sources,
+            lattices,
+            buckets,
+        )
+        for bucket in buckets:
+            own[:, bucket.column] = bucket.encode(own[:, bucket.column], fit.folds)
+        return mapping, encode_rows(
+            replace(mapping, buckets=[]), own, np.arange(len(own))
         )
 
     @property
@@ -91,16 +122,36 @@ class DensityColumns(Record, tag="density_columns"):
         levels = self.categories.repeat(np.diff(self.bounds))
         return self.sources[np.r_[self.numbers.inputs, levels]]
 
+    @cached_property
+    def _recoded(self) -> list[tuple[int, Lattice | Buckets]]:
+        """The categories whose cells are not their levels yet, by their place."""
+        places = {j: place for place, j in enumerate(self.categories.tolist())}
+        parts: list[Lattice | Buckets] = [*self.lattices, *self.buckets]
+        return [(places[part.column], part) for part in parts if part.column in places]
+
+    def log_factors(self, cells: Array) -> Array:
+        """Return the logarithm of what turns the features' density into the cells'."""
+        logs = np.nansum(self.numbers.log_slopes(cells), axis=1)
+        parts: list[Lattice | Buckets] = [*self.lattices, *self.buckets]
+        return logs + sum(part.log_shares(cells[:, part.column]) for part in parts)
+
     def transform(self, cells: Array) -> Array:
         """Return the features of a block of rows."""
         indicators = np.zeros((len(cells), self.bounds[-1]))
-        codes = cells[:, self.categories]
+        codes = cells[:, self.categories].astype(float)
+        for place, part in self._recoded:
+            codes[:, place] = part.encode(codes[:, place])
         rows, columns = np.nonzero(codes == codes)
         indicators[rows, self.bounds[columns] + codes[rows, columns].astype(int)] = 1
         return np.hstack([self.numbers.transform(cells), indicators])
 
-    def restore(self, numbers: Array, scores: Array) -> Array:
-        """Return cells, given standardised numbers and a score for each level."""
+    def restore(
+        self, numbers: Array, scores: Array, rng: np.random.Generator | None = None
+    ) -> Array:
+        """Return cells, given standardised numbers and a score for each level.
+
+        A bucket gives a random one of its levels, or without `rng` its commonest.
+        """
         cells = np.tile(self.typical, (len(numbers), 1))
         cells[:, self.numbers.inputs] = self.numbers.unscale(numbers)
         for j, start, stop in zip(
@@ -108,4 +159,12 @@ class DensityColumns(Record, tag="density_columns"):
         ):
             known = scores[:, start : stop - 1]
             cells[:, j] = known.argmax(axis=1) if known.shape[1] else np.nan
+        for lattice in self.lattices:
+            found = cells[:, lattice.column]
+            places = (
+                found if lattice.column in self.categories else lattice.encode(found)
+            )
+            cells[:, lattice.column] = lattice.values[places.astype(int)]
+        for bucket in self.buckets:
+            cells[:, bucket.column] = bucket.decode(cells[:, bucket.column], rng)
         return np.where(self.whole, cells.round(), cells)

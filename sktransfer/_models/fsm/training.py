@@ -5,9 +5,12 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
+import numpy as np
+
 from ..._runtime.checks import is_auto
 from ..._runtime.progress import Report
 from ..._runtime.threads import Workers
+from ..._runtime.typing import Array
 from ..._training.adam import adam
 from ..._training.driver import Candidate, Family
 from ..._training.objective import Trainee
@@ -17,6 +20,8 @@ from .mixture import HybridLoss, Mixture
 
 # "auto" allows this many units, or this many per class if that is more.
 _AUTO_UNITS, _PER_CLASS = 128, 12
+# It averages this many mixtures of that size.
+_AUTO_MIXTURES = 2
 # But it allows only one unit for this many rows.
 _ROWS_PER_UNIT = 4
 # The density's weight in the loss, over the number of columns.
@@ -37,6 +42,7 @@ class GrowingMixture(Family):
 
     def __post_init__(self) -> None:
         empty, n_rows = self.empty, len(self.data)
+        self.n_mixtures = _AUTO_MIXTURES if is_auto(self.max_units) else 1
         if is_auto(self.max_units):
             most = max(_AUTO_UNITS, _PER_CLASS * empty.n_classes)
             self.max_units = max(
@@ -49,7 +55,17 @@ class GrowingMixture(Family):
         self.data = replace(self.data, loss=loss)
 
     def candidates(self) -> list[Candidate]:
-        return [Candidate(self.empty.transfer.name, 1, lambda *_: self.empty)]
+        return [
+            Candidate(self.empty.transfer.name, self.n_mixtures, lambda *_: self.empty)
+        ]
+
+    def join(self, networks: list[Mixture], weights: Array) -> Mixture:
+        """Return the mean of the densities, which is again a mixture."""
+        parts = [net.params.reshape(net.n_units, -1).copy() for net in networks]
+        for units, weight in zip(parts, weights, strict=True):
+            units[:, -1] += np.log(weight) - np.logaddexp.reduce(units[:, -1])
+        labels = np.concatenate([net.labels for net in networks])
+        return networks[0].with_units(np.vstack(parts), labels)
 
     def plan(self, model: Mixture) -> Plan:
         plan = make_plan(

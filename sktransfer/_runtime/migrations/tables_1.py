@@ -53,7 +53,8 @@ RECORDS: dict[str, Any] = {
         }
     ),
     "density_columns": lambda record: (
-        record | {"sources": np.arange(len(record["whole"]))}
+        record
+        | {"sources": np.arange(len(record["whole"])), "lattices": [], "buckets": []}
     ),
     "means_encoder": _means_encoder,
 }
