@@ -22,8 +22,9 @@ def test_the_gradient_through_two_layers(transfer, kind):
     model = TAMLPRegressor(
         transfer, n_units=(4, 3), relevance=kind, max_iter=1, random_state=0
     )
-    network = model.fit(X, X[:, :2])._network
+    network = model.fit(X, X[:, :2])._network.networks[0]
     assert network.n_inner
+    assert network.n_input_inner
     exact, numeric = directional_check(network, X, rng, mask=rng.random((3, 9)))
     assert exact == pytest.approx(numeric, rel=1e-5)
 
@@ -107,3 +108,29 @@ def test_relevance_is_a_posterior_that_varies_with_the_row():
     assert shares.shape == (600, 5)
     assert_allclose(shares.sum(axis=1), 1)
     assert shares.std(axis=0).max() > 0.1
+
+
+def test_averaged_networks_read_as_one_wide_layer():
+    X, y = make_friedman1(400, 5, random_state=0)
+    model = TAMLPRegressor(n_units=5, n_networks=2, max_iter=5, random_state=0).fit(
+        X, y
+    )
+    activations, shares = (
+        model.pre_activations(X[:1])[0],
+        model.unit_relevance(X[:1])[0],
+    )
+    assert model.layer_sizes_ == activations.shape == (10,)
+    assert shares.sum() == pytest.approx(1)
+    found = [
+        model.activation_functions([a], relevance=share)[0, unit]
+        for unit, (a, share) in enumerate(zip(activations, shares, strict=True))
+    ]
+    outputs = model._network.layer_values(model._features(X[:1]), 0, "outputs")
+    assert_allclose(found, outputs[0])
+
+
+def test_activations_on_the_inputs_find_what_one_unit_cannot():
+    X = np.random.default_rng(0).uniform(-1, 1, (1500, 3))
+    y = abs(X[:, 0]) + (X[:, 1] > 0.3) + X[:, 2] ** 2
+    model = TAMLPRegressor(n_units=1, random_state=0).fit(X[:1000], y[:1000])
+    assert model.score(X[1000:], y[1000:]) > 0.9

@@ -24,12 +24,16 @@ from .intervals import IntervalRegression
 from .tasks import LOSS_PARAMETERS, Classification
 
 _CLASSIFIER_UNITS, _REGRESSOR_UNITS = 64, 24
+_AUTO_NETWORKS = 2
 
 _PARAMETERS = f"""transfer : str or Transfer, default="tanh"
         The outer MLP's units: a fan-in function with a gradient, "circular" or "conic".
     n_units : int, tuple of int or "auto", default="auto"
         The units in each hidden layer. "auto" is one layer of 64 for a classifier,
         and of 24 for a regressor.
+    n_networks : int or "auto", default="auto"
+        This many networks, each of `n_units`, are trained apart and averaged. "auto" is
+        two, or one if you set `n_units`.
     n_inner_units : int, default=6
         The hidden units of each inner network. 0 leaves the plain outer MLP.
     training : {{"joint", "staged"}}, default="joint"
@@ -49,6 +53,8 @@ _PARAMETERS = f"""transfer : str or Transfer, default="tanh"
 _ATTRIBUTES = """n_units_ : int
         The units in all hidden layers together.
     layer_sizes_ : tuple of int
+        The networks' units stand side by side here, and in the methods below.
+    n_networks_ : int
     n_params_ : int
     alpha_ : float
     n_iter_ : int
@@ -72,6 +78,7 @@ class _TAMLP(BatchEstimator):
     transfer: Any = "tanh"
     _: KW_ONLY
     n_units: Any = "auto"
+    n_networks: int | str = "auto"
     n_inner_units: int = 6
     training: str = "joint"
     relevance: str | None = "unsupervised"
@@ -90,6 +97,7 @@ class _TAMLP(BatchEstimator):
     def _check_params(self, *, resuming: bool) -> None:
         self._get_transfer()
         checks.check_count("n_inner_units", self.n_inner_units, least=0)
+        checks.check_count("n_networks", self.n_networks, auto=True)
         checks.check_count("max_iter", self.max_iter, auto=True)
         checks.check_auto_or_below("alpha", self.alpha)
         checks.check_choice("training", self.training, ("joint", "staged"))
@@ -101,30 +109,37 @@ class _TAMLP(BatchEstimator):
             )
         if self.training == "joint" and self.hidden_targets != methods[0]:
             checks.warn_unused("hidden_targets", 'training="staged"')
+        self._sizes()
+
+    def _sizes(self) -> list[int]:
+        """Return the units in each layer of one network."""
         usual = _CLASSIFIER_UNITS if is_classifier(self) else _REGRESSOR_UNITS
         sizes = usual if is_auto(self.n_units) else self.n_units
         sizes = sizes if isinstance(sizes, tuple | list) and sizes else [sizes]
         for size in sizes:
             checks.check_count("n_units", size)
-        self.layer_sizes_ = tuple(map(int, sizes))
+        return list(map(int, sizes))
 
     def _family(
         self, data: Data, rng: np.random.Generator, workers: Workers, *, resuming: bool
     ) -> Family:
+        count = _AUTO_NETWORKS if is_auto(self.n_units) else 1
         names = ("training", "relevance", "hidden_targets", "alpha", "max_iter")
         options: dict[str, Any] = {name: getattr(self, name) for name in names} | {
             "transfer": self._get_transfer(),
-            "sizes": list(self.layer_sizes_),
+            "sizes": self._sizes(),
+            "n_networks": count if is_auto(self.n_networks) else self.n_networks,
             "n_inner": int(self.n_inner_units),
         }
         return Adaptive(data, rng, workers, self._encoder.stand_ins, **options)
 
     def _keep(self, result: Result, data: Data, *, resuming: bool) -> None:
         super()._keep(result, data, resuming=resuming)
-        self.n_units_, self.n_params_ = sum(self.layer_sizes_), len(result.model.params)
+        self.layer_sizes_, self.n_networks_ = result.model.sizes, result.n_networks
+        self.n_params_ = sum(len(network.params) for network in result.model.networks)
         self.alpha_, self.validation_loss_ = result.alpha, result.loss
         self.outer_validation_loss_ = result.first_loss
-        self.fell_back_ = result.model.n_inner < self.n_inner_units
+        self.fell_back_ = result.model.networks[0].n_inner < self.n_inner_units
 
     def _depth(self, layer: int) -> int:
         check_is_fitted(self)
@@ -136,21 +151,18 @@ class _TAMLP(BatchEstimator):
         return layer
 
     def _layer_values(self, X: Any, layer: int, name: str) -> Array:
-        depth, network = self._depth(layer), self._network
-
-        def values(cells: Array) -> Array:
-            passes = network.layer_passes(network.params, self._features(cells))
-            return getattr(passes[depth], name).T
-
-        return self._map_rows(X, values)
+        depth = self._depth(layer)
+        return self._map_rows(
+            X,
+            lambda cells: self._network.layer_values(
+                self._features(cells), depth, name
+            ),
+        )
 
     def _unit_effects(self, cells: Array) -> Array:
         """Return each unit's output times the size of its weights, for plots."""
-        network = self._network
-        last = network.layer_passes(network.params, self._features(cells))[-1]
-        return last.outputs.T * np.linalg.norm(
-            network.split(network.params)[1][:-1], axis=1
-        )
+        outputs = self._network.layer_values(self._features(cells), -1, "outputs")
+        return outputs * np.linalg.norm(self._network.readout(), axis=1)
 
     def activation_functions(
         self, grid: Any, layer: int = 0, relevance: float | None = None

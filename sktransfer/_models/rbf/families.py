@@ -43,7 +43,7 @@ _FEW_ROWS = 4000
 # A blend's networks start with this many units for a number, and for classes at least.
 _FIRST_UNITS = {False: 40, True: 64}
 # From the third stage on, each multiplies their units by this.
-_GROWTH = 1.35
+_GROWTH = 1.3
 # They stop growing at this many units per root of the rows.
 _UNITS_PER_ROOT = 2.0
 # A kind with less weight is not worth its time in training and in predicting.

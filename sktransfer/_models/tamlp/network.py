@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -15,7 +15,9 @@ from ..rbf.network import rescaled
 from . import inner, relevance
 
 # Relative learning rates. Those of a dense layer are divided by the root of its inputs.
-_DENSE_RATE, _INNER_RATE = 2.0, 0.5
+_DENSE_RATE, _INNER_RATE, _INPUT_RATE = 2.0, 0.5, 1.5
+# An input's inner network serves every unit, so it is penalised less.
+_INPUT_PENALTY = 0.2
 
 
 class LayerParams(NamedTuple):
@@ -52,8 +54,11 @@ class AdaptiveNetwork(Record, tag="adaptive_network"):
     gated : bool
         Whether the units have a relevance. If not it is 1.
     params : ndarray of shape (n_params,)
-        Each layer's `LayerParams`, then the readout with its biases last.
+        The inputs' inner networks, each layer's `LayerParams`, and then the readout
+        with its biases last.
     stand_ins : ndarray of shape (n_features, n_values)
+    n_input_inner : int
+        The hidden units of the inner network k that turns each input x into x + k(x).
     """
 
     transfer: Activated
@@ -62,6 +67,7 @@ class AdaptiveNetwork(Record, tag="adaptive_network"):
     gated: bool
     params: Array
     stand_ins: Array
+    n_input_inner: int = 0
 
     @property
     def n_units(self) -> int:
@@ -83,9 +89,14 @@ class AdaptiveNetwork(Record, tag="adaptive_network"):
             )
         ]
 
+    def input_params(self, params: Array) -> Array:
+        """Return a view of the inputs' inner networks."""
+        shape = len(self.stand_ins), 4, self.n_input_inner
+        return params[: math.prod(shape)].reshape(shape)
+
     def split(self, params: Array) -> tuple[list[LayerParams], Array]:
         """Return views of each layer's parameters, and of the readout."""
-        views, start = [], 0
+        views, start = [], self.input_params(params).size
         for shape in self._shapes:
             views.append(params[start : start + math.prod(shape)].reshape(shape))
             start += views[-1].size
@@ -95,7 +106,7 @@ class AdaptiveNetwork(Record, tag="adaptive_network"):
     @cached_property
     def rates(self) -> Array:
         """Each parameter's relative learning rate."""
-        rates = np.empty(len(self.params))
+        rates = np.full(len(self.params), _INPUT_RATE)
         layers, readout = self.split(rates)
         for layer in layers:
             layer.outer[:] = _DENSE_RATE / np.sqrt(layer.outer.shape[1])
@@ -108,6 +119,7 @@ class AdaptiveNetwork(Record, tag="adaptive_network"):
     def penalties(self) -> Array:
         """Each parameter's weight in the penalty."""
         penalties = np.ones(len(self.params))
+        self.input_params(penalties)[:] = _INPUT_PENALTY
         self.split(penalties)[1][-1] = 0
         return penalties
 
@@ -149,17 +161,27 @@ class AdaptiveNetwork(Record, tag="adaptive_network"):
 
     def layer_passes(self, params: Array, X: Array) -> list[LayerPass]:
         """Evaluate each hidden layer in turn."""
+        return self._passes(params, X)[0]
+
+    def _passes(self, params: Array, X: Array) -> tuple[list[LayerPass], Any]:
+        """Return `layer_passes`, and the vjp of the inputs' inner networks, if any."""
         inputs = fill_missing(X, self.stand_ins) if np.isnan(X).any() else X
         terms = relevance.quadratic_terms(inputs) if self.gated else inputs
+        inputs_vjp = None
+        if self.n_input_inner:
+            bends, inputs_vjp = inner.evaluate(
+                self.input_params(params), inputs.T, 0 * inputs.T
+            )
+            inputs = inputs + bends.T
         passes = []
         for layer in self.split(params)[0]:
             passes.append(self._layer_pass(layer, inputs, terms))
             inputs = passes[-1].outputs.T
-        return passes
+        return passes, inputs_vjp
 
     def forward(self, params: Array, X: Array, mask: Array | None = None) -> Pass:
         """Return the raw outputs and their vjp. `mask` multiplies the last layer."""
-        passes, readout = self.layer_passes(params, X), self.split(params)[1]
+        (passes, inputs_vjp), readout = self._passes(params, X), self.split(params)[1]
         hidden = passes[-1].outputs if mask is None else passes[-1].outputs * mask
 
         def vjp(weights: Array) -> Array:
@@ -173,7 +195,11 @@ class AdaptiveNetwork(Record, tag="adaptive_network"):
             if mask is not None:
                 by_unit *= mask
             for depth in reversed(range(len(passes))):
-                by_unit = passes[depth].backward(by_unit, by_layer[depth], depth > 0)
+                by_unit = passes[depth].backward(
+                    by_unit, by_layer[depth], bool(depth or inputs_vjp)
+                )
+            if inputs_vjp:
+                self.input_params(gradient)[:] = inputs_vjp(by_unit)[0]
             return gradient
 
         return (np.dot(readout[:-1].T, hidden) + readout[-1:].T).T, vjp

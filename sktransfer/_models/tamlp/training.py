@@ -17,6 +17,7 @@ from ..._training.search import Choice
 from ...transfer._base import Activated, fill_missing
 from ..rbf.start import COVERAGE
 from . import inner, relevance
+from .ensemble import Ensemble
 from .network import AdaptiveNetwork
 from .staged import staged
 
@@ -24,6 +25,8 @@ _SAMPLE_ROWS = 512
 # Networks with no more units than this train better with L-BFGS, and whole.
 _TINY = 4
 _DROPOUT = 0.15
+# The hidden units of each input's inner network, which joint training learns too.
+_INPUT_INNER = 8
 
 
 def _align_with_axes(units: Array, centers: Array, rng: np.random.Generator) -> None:
@@ -42,6 +45,7 @@ class Adaptive(Family):
     stand_ins: Array
     transfer: Activated
     sizes: list[int]
+    n_networks: int
     n_inner: int
     training: str
     relevance: str | None
@@ -55,7 +59,10 @@ class Adaptive(Family):
         return X.astype(float), self.data.y[rows]
 
     def candidates(self) -> list[Candidate]:
-        return [Candidate(self.transfer.name, 1, self._start_outer)]
+        return [Candidate(self.transfer.name, self.n_networks, self._start_outer)]
+
+    def join(self, networks: list[AdaptiveNetwork], weights: Array) -> Ensemble:
+        return Ensemble(networks)
 
     def _start_outer(
         self, _: int, rows: Array, rng: np.random.Generator
@@ -66,7 +73,7 @@ class Adaptive(Family):
         added = 4 * self.n_inner + 2 * len(self.stand_ins)
         layers = pairwise([len(self.stand_ins), *self.sizes])
         counts = [size * (self.transfer.n_params(n) + added) for n, size in layers]
-        check_size(sum(counts), "n_units")
+        check_size(self.n_networks * sum(counts), "n_units")
         for size in self.sizes:
             centers = inputs[rng.integers(len(inputs), size=size)]
             units = self.transfer.initialize(centers, inputs, COVERAGE, rng)
@@ -88,7 +95,8 @@ class Adaptive(Family):
         if self.relevance == "supervised":
             targets = y if y.ndim == 2 else (y[:, None] == np.unique(y)).astype(float)
         layers, readout = outer.split(outer.params)
-        parts = []
+        n_input_inner = _INPUT_INNER * (self.training == "joint")
+        parts = [inner.start(X.T, n_input_inner)] if n_input_inner else []
         for layer, result in zip(
             layers, outer.layer_passes(outer.params, X), strict=True
         ):
@@ -100,7 +108,11 @@ class Adaptive(Family):
                     )
         params = np.concatenate([part.ravel() for part in (*parts, readout)])
         network = replace(
-            outer, n_inner=self.n_inner, gated=bool(self.relevance), params=params
+            outer,
+            n_inner=self.n_inner,
+            gated=bool(self.relevance),
+            params=params,
+            n_input_inner=n_input_inner,
         )
         return replace(trainee, model=network, params=params)
 

@@ -8,6 +8,10 @@ import numpy as np
 def _estimator(state: dict[str, Any]) -> dict[str, Any]:
     if "_network" in state:  # It did not record its columns' ranges.
         state = state | {"_extrapolation": None, "search_curve_": {}}
+    if "layer_sizes_" in state:
+        network = state["_network"] | {"n_input_inner": 0}
+        ensemble = {"sktransfer_record": "adaptive_ensemble", "networks": [network]}
+        return state | {"_network": ensemble, "n_networks_": 1}
     if "n_networks_" not in state:
         return state
     # Version 1 kept no record of the kinds' weights, so their units' shares stand in.
