@@ -7,7 +7,7 @@ from sklearn.datasets import make_friedman1, make_moons
 from sklearn.mixture import GaussianMixture
 
 from sktransfer import TAMLPClassifier, TAMLPRegressor
-from sktransfer._models.tamlp import inner, relevance
+from sktransfer._models.tamlp import inner, relevance, training
 from sktransfer._models.tamlp.staged import hidden_targets
 from sktransfer.transfer import available_transfers
 
@@ -129,8 +129,11 @@ def test_averaged_networks_read_as_one_wide_layer():
     assert_allclose(found, outputs[0])
 
 
-def test_activations_on_the_inputs_find_what_one_unit_cannot():
-    X = np.random.default_rng(0).uniform(-1, 1, (1500, 3))
-    y = abs(X[:, 0]) + (X[:, 1] > 0.3) + X[:, 2] ** 2
-    model = TAMLPRegressor(n_units=1, random_state=0).fit(X[:1000], y[:1000])
-    assert model.score(X[1000:], y[1000:]) > 0.9
+def test_activations_on_the_inputs_find_thresholds(monkeypatch):
+    X = np.random.default_rng(0).uniform(-1, 1, (1500, 8))
+    y, errors = (X > 0.3).sum(axis=1), []
+    for n_inner in (training._INPUT_INNER, 0):
+        monkeypatch.setattr(training, "_INPUT_INNER", n_inner)
+        model = TAMLPRegressor(n_units=5, random_state=0).fit(X[:1000], y[:1000])
+        errors.append(1 - model.score(X[1000:], y[1000:]))
+    assert errors[0] < 0.5 * errors[1]

@@ -9,6 +9,7 @@ from .._runtime.checks import make_rng
 from .._runtime.progress import Progress, Silence, with_callbacks
 from .._runtime.threads import Workers
 from .._runtime.typing import Array
+from .._tables.encoder import encode_rows
 from .._tables.fields import Number
 from .._training.driver import Family, Result, train
 from .._training.extrapolation import Extrapolation, is_clock
@@ -180,11 +181,15 @@ class BatchEstimator(EncodedEstimator):
         if X_val is None or y_val is None:
             raise ValueError("X_val and y_val must be given together.")
         try:
-            return self._prepare(X_val, y_val, weights, reset=False)[0]
+            data, cells = self._prepare(X_val, y_val, weights, reset=False)
         except ValueError as error:
             raise ValueError(
                 f"In X_val, y_val or sample_weight_val: {error}"
             ) from error
+        assert data.sample
+        inside = self._extrapolation.clip(cells) if self._extrapolation else cells
+        features = encode_rows(self._encoder, inside, data.sample.rows)
+        return replace(data, X=features, served=None)
 
     def _measure_importances(
         self,
