@@ -17,7 +17,8 @@ from .._training.objective import Data, Trainee
 from .._training.plan import DEFAULT_ALPHA, EFFORTS, SOLVERS, choose_dropout
 from ..transfer import Biradial, Transfer, get_transfer
 from .base import parameters
-from .batch import SHARED_PARAMETERS, BatchEstimator
+from .batch import SHARED_PARAMETERS
+from .contributions import ExplainedEstimator
 from .intervals import IntervalRegression
 from .tasks import LOSS_PARAMETERS, Classification
 
@@ -93,7 +94,7 @@ _STREAM_PROBE_PASSES = 0.25
 
 
 @parameters
-class _BiradialRBF(BatchEstimator):
+class _BiradialRBF(ExplainedEstimator):
     transfer: Any = "auto"
     _: KW_ONLY
     effort: str = "normal"

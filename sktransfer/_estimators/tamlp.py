@@ -19,7 +19,8 @@ from .._training.objective import Data
 from ..transfer import Transfer
 from ..transfer._base import Activated
 from .base import parameters
-from .batch import SHARED_PARAMETERS, BatchEstimator
+from .batch import SHARED_PARAMETERS
+from .contributions import ExplainedEstimator
 from .intervals import IntervalRegression
 from .tasks import LOSS_PARAMETERS, Classification
 
@@ -74,7 +75,7 @@ _ATTRIBUTES = """n_units_ : int
 
 
 @parameters
-class _TAMLP(BatchEstimator):
+class _TAMLP(ExplainedEstimator):
     transfer: Any = "tanh"
     _: KW_ONLY
     n_units: Any = "auto"
