@@ -1,17 +1,38 @@
 """Monotone constraints, contributions and intervals against their peers, on one thread."""
 
+import argparse
 import time
 from collections.abc import Callable, Iterator
+from functools import partial
+from math import comb
 from pathlib import Path
 from types import SimpleNamespace
 from typing import Any
+from unittest.mock import patch
 
 import numpy as np
 import pandas as pd
-from field import FieldTable, load_field, make_catboost, make_lightgbm
+from field import (
+    FieldTable,
+    load_field,
+    make_catboost,
+    make_lightgbm,
+    make_ours,
+    measure,
+)
+from joblib import Memory
 from protocol import load_tables
+from scipy.stats import gmean
 from sklearn.model_selection import train_test_split
+from threadpoolctl import threadpool_limits
 
+from sktransfer._models.rbf.spread import Spread
+
+# How the chance of repaying goes with each of heloc's columns, in their order.
+_HELOC_SIGNS = [1] * 5 + [-1, -1] + [1] * 4 + [0, -1, 0, 1] + [-1] * 4 + [0, 0, -1, 0]
+_EXPLAINED = "airfoil phoneme auto_mpg kin8nm concrete pima california_housing magic"
+# Brute force costs 2^columns passes over the training rows for each explained row.
+_TRAINING_ROWS, _EXPLAINED_ROWS = 1000, 8
 _COVERAGE = 0.9
 _TAILS = ((1 - _COVERAGE) / 2, (1 + _COVERAGE) / 2)
 Fold = tuple[np.ndarray, np.ndarray]
@@ -64,3 +85,126 @@ def peers_intervals(
         *judge(y[test], np.column_stack(bounds)),
         *judge(y[test], conformal[1][:, :, 0]),
     ]
+
+
+def intervals(arguments: argparse.Namespace) -> None:
+    """Print the coverage, the score over the peers', and the share added to `fit`."""
+    peers, results = Memory(arguments.cache, verbose=0).cache(peers_intervals), {}
+    fit_spread, spent = Spread.fit, []
+
+    def timed_spread(*args: Any) -> Spread:
+        spread, seconds = timed(fit_spread, *args)
+        spent.append(seconds)
+        return spread
+
+    for table, folds in regression_tables(arguments.data, arguments.tables):
+        model, rows = make_ours(table, arguments.family, n_jobs=1, random_state=0), []
+        if not results:  # The first fit loads or compiles the kernels.
+            model.fit(table.X, table.y)
+        for train, test in folds:
+            with patch.object(Spread, "fit", timed_spread):
+                seconds = timed(model.fit, table.X.iloc[train], table.y[train])[1]
+            ours = judge(table.y[test], model.predict_interval(table.X.iloc[test]))
+            added = spent[-1] / (seconds - spent[-1])
+            rows.append([*ours, *peers(table, train, test), added])
+        covered, score, light_covered, light, _, mapie, added = np.mean(rows, axis=0)
+        results[table.name] = {
+            "coverage": covered,
+            "LightGBM's": light_covered,
+            "score / LightGBM's": score / light,
+            "score / MAPIE's": score / mapie,
+            "added time": added,
+        }
+    frame = pd.DataFrame(results).T
+    means = {name: gmean if "/" in name else "mean" for name in frame}
+    print(pd.concat([frame, frame.agg(means).to_frame("mean").T]).round(3).to_string())
+
+
+def monotone(arguments: argparse.Namespace) -> None:
+    """Print 1 - AUC on heloc, as it comes and with its negative codes as missing cells."""
+    (table,), results = load_field(arguments.data, ["heloc"]), {}
+    for name, X in {"as it comes": table.X, "blanked": table.X[table.X >= 0]}.items():
+
+        def error(make: Any, X: pd.DataFrame = X, **options: Any) -> float:
+            seeded = (partial(make, table, random_state=k, **options) for k in range(3))
+            return float(np.mean([measure(one, table, X).error for one in seeded]))
+
+        results[name] = {
+            "free": error(make_ours, n_jobs=1),
+            "monotone": error(make_ours, n_jobs=1, monotonic_cst=_HELOC_SIGNS),
+            "LightGBM": error(make_lightgbm, monotone_constraints=_HELOC_SIGNS),
+        }
+    print(pd.DataFrame(results).T.round(4))
+
+
+def brute_force(function: Any, row: np.ndarray, background: np.ndarray) -> list[float]:
+    """Return a row's Shapley values by their definition."""
+    n, sets = len(row), np.arange(2 ** len(row))
+    members = (sets[:, None] >> np.arange(n)) % 2 == 1
+    worth = np.array([function(np.where(m, row, background)).mean() for m in members])
+    weights = np.array([1 / (n * comb(n - 1, k) or 1) for k in members.sum(axis=1)])
+    return [
+        np.dot(weights * ~members[:, j], worth[sets | 1 << j] - worth) for j in range(n)
+    ]
+
+
+def contributions(arguments: argparse.Namespace) -> None:
+    """Print the distance from brute force, and each method's milliseconds per row."""
+    import catboost
+    import shap
+
+    results = {}
+    for one in load_tables(arguments.data, arguments.tables or _EXPLAINED.split()):
+        # Explainers take arrays, so a category becomes its codes for every method.
+        codes = {
+            k: v.factorize()[0]
+            for k, v in one.X.select_dtypes(exclude="number").items()
+        }
+        cells = one.X.assign(**codes).to_numpy(float)
+        task = "regression" if one.task == "regression" else "binary"
+        table = FieldTable(
+            one.name, task, "random", pd.DataFrame(cells), one.y, None, None
+        )
+        order = np.random.default_rng(0).permutation(len(cells))
+        new, train = cells[order[:64]], order[64:][:_TRAINING_ROWS]
+        X, y, few = cells[train], one.y[train], new[:_EXPLAINED_ROWS]
+        model = make_ours(table, arguments.family, n_jobs=1, random_state=0).fit(X, y)
+        output = model.decision_function if table.has_classes else model.predict
+        exact = np.array([brute_force(output, row, X) for row in few])
+        found = model.predict_contributions(few)[:, :-1]
+        light, cat = make_lightgbm(table).fit(X, y), make_catboost(table).fit(X, y)
+        calls = {
+            "ours": (model.predict_contributions, new),
+            "LightGBM": (partial(light.predict, pred_contrib=True), new),
+            "CatBoost": (
+                lambda rows, cat=cat: cat.get_feature_importance(
+                    catboost.Pool(rows), type="ShapValues", thread_count=1
+                ),
+                new,
+            ),
+        }
+        for name, background in {"Kernel, all": X, "Kernel, 100": X[:100]}.items():
+            explainer = shap.KernelExplainer(output, background)
+            calls[name] = partial(explainer.shap_values, silent=True), few[:2]
+        results[one.name] = {
+            "columns": X.shape[1],
+            "distance": np.linalg.norm(found - exact) / np.linalg.norm(exact),
+        } | {k: 1000 * timed(f, rows)[1] / len(rows) for k, (f, rows) in calls.items()}
+    print(pd.DataFrame(results).T.round(3).to_string())
+
+
+def main() -> None:
+    parts = {part.__name__: part for part in (monotone, contributions, intervals)}
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("part", choices=parts)
+    parser.add_argument("--data", type=Path, required=True, metavar="FOLDER")
+    parser.add_argument("--tables", nargs="+", help="names; by default all")
+    parser.add_argument("--family", default="BiradialRBF")
+    parser.add_argument("--cache", metavar="FOLDER", help="for the peers' intervals")
+    arguments = parser.parse_args()
+    parts[arguments.part](arguments)
+
+
+if __name__ == "__main__":
+    with threadpool_limits(1):
+        main()
