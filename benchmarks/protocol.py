@@ -1,9 +1,11 @@
 """The tables, splits, peers and score that every accuracy benchmark shares."""
 
 import argparse
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -28,6 +30,7 @@ from sklearn.neural_network import MLPClassifier, MLPRegressor
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder, StandardScaler
 from sklearn.svm import SVC, SVR
+from sklearn.utils.metaestimators import available_if
 
 import sktransfer
 
@@ -160,8 +163,36 @@ def _make_catboost(task: str, seed: int) -> BaseEstimator:
 
     kind = "Classifier" if task == "classification" else "Regressor"
     model = getattr(catboost, f"CatBoost{kind}")
-    options = {"random_seed": seed, "verbose": False, "allow_writing_files": False}
-    return make_pipeline(make_encoder(), model(**options))
+    options = {
+        "random_seed": seed,
+        "thread_count": 1,
+        "verbose": False,
+        "allow_writing_files": False,
+    }
+    return _WithOwnCategories(partial(model, **options))
+
+
+class _WithOwnCategories(BaseEstimator):
+    """CatBoost on the raw frame, told which columns are text."""
+
+    def __init__(self, make: Callable[..., Any]) -> None:
+        self.make = make
+
+    def _filled(self, X: pd.DataFrame) -> pd.DataFrame:
+        return X.fillna(dict.fromkeys(self.text_, "missing"))
+
+    def fit(self, X: pd.DataFrame, y: np.ndarray) -> "_WithOwnCategories":
+        self.text_ = list(X.select_dtypes(exclude=["number", "bool"]))
+        self.model_ = self.make(cat_features=self.text_).fit(self._filled(X), y)
+        self.classes_ = self.model_.classes_
+        return self
+
+    def predict(self, X: pd.DataFrame) -> np.ndarray:
+        return self.model_.predict(self._filled(X))
+
+    @available_if(lambda self: hasattr(self.model_, "predict_proba"))
+    def predict_proba(self, X: pd.DataFrame) -> np.ndarray:
+        return self.model_.predict_proba(self._filled(X))
 
 
 def make_encoder() -> BaseEstimator:

@@ -1,4 +1,4 @@
-"""Error and fit time of an estimator at its defaults, beside scikit-learn's models."""
+"""Error and CPU time of an estimator at its defaults, beside its peers, on one thread."""
 
 import time
 import warnings
@@ -18,15 +18,16 @@ from protocol import (
 from sklearn.base import BaseEstimator, clone
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.metrics import log_loss
+from threadpoolctl import threadpool_limits
 
 
 def measure(model: BaseEstimator, table: Table) -> pd.Series:
     """Return the mean error, log loss and fit time over a table's folds."""
     results = []
     for train, test in table.folds():
-        start = time.perf_counter()
+        start = time.process_time()
         fitted = clone(model).fit(table.X.iloc[train], table.y[train])
-        seconds, X = time.perf_counter() - start, table.X.iloc[test]
+        seconds, X = time.process_time() - start, table.X.iloc[test]
         loss = np.nan
         if hasattr(fitted, "predict_proba"):
             loss = log_loss(
@@ -59,9 +60,9 @@ def main() -> None:
         models = {f: make_ours(f, table.task, arguments.seed) for f in arguments.models}
         models = {family: model for family, model in models.items() if model}
         for family in models.keys() - compiled:
-            start = time.perf_counter()
+            start = time.process_time()
             clone(models[family]).fit(table.X[::9], table.y[::9]).predict(table.X[:1])
-            print(f"{family}: first call, {time.perf_counter() - start:.1f} s")
+            print(f"{family}: first call, {time.process_time() - start:.1f} s")
             compiled.add(family)
         models |= {name: make_peer(name, table.task, arguments.seed) for name in peers}
         for name, model in models.items():
@@ -82,4 +83,5 @@ def main() -> None:
 
 
 if __name__ == "__main__":
-    main()
+    with threadpool_limits(1):
+        main()

@@ -35,9 +35,10 @@ KINDS: tuple[type[Kind], ...] = (ObliqueBoxes, SparseBoxes, Ridges)
 MONOTONE_KINDS: tuple[type[Kind], ...] = (SparseBoxes, Ridges)
 # A network of "auto" size has this many units at most, before it grows.
 _AUTO_UNITS = 128
-# Each pass of a plain one costs about this many parameters' work per row, plus this
-# many units' for any number of features.
-_AUTO_PARAMS, _FEWEST_PLAIN = 6000, 16
+# A plain one has this many units, whatever their number of parameters.
+_FEWEST_PLAIN = 12
+# It has as many more as this many parameters pay for, which keeps it near a blend's time.
+_AUTO_PARAMS = 4000
 # More networks are averaged on a table with fewer rows than this.
 _FEW_ROWS = 4000
 # A blend's networks start with this many units for a number, and for classes at least.
