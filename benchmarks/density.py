@@ -1,10 +1,15 @@
-"""FSM as a detector of a class that it has never seen, and on the two spirals."""
+"""FSM as a detector of a class that it has never seen, and its probabilities."""
+
+import argparse
+import warnings
 
 import numpy as np
 import pandas as pd
-from protocol import load_tables, make_encoder, table_parser
+from protocol import load_tables, make_encoder, make_peer, table_parser
+from scipy.stats import gmean
 from sklearn.ensemble import IsolationForest
-from sklearn.metrics import roc_auc_score
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.metrics import log_loss, roc_auc_score
 from sklearn.mixture import GaussianMixture
 from sklearn.neighbors import LocalOutlierFactor
 from sklearn.pipeline import make_pipeline
@@ -16,8 +21,33 @@ from sktransfer.datasets import make_two_spirals
 N_LEFT_OUT = 7
 
 
-def main() -> None:
-    arguments = table_parser(__doc__).parse_args()
+def log_losses(arguments: argparse.Namespace) -> None:
+    ratios = {}
+    for table in load_tables(arguments.data, arguments.tables):
+        if table.task != "classification":
+            continue
+        models = (
+            FSMClassifier(random_state=arguments.seed),
+            make_peer("MLP", table.task, arguments.seed),
+        )
+        ours, peers = (
+            sum(
+                log_loss(
+                    table.y[test],
+                    model.fit(table.X.iloc[train], table.y[train]).predict_proba(
+                        table.X.iloc[test]
+                    ),
+                )
+                for train, test in table.folds()
+            )
+            for model in models
+        )
+        ratios[table.name] = ours / peers
+    ratios["geometric mean"] = gmean(list(ratios.values()))
+    print("Log loss over the MLP's", pd.Series(ratios).round(2).to_string(), sep="\n")
+
+
+def novelty(arguments: argparse.Namespace) -> None:
     seed, results = arguments.seed, []
     for table in load_tables(
         arguments.data, arguments.tables or ["letter", "segment", "satimage"]
@@ -57,4 +87,8 @@ def main() -> None:
 
 
 if __name__ == "__main__":
-    main()
+    parser = table_parser(__doc__)
+    parser.add_argument("--log-loss", action="store_true", help="in place of novelty")
+    given = parser.parse_args()
+    warnings.simplefilter("ignore", ConvergenceWarning)
+    (log_losses if given.log_loss else novelty)(given)

@@ -46,6 +46,10 @@ def levels_read(training, later, listed="from_dtype"):
         ([*WHOLE, "V57", "?"], "category of 62 levels, number"),
         ([*range(100, 160), "SKU4"], "category of 61 levels, number"),
         ([f"K{k}" for k in WHOLE], "category of 60 levels"),
+        (
+            ["1.2.3", "10.0.0.1", *(f"2.{k}.0" for k in range(9))],
+            "category of 11 levels",
+        ),
         ([None, " "], "ignored: empty in training"),
     ],
 )
@@ -60,6 +64,7 @@ def test_what_text_of_digits_is(values, kind):
         [*WHOLE, "1,234"],
         ["unknown", *(f"{k},5" for k in WHOLE)],
         [f"${k}" for k in WHOLE],
+        [f"{k}.5 kg" for k in WHOLE],
     ],
 )
 def test_amounts_that_are_not_plain_are_refused(values):

@@ -45,7 +45,8 @@ def assert_parts(found, moments):
 @pytest.mark.parametrize(
     "spelling",
     ["%Y-%m-%d", "%Y%m%d", "%Y/%m/%d", "%d/%m/%Y", "%m-%d-%Y", "%d.%m.%y", "%m/%d/%y",
-     "%d-%b-%y", "%B %d, %Y", "%A, %d %B %Y", "%Y.%m.%d", " %d %b  %Y\t"],
+     "%d-%b-%y", "%B %d, %Y", "%A, %d %B %Y", "%Y.%m.%d", "%d%b%Y", "%Y年%m月%d日",
+     " %d %b  %Y\t"],
 )  # fmt: skip
 def test_days_in_any_spelling(spelling):
     found = read(DAYS.dt.strftime(spelling))
@@ -56,7 +57,8 @@ def test_days_in_any_spelling(spelling):
 @pytest.mark.parametrize(
     "spelling",
     ["%Y-%m-%dT%H:%M:%S.%f", "%Y-%m-%d %H:%M:%S+05:30", "%m/%d/%Y %I:%M %p",
-     "%d.%m.%Y, %H:%M:%S", "%a, %d %b %Y %H:%M:%S -0800", "%Y-%m-%d %H:%M:%S UTC"],
+     "%d.%m.%Y, %H:%M:%S", "%a, %d %b %Y %H:%M:%S -0800", "%Y-%m-%d %H:%M:%S UTC",
+     "%d/%b/%Y:%H:%M:%S +0100"],
 )  # fmt: skip
 def test_moments_in_any_spelling_are_on_their_own_clock(spelling):
     found = read(MOMENTS.dt.strftime(spelling))
@@ -111,6 +113,7 @@ def test_the_order_of_day_and_month_is_kept(spelling, month):
         (DAYS.dt.strftime("%d/%m/%Y"), ["12/31/2024"], "'when'.*'12/31/2024'"),
         ([*DAYS.dt.strftime("%d/%m/%Y"), "12/31/2024"], None, "'when'.*'12/31/2024'"),
         ([*DAYS.astype(str), "2021-02-30"], None, "'when'.*'2021-02-30'"),
+        (MOMENTS.dt.strftime("%Y_%m_%d-%Hh"), None, "'when'.*not understood"),
         (DAYS, [3.5], "'when' holds dates"),
     ],
 )

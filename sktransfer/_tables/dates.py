@@ -66,8 +66,9 @@ _CLOCK = (
 _DURATION = re.compile(rf"(?=.)(?:(?P<days>-?\d+) days?,? ?\+?)?(?:{_CLOCK})?", re.I)
 _STAMP = re.compile(
     r"(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*[.,]? )?"
-    r"(?P<day>(?:\d{1,4}|[a-z]{3,9})(?:[-/., ]{1,2}(?:\d{1,4}|[a-z]{3,9})){1,2})"
-    rf"(?P<rest>(?:T|,? (?:at )?){_CLOCK})?",
+    r"(?P<day>(?:\d{1,4}|[a-z]{3,9})(?:[-/., 年月]{1,2}(?:\d{1,4}|[a-z]{3,9})){1,2}[.日]?"
+    r"|\d\d[a-z]{3}\d{4})"
+    rf"(?P<rest>(?:[T:]|,? (?:at )?){_CLOCK})?",
     re.I,
 )
 # What strptime does not read: "1st" for "1", and "Sept" for "Sep".
@@ -169,7 +170,7 @@ class Calendar(Record, tag="calendar"):
                         _DAY * int(match["days"] or 0) + _clock(match).total_seconds()
                     )
             elif _ISO.fullmatch(text):
-                with suppress(ValueError):
+                with suppress(ValueError, OverflowError):
                     return self._local(datetime.fromisoformat(text))
             text = " ".join(text.split())
             match = _STAMP.fullmatch(text) or _STAMP.fullmatch(_SUFFIX.sub("", text))
@@ -239,7 +240,7 @@ def _at(day: datetime, match: re.Match[str]) -> datetime:
 def zone_calendar(column: Column) -> Calendar:
     """Return the calendar of a column of true dates."""
     if column.zoned is not None:
-        with suppress(ZoneInfoNotFoundError):  # A fixed offset has no name.
+        with suppress(ZoneInfoNotFoundError, ValueError):  # A fixed offset has no name.
             return Calendar(zone=ZoneInfo(column.zoned.dtype.time_zone).key)
     return Calendar()
 

@@ -91,10 +91,12 @@ def _filled(
     if backend.is_pandas_like():
         native = series.to_native().copy()
         if column.declared:
-            known = set(native.cat.categories)
-            native = native.cat.add_categories(
-                [v for v in dict.fromkeys(values) if v not in known]
-            )
+            known = {str(level).strip(" "): level for level in native.cat.categories}
+            values = [known.get(str(value), value) for value in values]
+            new = dict.fromkeys(v for v in values if v not in native.cat.categories)
+            native = native.cat.add_categories(list(new))
+        elif dtype == nw.Unknown and isinstance(field, DatePart):  # Periods.
+            values = list(map(str, values))
         elif dtype.is_float() and not isinstance(values[0], float):
             native = native.astype(object)  # An empty column has no type of its own.
         elif dtype == nw.Float32:

@@ -35,7 +35,14 @@ _MOST_LEVELS = 200_000
 # Text is numbers, with exceptions, if this share of its distinct values are.
 _MOSTLY = 0.9
 
-_FORMATTED_NUMBER = re.compile(r"[-+\u2212($€£\s]*\d[\d.,'\u2019\s]*[-%)$€£]?")
+_FORMATTED_NUMBER = re.compile(
+    r"[-+\u2212($€£\s]*\d+(,\d\d)*([.,'\u2019\s]\d{3})*([.,]\d*)?\s?[-%)$€£]?"
+)
+# Text that would pass for row IDs: a year among short numbers, and a number with a unit.
+_DATE_LIKE = re.compile(
+    r"(?=.*\d\D+\d)(\D{0,12}\d\d?(?!\d)){0,5}\D{0,12}(19|20)\d\d(\D{1,12}\d\d?){0,6}\D{0,6}"
+)
+_WITH_UNIT = re.compile(r"\D{0,4}\d+([.,]\d+ ?| )[^\d\s]{0,5}")
 _LEADING_ZERO = re.compile(r"0\d+")
 _WORD = re.compile(r"(?!(?i:#?n/?a)$).*[^\W\d_]")
 
@@ -51,9 +58,14 @@ class Reader:
     stream: bool = False
 
     def fields(
-        self, source: int, column: Column, declared: bool
+        self, source: int, column: Column, listed: bool, from_dtype: bool = True
     ) -> tuple[list[Field], bool]:
-        """Return a column's fields, the main one first, and whether it holds phrases."""
+        """Return a column's fields, the main one first, and whether it holds phrases.
+
+        A `listed` column is only levels. With `from_dtype`, a category dtype is not
+        parsed as dates or numbers, unless its values would be lost as levels.
+        """
+        declared = listed or (from_dtype and column.declared)
         if not (declared or column.is_text):
             if np.isnan(column.numbers[self.rows]).all() and column.kind == "number":
                 return [Ignored(source, EMPTY)], False
@@ -74,19 +86,24 @@ class Reader:
                 if declared and self.stream
                 else Ignored(source, EMPTY)
             ], False
-        if declared:
-            return [self._category(source, values, counts)], False
-        if dates.spells_durations(values):
-            return [DatePart(source, "duration", dates.Calendar(format="iso"))], False
-        if calendar := dates.find_calendar(column, used):
-            return self._dates(source, column, calendar), False
-        as_number, as_code = _number_or_code(column.name, values)
-        if not as_code:
-            return [Number(source, parsed=True)], False
         main = self._category(source, values, counts)
-        if as_number:
-            number = Number(source, parsed=True, lenient=True)
-            return [number] if isinstance(main, Ignored) else [main, number], False
+        if listed or not column.is_text:
+            return [main], False
+        if not declared or isinstance(main, Ignored):
+            if dates.spells_durations(values):
+                return [
+                    DatePart(source, "duration", dates.Calendar(format="iso"))
+                ], False
+            if calendar := dates.find_calendar(column, used):
+                return self._dates(source, column, calendar), False
+            as_number, as_code = _number_or_code(column.name, values)
+            number = Number(source, parsed=True, lenient=as_code)
+            if as_number:
+                return [main, number] if as_code and isinstance(main, Category) else [
+                    number
+                ], False
+        if isinstance(main, Ignored):
+            _refuse_unread_quantities(column.name, values)
         if not are_phrases(values, need_spaces=len(values) <= FEW_LEVELS):
             return [main], False
         words = (
@@ -118,6 +135,18 @@ class Reader:
                 return [Ignored(source, EMPTY)]
             cycles = dates.supported_cycles(seconds)
         return [DatePart(source, part, calendar) for part in ["elapsed", *cycles]]
+
+
+def _refuse_unread_quantities(name: Any, texts: list[str]) -> None:
+    """Refuse dates and amounts in a spelling that is not understood."""
+    probes = texts[:: -(-len(texts) // 100)]
+    for pattern, kind in ((_DATE_LIKE, "dates"), (_WITH_UNIT, "numbers")):
+        found = list(filter(pattern.fullmatch, probes))
+        if len(found) > _MOSTLY * len(probes):
+            raise ValueError(
+                f"Column {name!r} is text that looks like {kind}, such as {found[0]!r}, in a "
+                f"spelling that is not understood. Convert it to {kind}, or drop it."
+            )
 
 
 def _number_or_code(name: Any, texts: list[str]) -> tuple[bool, bool]:

@@ -93,8 +93,8 @@ class Schema(Record, tag="schema"):
             first = columns.block(np.flatnonzero(plain))[0 if rows is None else rows[0]]
             plain[plain] = ~np.isnan(first)
         for j in np.flatnonzero(~plain).tolist():
-            from_dtype = isinstance(categorical_features, str) and columns[j].declared
-            found, is_phrases = reader.fields(j, columns[j], listed[j] or from_dtype)
+            from_dtype = isinstance(categorical_features, str)
+            found, is_phrases = reader.fields(j, columns[j], listed[j], from_dtype)
             fields[j] = found[0]
             fields += found[1:]
             phrases += [j] * is_phrases
@@ -152,7 +152,7 @@ class Schema(Record, tag="schema"):
                 found[j][field.describe()] = None
         return [
             ", ".join([k for k in kinds if not k.startswith("ignored")] or kinds)
-            or "ignored: too rarely filled"
+            or "ignored: one of too many in a sparse matrix"
             for kinds in found
         ]
 
@@ -211,7 +211,7 @@ class Schema(Record, tag="schema"):
             if isinstance(field, Ignored) and field.reason == EMPTY:
                 reader = Reader(slice(None), max_levels, stream=True)
                 column = columns[field.source]
-                found = reader.fields(field.source, column, column.declared)[0][0]
+                found = reader.fields(field.source, column, False)[0][0]
                 field = field if isinstance(found, Ignored) else found
             if isinstance(field, Category) and not field.ordered:
                 field = replace(field, levels=[]) if blank[k] else field

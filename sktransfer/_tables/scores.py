@@ -86,7 +86,7 @@ class SparseScore(Score, Record, tag="sparse_score"):
         return [matrix], np.arange(matrix.shape[0])
 
     def describe(self) -> str:
-        return "number, in a weighted sum"
+        return "term of a weighted sum"
 
 
 def _scaled(matrix: Any, limits: Array) -> Any:

@@ -25,7 +25,7 @@ _AUTO_MIXTURES = 2
 # But it allows only one unit for this many rows.
 _ROWS_PER_UNIT = 4
 # The density's weight in the loss, over the number of columns.
-_DENSITY_WEIGHT = 0.3
+_DENSITY_WEIGHT = 1.5
 # The first stage's penalty, and its ratio to the next one's.
 _FIRST_ALPHA, _ALPHA_RATIO = 8.0, 2.5
 # The units per class in the first stage. Each later one may double their number.
