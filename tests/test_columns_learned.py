@@ -12,7 +12,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 from sklearn.linear_model import Ridge
 
-from sktransfer import BiradialRBFRegressor
+from sktransfer import BiradialRBFClassifier, BiradialRBFRegressor
 from sktransfer._tables.cross_fitting import CrossFit
 from sktransfer._tables.sample import Sample
 from sktransfer._tables.scores import ridge
@@ -167,7 +167,7 @@ def test_a_new_title_is_predicted_from_its_words(rng):
     assert model.score(X[new], y[new]) > 0.7
     assert model.score(X[new].map(lambda title: title + "s"), y[new]) > 0.5
     model.set_params(categorical_features=["title"]).fit(X[~new], y[~new])
-    assert np.ptp(model.predict(X[new])) == 0
+    assert np.ptp(model.predict(X[new])) < 1e-12
 
 
 def test_how_often_a_level_occurs_is_a_feature(rng):
@@ -238,3 +238,20 @@ def test_a_constrained_column_has_one_feature_that_rises_with_it(rng):
     model._rising_columns = lambda: np.array([3])
     with pytest.raises(ValueError, match=r"monotonic_cst.*'note'"):
         model._prepare(X, y, None, reset=True)
+
+
+def test_text_tells_many_classes_apart(rng):
+    y = rng.integers(40, size=2000)
+    X = pd.DataFrame(
+        {"title": [" ".join([WORDS[k], *rng.choice(WORDS[40:], 2)]) for k in y]}
+    )
+    model = BiradialRBFClassifier(n_units=16, solver="adam", random_state=0)
+    assert model.fit(X[:1600], y[:1600]).score(X[1600:], y[1600:]) > 0.9
+
+
+def test_a_model_that_could_lean_on_names_still_knows_new_ones(rng):
+    customer = np.arange(3000) // 25
+    y = rng.normal(size=120)[customer]
+    names = [f"{WORDS[k % 9]} {WORDS[k + 9]}" for k in customer]
+    X = pd.DataFrame({"name": names, "spend": y + 0.4 * rng.normal(size=3000)})
+    assert new_rows_score(X, y) > 0.7

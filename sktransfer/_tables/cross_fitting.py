@@ -21,7 +21,7 @@ SERVED = -1
 MIN_DEVIATIONS = 2.5
 # A mean is shrunk as if it had more rows, all average ones: the best of these numbers.
 _PRIOR_ROWS = (1.0, 4.0, 16.0, 64.0)
-# Features are learned for this many outputs, or for this many of the commonest classes.
+# Features are learned for this many outputs or classes. More are mixed into so many.
 _MAX_OUTCOMES = 16
 
 
@@ -33,7 +33,7 @@ class CrossFit:
     ----------
     rows, folds, weights : ndarray of shape (n_rows,)
     outcomes : ndarray of shape (n_outcomes, n_rows)
-        Each output, or whether a row has each class, standardised.
+        See `standardised_outcomes`.
     visible : ndarray of shape (N_FOLDS + 1, N_FOLDS)
         1 for the folds that each view is made of.
     """
@@ -116,15 +116,29 @@ class CrossFit:
 
 
 def standardised_outcomes(y: Array, weights: Array) -> Array:
-    """Return a row for each output that varies, or for each common class."""
+    """Return a row for each output or class that varies, or for random sums of many."""
     if y.dtype.kind == "f":
         values = y.reshape(len(y), -1).T
-        values = values / np.maximum(abs(values).max(axis=1, keepdims=True), 1e-300)
-    else:
-        classes = np.argsort(-np.bincount(y, weights).round(6), kind="stable")
-        values = classes[int(len(classes) == 2) :][:_MAX_OUTCOMES, None] == y
+        values = _standardise(
+            values / np.maximum(abs(values).max(axis=1, keepdims=True), 1e-300), weights
+        )
+        if len(values) <= _MAX_OUTCOMES:
+            return values
+        return _standardise(_mixing(len(values)) @ values, weights)
+    totals = np.bincount(y, weights).round(6)
+    classes = np.argsort(-totals, kind="stable")[: np.count_nonzero(totals)]
+    if len(classes) > _MAX_OUTCOMES:
+        return _standardise(_mixing(len(totals))[:, y], weights)
+    return _standardise(classes[int(len(classes) == 2) :, None] == y, weights)
+
+
+def _mixing(count: int) -> Array:
+    return np.random.default_rng(0).normal(size=(_MAX_OUTCOMES, count))
+
+
+def _standardise(values: Array, weights: Array) -> Array:
     shares = weights / weights.sum()
     values = values - np.dot(values, shares)[:, None]
     spreads = np.sqrt(np.dot(values**2, shares))
-    varied = np.flatnonzero(spreads > 1e-14)[:_MAX_OUTCOMES]
+    varied = spreads > 1e-14
     return values[varied] / spreads[varied, None]

@@ -10,8 +10,8 @@ from .cross_fitting import MIN_DEVIATIONS, N_FOLDS, CrossFit
 from .lookups import Lookup, group_rows, level_codes
 from .schema import Schema
 
-# Up to this share of the training rows see their level as an unseen one, in proportion
-# to the variance that the levels explain. Otherwise a network that finds all it needs
+# A training view hides up to this share of the levels, as unseen ones, in proportion
+# to the variance that they explain. Otherwise a network that finds all it needs
 # in, say, a customer's ID would know nothing of new customers.
 _HIDDEN_SHARE = 0.15
 # Combinations are sought among this many categories, those with the most levels.
@@ -35,7 +35,7 @@ def level_lookups(
 ) -> tuple[list[Lookup], Lookup]:
     """Return how often a category's levels occur, and their means where those predict.
 
-    Last comes the chance that a training row is shown its level: 0 if its view lacks it.
+    Last comes whether each view shows each level: not if it lacks it, or hides it.
     """
     codes, lookups, explained = level_codes(cells[fit.rows, j]), [], 0.0
     counts = fit.fold_sums(codes, n_levels)
@@ -52,9 +52,10 @@ def level_lookups(
         if deviations > MIN_DEVIATIONS:
             lookups.append(Lookup.of([j], None, table))
             explained = max(explained, gain)
-    shown = (fit.visible @ counts > 0) * (1 - _HIDDEN_SHARE * explained)
-    shown[-1] = 1
-    return lookups, Lookup.of([j], None, shown)
+    draws = np.random.default_rng(j).random((N_FOLDS + 1, n_levels))
+    shown = (fit.visible @ counts > 0) & (draws >= _HIDDEN_SHARE * explained)
+    shown[-1] = True
+    return lookups, Lookup([j], None, np.pad(shown, [(0, 0), (0, 1)]))
 
 
 def _combinations(schema: Schema) -> Iterator[list[int]]:

@@ -122,26 +122,28 @@ def ridge(factors: list[Any], sums: Array, counts: Array, penalty: float) -> Arr
 
 
 def _useful_weights(
-    fit: CrossFit, factors: list[Any], codes: Array, penalty: float
+    fit: CrossFit, factors: list[Any], codes: Array, penalty: float, visible: Any = True
 ) -> Iterator[Array]:
     """Yield the weights for each outcome that they predict. A code of -1 is left out."""
     counts = fit.fold_sums(codes, factors[0].shape[0])
-    sizes = counts.T @ fit.visible.T
+    sizes = counts.T @ fit.visible.T * visible
     for outcome in fit.outcomes:
         sums = fit.centered_sums(codes, outcome, counts)
-        weights = ridge(factors, sums.T @ fit.visible.T, sizes, penalty)
+        weights = ridge(factors, sums.T @ fit.visible.T * visible, sizes, penalty)
         if fit.merit(_product(factors, weights).T, sums, counts)[1] > MIN_DEVIATIONS:
             yield weights.astype(np.float32)
 
 
-def text_scores(fit: CrossFit, source: int, column: Column) -> list[Score]:
-    """Return the scores of a text column."""
+def text_scores(
+    fit: CrossFit, source: int, column: Column, visible: Array
+) -> list[Score]:
+    """Return the scores of a text column. `visible` is by distinct text and by view."""
     texts, codes = column.factorized
     counts = np.bincount(codes[fit.rows] + 1, minlength=len(texts) + 1)[1:]
     terms, factors = learn_terms(texts, counts)
     column.cached("design", lambda: (factors, codes))
     found, names = (
-        _useful_weights(fit, factors, codes[fit.rows], _PENALTY),
+        _useful_weights(fit, factors, codes[fit.rows], _PENALTY, visible),
         np.array(terms),
     )
     return [TextScore(source, names, weights) for weights in found]

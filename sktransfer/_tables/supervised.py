@@ -10,7 +10,7 @@ import numpy as np
 from .._runtime.storage import Record
 from .._runtime.typing import Array
 from .columns import WHOLE, Columns
-from .cross_fitting import SERVED, CrossFit, standardised_outcomes
+from .cross_fitting import N_FOLDS, SERVED, CrossFit, standardised_outcomes
 from .encoder import Encoder, encode_rows, take_rows
 from .fields import Field, Ignored, Number
 from .jagged import value_lookups
@@ -51,7 +51,7 @@ class MeansEncoder(Record, tag="means_encoder"):
     inner : Encoder
     lookups : list of Lookup
     shown : list of Lookup
-        For each category of many levels, the chance that a training row sees its level.
+        For each category of many levels, whether each view shows each level.
     fingerprints, folds : ndarray of shape (n_observations,)
         Each observation's hash, sorted, and its fold. When a model goes on learning, a
         row that it had before keeps its view, and so does not see its own target.
@@ -111,10 +111,8 @@ def _in_views(
     for j, field in enumerate(schema.fields):
         if isinstance(field, Score):
             cells[:, j] = field.read_views(seen.table[field.source], rows, views)
-    rng = np.random.default_rng(0)
-    for chance in shown:
-        hidden = rng.random(len(rows)) >= chance(cells, views)
-        cells[hidden, chance.inputs[0]] = np.nan
+    for shows in shown:
+        cells[~shows(cells, views), shows.inputs[0]] = np.nan
     for j, lookup in enumerate(lookups, width):
         cells[:, j] = lookup(cells, views)
     return cells
@@ -152,10 +150,30 @@ def _learn_lookups(
     shown = []
     for j, levels in enumerate(schema.levels):
         if levels and len(levels) > FEW_LEVELS:
-            found, chance = level_lookups(fit, cells, j, len(levels))
+            found, shows = level_lookups(fit, cells, j, len(levels))
             lookups += found
-            shown += [chance] * bool(found)
+            shown += [shows] * bool(found)
     return lookups, shown
+
+
+def _learn_scores(
+    fit: CrossFit,
+    schema: Schema,
+    seen: Observations,
+    shown: list[Lookup],
+    rising: Array,
+) -> list[Score]:
+    if schema.unread == [WHOLE]:
+        return sparse_scores(fit, seen.table[WHOLE], rising)
+    scores, by_column = [], {shows.inputs[0]: shows.table for shows in shown}
+    for j in schema.unread:
+        texts, codes = seen.table[j].factorized
+        visible = np.ones((len(texts), N_FOLDS + 1), bool)
+        if j in by_column:  # A view that hides a level must not know it by its words.
+            rows = fit.rows[~np.isnan(seen.cells[fit.rows, j])]
+            visible[codes[rows]] = by_column[j].T[seen.cells[rows, j].astype(int)]
+        scores += text_scores(fit, j, seen.table[j], visible)
+    return scores
 
 
 def _recast(schema: Schema, columns: Array, make: Callable[[int], Field]) -> Schema:
@@ -175,13 +193,7 @@ def fit_and_encode(
     fit = CrossFit.of(sample, seen.y[sample.rows])
     free = _recast(schema, rising, partial(Ignored, reason="constrained"))
     lookups, shown = _learn_lookups(fit, free, seen.cells)
-    scores = []
-    for j in schema.unread:
-        scores += (
-            sparse_scores(fit, table[j], rising)
-            if j == WHOLE
-            else text_scores(fit, j, table[j])
-        )
+    scores = _learn_scores(fit, schema, seen, shown, rising)
     if scores:
         schema = replace(schema, fields=[*schema.fields, *scores])
         added = (score.read(table[score.source]) for score in scores)
