@@ -30,6 +30,8 @@ from sktransfer._models.rbf.spread import Spread
 
 # How the chance of repaying goes with each of heloc's columns, in their order.
 _HELOC_SIGNS = [1] * 5 + [-1, -1] + [1] * 4 + [0, -1, 0, 1] + [-1] * 4 + [0, 0, -1, 0]
+# The same without the months since the last inquiry, whose codes -7 and -8 are in no order.
+_UNCODED_SIGNS = [sign * (j != 14) for j, sign in enumerate(_HELOC_SIGNS)]
 _EXPLAINED = "airfoil phoneme auto_mpg kin8nm concrete pima california_housing magic"
 # Brute force costs 2^columns passes over the training rows for each explained row.
 _TRAINING_ROWS, _EXPLAINED_ROWS = 1000, 8
@@ -132,6 +134,7 @@ def monotone(arguments: argparse.Namespace) -> None:
         results[name] = {
             "free": error(make_ours, n_jobs=1),
             "monotone": error(make_ours, n_jobs=1, monotonic_cst=_HELOC_SIGNS),
+            "but for one": error(make_ours, n_jobs=1, monotonic_cst=_UNCODED_SIGNS),
             "LightGBM": error(make_lightgbm, monotone_constraints=_HELOC_SIGNS),
         }
     print(pd.DataFrame(results).T.round(4))

@@ -5,6 +5,8 @@ from numbers import Integral
 from typing import Any
 
 import numpy as np
+from sklearn.base import is_classifier
+from sklearn.utils.validation import check_is_fitted
 
 from .._runtime.typing import Array
 from .._tables import targets
@@ -13,6 +15,18 @@ from ..rules._conditions import show
 # More rows than this hide each other.
 _MAX_POINTS = 3000
 _MAX_LEGEND = 12
+#: The colours of what raises the output, and of what lowers it.
+RAISES, LOWERS = "#b2182b", "#2166ac"
+
+
+def require(estimator: Any, attribute: str, wanted: str) -> None:
+    """Refuse an estimator that is not fitted, or that lacks what a plot draws."""
+    check_is_fitted(estimator)
+    if not hasattr(estimator, attribute):
+        hint = " Pass its last step." * hasattr(estimator, "steps")
+        raise TypeError(
+            f"This plot needs {wanted}, not a {type(estimator).__name__}.{hint}"
+        )
 
 
 def get_axes(ax: Any) -> Any:
@@ -34,9 +48,40 @@ def text(value: Any) -> str:
     return show(value).replace("$", r"\$")
 
 
+def signed(value: float) -> str:
+    """Return a change with its sign, in a few digits."""
+    return f"{value:+,.0f}" if 10 <= abs(value) < 1e9 else f"{value:+.2g}"
+
+
 def color(index: int) -> str:
     """Return a class's colour, from the current style."""
     return f"C{index}"
+
+
+def column_names(estimator: Any) -> list[str]:
+    """Return the names of the columns that an estimator was fitted on, or x0, x1, ..."""
+    numbered = (f"x{j}" for j in range(estimator.n_features_in_))
+    return list(getattr(estimator, "feature_names_in_", numbered))
+
+
+def label_axis(axis: Any, label: str, field: Any) -> None:
+    """Name the axis of a field, and show a date's days since 1970 as dates."""
+    axis.set_label_text(label)
+    if getattr(field, "part", "") == "elapsed":
+        from matplotlib import dates
+
+        axis.set_major_locator(locator := dates.AutoDateLocator())
+        axis.set_major_formatter(dates.ConciseDateFormatter(locator))
+
+
+def find_output(estimator: Any, output: Any, count: int) -> int:
+    """Return the position of a class or of one of `count` outputs; by default the last."""
+    known = (
+        estimator.classes_.tolist() if is_classifier(estimator) else list(range(count))
+    )
+    if output is not None and output not in known:
+        raise ValueError(f"output must be one of {known}; got {output!r}.")
+    return count - 1 if output is None else known.index(output)
 
 
 def find_columns(features: Sequence[Any], names: Sequence[str]) -> list[int]:

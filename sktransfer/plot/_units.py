@@ -7,15 +7,22 @@ import numpy as np
 from sklearn.base import is_classifier
 from sklearn.utils.validation import check_is_fitted
 
+from .._models.rbf.network import Network
 from .._runtime.checks import check_count
 from .._runtime.typing import Array
 from .._tables import targets
 from ..transfer import Transfer, get_transfer
 from ._axes import (
+    LOWERS,
+    RAISES,
+    color,
+    column_names,
     find_columns,
     get_axes,
+    label_axis,
     padded_range,
     scatter_classes,
+    signed,
     some_rows,
     text,
 )
@@ -26,6 +33,7 @@ _REACH, _COVERAGE = 3.0, 0.3
 _JITTER = 0.6
 _GRID_POINTS = 60
 _PROBE_ROWS = 500
+_LABEL_BOX = {"color": "white", "alpha": 0.85, "pad": 1}
 
 
 def plot_transfer(
@@ -99,7 +107,8 @@ def plot_units(
 
     Over two features a unit is its contour at half its height. Over one it is its
     curve, scaled to a height of 1. The other columns are held at the row where that
-    unit is most active.
+    unit is most active. A unit's label is what it adds to the raw output on its shaded,
+    active side. The larger that is, the thicker its line.
 
     Parameters
     ----------
@@ -124,31 +133,68 @@ def plot_units(
     check_is_fitted(estimator)
     check_count("max_units", max_units)
     cells = np.asarray(estimator._read(X), float)
-    names = getattr(
-        estimator,
-        "feature_names_in_",
-        [f"x{j}" for j in range(estimator.n_features_in_)],
-    )
-    columns = _numeric_columns(estimator, features, list(names))
+    names, fields = column_names(estimator), estimator._schema.fields
+    columns = _numeric_columns(estimator, features, names)
     limits = [padded_range(cells[:, j], names[j]) for j in columns]
     lines = [
         np.linspace(*ends, _GRID_POINTS * (5 if len(columns) == 1 else 1))
         for ends in limits
     ]
     slices = _slices(estimator, cells, columns, lines, max_units)
+    styles, key = _styles(estimator, slices)
     ax = get_axes(ax)
+    shapes = [(v - v.min()) / np.ptp(v) for v in slices.values()]
     if len(columns) == 1:
-        _draw_curves(ax, lines[0], slices, cells[:, columns[0]], y)
+        _draw_curves(ax, lines[0], shapes, styles, cells[:, columns[0]], y)
     else:
-        for heights in slices:
-            ax.contour(*lines, heights, levels=[0.5], colors="0.2", linewidths=1)
+        for heights, (label, style) in zip(shapes, styles, strict=True):
+            edge = ax.contour(
+                *lines, heights, [0.5], colors=style["color"], linewidths=style["lw"]
+            )
+            for drawn in ax.clabel(edge, fmt={0.5: label}, fontsize="small", zorder=4):
+                drawn.set_bbox(_LABEL_BOX)
+            ax.contourf(*lines, heights, [0.5, 1], colors=style["color"], alpha=0.04)
         _draw_rows(ax, estimator, cells[:, columns], y)
-        ax.set_ylabel(text(names[columns[1]]))
-    ax.set(
-        xlabel=text(names[columns[0]]),
-        title=f"{len(slices)} of {estimator.n_units_} units",
-    )
+        label_axis(ax.yaxis, text(names[columns[1]]), fields[columns[1]])
+    label_axis(ax.xaxis, text(names[columns[0]]), fields[columns[0]])
+    ax.set_title(f"{len(slices)} of {estimator.n_units_} units{key}", fontsize="medium")
     return ax
+
+
+def _styles(
+    estimator: Any, slices: dict[int, Array]
+) -> tuple[list[tuple[str, dict[str, Any]]], str]:
+    """Return each drawn unit's label and line, and the words that explain the labels."""
+    sizes = np.array([np.ptp(heights) for heights in slices.values()])
+    widths = 0.6 + 2 * sizes / sizes.max(initial=0)
+    network: Any = getattr(estimator, "_network", None)
+    if isinstance(network, Network):
+        weights = network.split(network.params)[1]
+    elif hasattr(network, "readout"):
+        weights = network.readout()
+    else:  # IncNet and FSM have few units, which can be told apart by their numbers.
+        lines = [{"color": "0.2", "lw": width} for width in widths]
+        return list(zip(map(str, slices), lines, strict=True)), ", by their numbers"
+    weights = weights[list(slices)]
+    changes = weights * (sizes / np.linalg.norm(weights, axis=1))[:, None]
+    if not is_classifier(estimator):
+        is_log = estimator._log_link
+        changes = changes[:, 0] * (1 if is_log else estimator._target_scale.scales[0])
+        what = "log of the prediction" if is_log else "prediction"
+    elif weights.shape[1] == 1:
+        changes, what = changes[:, 0], f"log odds of {text(estimator.classes_[1])}"
+    else:
+        changes = changes - changes.mean(axis=1, keepdims=True)
+        favoured, changes = changes.argmax(axis=1), changes.max(axis=1)
+        what = "logit of their colour's class"
+    colors = np.where(changes > 0, RAISES, LOWERS).tolist()
+    if is_classifier(estimator):
+        colors = list(
+            map(color, favoured if weights.shape[1] > 1 else 1 * (changes > 0))
+        )
+    lines = [{"color": c, "lw": width} for c, width in zip(colors, widths, strict=True)]
+    styles = list(zip(map(signed, changes), lines, strict=True))
+    return styles, f", and what they add to the\n{what}"
 
 
 def _numeric_columns(estimator: Any, features: Any, names: list[str]) -> list[int]:
@@ -167,21 +213,21 @@ def _numeric_columns(estimator: Any, features: Any, names: list[str]) -> list[in
 
 def _slices(
     estimator: Any, cells: Array, columns: list[int], lines: list[Array], count: int
-) -> list[Array]:
-    """Return the units that vary most, each on the grid and scaled from 0 to 1."""
+) -> dict[int, Array]:
+    """Return the effects on the grid of the units that vary most, by their numbers."""
     probes = cells[some_rows(len(cells), _PROBE_ROWS)]
     effects, grid = (
         estimator._unit_effects(probes),
         np.stack(np.meshgrid(*lines), axis=-1),
     )
-    slices = []
+    slices = {}
     for unit in np.argsort(-effects.std(axis=0), kind="stable")[: 5 * count]:
         rows = np.tile(probes[effects[:, unit].argmax()], (grid[..., 0].size, 1))
         rows[:, columns] = grid.reshape(len(rows), -1)
         heights = estimator._unit_effects(rows)[:, unit].reshape(grid.shape[:-1])
         # A unit may all but ignore these columns.
         if np.ptp(heights) > 0.25 * np.ptp(effects[:, unit]):
-            slices.append((heights - heights.min()) / np.ptp(heights))
+            slices[int(unit)] = heights
         if len(slices) == count:
             break
     return slices
@@ -202,10 +248,20 @@ def _draw_rows(ax: Any, estimator: Any, points: Array, y: Any) -> None:
 
 
 def _draw_curves(
-    ax: Any, line: Array, slices: list[Array], values: Array, y: Any
+    ax: Any, line: Array, shapes: list[Array], styles: list[Any], values: Array, y: Any
 ) -> None:
-    for heights in slices:
-        ax.plot(line, heights, linewidth=1)
+    for k, (heights, (label, style)) in enumerate(zip(shapes, styles, strict=True)):
+        ax.plot(line, heights, **style)
+        # Each label has its own height, so that they do not cover each other.
+        at = abs(heights - 0.9 + 0.7 * k / len(shapes)).argmin()
+        ax.text(
+            line[at],
+            heights[at],
+            label,
+            color=style["color"],
+            ha="center",
+            bbox=_LABEL_BOX,
+        )
     ax.set_ylabel("a unit's output, from its least to its most")
     if y is not None:
         rows, right = some_rows(len(values)), ax.twinx()
