@@ -243,8 +243,10 @@ class Resumed(_OneLayer):
         return [Candidate("", 1, lambda *_: replace(self.network, frozen=self.frozen))]
 
     def plan(self, model: Network, run_type: type[Run] = Run) -> Plan:
-        plan = super().plan(model)
-        if plan.name == "least_squares" and isinstance(model.transfers[0], Kind):
+        is_blend = isinstance(model.transfers[0], Kind)
+        solver = "adam" if is_blend and self.solver == "auto" else self.solver
+        plan = _OneLayer.plan(replace(self, solver=solver), model)
+        if is_blend and plan.name == "least_squares":
             raise ValueError(
                 'solver="least_squares" cannot go on from a blend. Use "lbfgs" or '
                 '"adam", or name a transfer and fit afresh.'
