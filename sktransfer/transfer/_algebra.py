@@ -32,6 +32,11 @@ def per_unit(values: Array, slopes: Array | float = 1.0) -> Pass:
     return values[None, :], lambda weights: (weights.sum(axis=0) * slopes)[:, None]
 
 
+def from_log(log_scales: Array) -> Array:
+    """Return widths or slopes from the logarithms that are trained."""
+    return np.exp(np.clip(log_scales, -MAX_LOG_SCALE, MAX_LOG_SCALE))
+
+
 def power_of_scale(log_scales: Array, power: int) -> Pass:
     """Return b^power for one width b per unit, which is trained as its logarithm."""
     values = np.exp(power * np.clip(log_scales, -MAX_LOG_SCALE, MAX_LOG_SCALE))

@@ -1,6 +1,7 @@
 """The interface of a transfer function."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from typing import ClassVar, NamedTuple
 
 import numpy as np
@@ -30,6 +31,15 @@ class Rows(NamedTuple):
         return cls(X, fill_missing(X, stand_ins) if has_missing else X, stand_ins)
 
 
+def per_feature_graph(formula: Callable[[Array], Array], rows: Rows) -> Array:
+    """Return a formula of x, of shape (n_features, n_units, n_rows), for a `_graph`.
+
+    Where x is missing, that is the formula's mean over the feature's stand-ins.
+    """
+    absent = formula(rows.stand_ins[:, None]).mean(axis=2, keepdims=True)
+    return np.where(np.isnan(rows.X)[:, None], absent, formula(rows.filled[:, None]))
+
+
 class Prior(NamedTuple):
     """Factors on the rate, the penalty and its anchor, per parameter or for all."""
 
@@ -50,6 +60,14 @@ class Units(ABC):
     @abstractmethod
     def _evaluate(self, params: Array, rows: Rows) -> Pass:
         """Return the outputs, of shape (n_rows, n_units), and their vjp."""
+
+    def _graph(self, params: Array, rows: Rows) -> Array:
+        """State the outputs in plain NumPy, which `export` records as an ONNX graph.
+
+        Here the rows are the last axis: the features are (n_features, n_rows), and the
+        outputs (n_units, n_rows).
+        """
+        raise NotImplementedError
 
     def _prior(self, shape: tuple[int, ...], stand_ins: Array) -> Prior:
         return Prior()
@@ -224,3 +242,12 @@ class Activated(Transfer):
         """Evaluate the units on a block of rows."""
         activation = self.activation(params, X)
         return chain(activation, *self.output(activation[0]))
+
+    def _activation_graph(self, params: Array, X: Array) -> Array:
+        raise NotImplementedError
+
+    def _output_graph(self, a: Array) -> Array:
+        raise NotImplementedError
+
+    def _graph(self, params: Array, rows: Rows) -> Array:
+        return self._output_graph(self._activation_graph(params, rows.filled))

@@ -4,6 +4,7 @@ import math
 from typing import Any
 
 import numpy as np
+from scipy.special import expit
 
 from .._runtime.checks import check_flag
 from .._runtime.compile import inlined
@@ -19,7 +20,8 @@ from .._runtime.scalar import (
     positive,
 )
 from .._runtime.typing import Array, Pass
-from ._base import Normalizable, Separable
+from ._algebra import from_log
+from ._base import Normalizable, Rows, Separable, per_feature_graph
 from ._loops import PerFeature
 from ._starts import covering, with_blocks
 
@@ -199,6 +201,13 @@ class Biradial(Normalizable):
 
     def marginalize(self, params: Array, X: Array, stand_ins: Array | None) -> Pass:
         return _windows(params, X, stand_ins)
+
+    def _graph(self, params: Array, rows: Rows) -> Array:
+        t, log_b, log_s = np.split(params.T[:, :, None], 3)
+        b, s = from_log(log_b), from_log(log_s)
+        return per_feature_graph(
+            lambda x: expit(s * (x - (t - b))) * expit(s * ((t + b) - x)), rows
+        ).prod(axis=0)
 
     def log_density(self, params: Array, X: Array) -> Pass:
         return _log_windows(params, X)

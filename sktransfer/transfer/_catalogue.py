@@ -5,7 +5,7 @@ from typing import Any
 
 from sklearn.base import clone
 
-from ._base import Transfer
+from ._base import Transfer, Units
 
 
 def _built_ins() -> dict[str, type[Transfer]]:
@@ -49,6 +49,21 @@ def available_transfers(
         and separable in (None, cls.separable)
         and (estimator is None or estimator._takes_transfer(cls()))
     ]
+
+
+def _has_graph(cls: type[Units]) -> bool:
+    # A user's subclass may compute something else than the graph that it inherits.
+    return cls._graph is not Units._graph and cls.__module__.startswith("sktransfer.")
+
+
+def check_has_graph(units: Units) -> None:
+    """Refuse units that cannot be exported."""
+    if not _has_graph(type(units)):
+        names = [name for name, cls in _built_ins().items() if _has_graph(cls)]
+        raise ValueError(
+            f"The transfer {getattr(units, 'transfer', units)!r} has no ONNX graph. Serve "
+            f"the model from a pickle, or fit with the default or with {', '.join(names)}."
+        )
 
 
 def get_transfer(transfer: str | Transfer) -> Transfer:

@@ -6,6 +6,7 @@ A unit's N + 1 parameters are [W, theta]. The paper's slope s is part of W.
 from typing import Any
 
 import numpy as np
+from scipy.special import expit
 
 from .._runtime.checks import check_between, check_count
 from .._runtime.compile import inlined
@@ -17,6 +18,11 @@ from ._loops import OutputFunction
 from ._starts import random_hyperplanes
 
 _STEEPNESSES = (1, 2, 4, 8, 16)
+
+
+def fan_in_graph(params: Array, X: Array) -> Array:
+    """Return I for parameters [W, theta], with the rows along the last axis."""
+    return params[:, :-1] @ X + params[:, -1:]
 
 
 class FanIn(Activated):
@@ -43,6 +49,9 @@ class FanIn(Activated):
 
     def activation(self, params: Array, X: Array) -> Pass:
         return fan_in(params, X)
+
+    def _activation_graph(self, params: Array, X: Array) -> Array:
+        return fan_in_graph(params, X)
 
     def input_gradient(self, params: Array, X: Array, weights: Array) -> Array:
         return np.dot(params[:, :-1].T, weights.T).T
@@ -84,6 +93,9 @@ class Step(FanIn):
     def output(self, activations: Array) -> tuple[Array, Array]:
         return _staircase.evaluate(activations, 1)
 
+    def _output_graph(self, a: Array) -> Array:
+        return (a >= 0).astype(a.dtype)
+
     def surrogates(self) -> list[Transfer]:
         return [_SmoothSteps(1, 2 * steepness) for steepness in _STEEPNESSES]
 
@@ -109,6 +121,9 @@ class Multistep(FanIn):
     def output(self, activations: Array) -> tuple[Array, Array]:
         return _staircase.evaluate(activations, self.n_steps)
 
+    def _output_graph(self, a: Array) -> Array:
+        return np.clip(np.floor(a + (self.n_steps + 1) / 2) / self.n_steps, 0, 1)
+
     def surrogates(self) -> list[Transfer]:
         return [_SmoothSteps(self.n_steps, 3 * steepness) for steepness in _STEEPNESSES]
 
@@ -127,6 +142,9 @@ class Semilinear(FanIn):
     def output(self, activations: Array) -> tuple[Array, Array]:
         return _ramp.evaluate(activations)
 
+    def _output_graph(self, a: Array) -> Array:
+        return (1 + np.clip(a, -1, 1)) / 2
+
 
 class Logistic(FanIn):
     """1 / (1 + e^-I), the unit of a multilayer perceptron."""
@@ -135,6 +153,9 @@ class Logistic(FanIn):
 
     def output(self, activations: Array) -> tuple[Array, Array]:
         return logistic.evaluate(activations)
+
+    def _output_graph(self, a: Array) -> Array:
+        return expit(a)
 
 
 @OutputFunction
@@ -152,6 +173,9 @@ class Tanh(FanIn):
     def output(self, activations: Array) -> tuple[Array, Array]:
         return _tanh.evaluate(activations)
 
+    def _output_graph(self, a: Array) -> Array:
+        return np.tanh(a)
+
 
 class Arctan(FanIn):
     """arctan(I)."""
@@ -160,6 +184,10 @@ class Arctan(FanIn):
 
     def output(self, activations: Array) -> tuple[Array, Array]:
         return np.arctan(activations), lorentzian.evaluate(activations)[0]
+
+    def _output_graph(self, a: Array) -> Array:
+        # onnxruntime has this function in single precision only.
+        return np.arctan(a.astype(np.float32)).astype(a.dtype)
 
 
 @OutputFunction
@@ -177,6 +205,9 @@ class Softsign(FanIn):
     def output(self, activations: Array) -> tuple[Array, Array]:
         return _softsign.evaluate(activations)
 
+    def _output_graph(self, a: Array) -> Array:
+        return a / (abs(a) + 1)
+
 
 @OutputFunction
 @inlined
@@ -193,6 +224,9 @@ class Algebraic(FanIn):
 
     def output(self, activations: Array) -> tuple[Array, Array]:
         return _algebraic.evaluate(activations)
+
+    def _output_graph(self, a: Array) -> Array:
+        return a / (1 + np.sqrt(1 + a * a))
 
 
 @inlined
@@ -226,6 +260,9 @@ class RidgeMultiquadric(FanIn):
     def output(self, activations: Array) -> tuple[Array, Array]:
         return _hyperbola.evaluate(activations, self.smoothness)
 
+    def _output_graph(self, a: Array) -> Array:
+        return np.sqrt(a * a + self.smoothness**2)
+
 
 class Lorentzian(FanIn):
     """1 / (1 + I^2): a ridge, which is local only along W."""
@@ -235,3 +272,6 @@ class Lorentzian(FanIn):
 
     def output(self, activations: Array) -> tuple[Array, Array]:
         return lorentzian.evaluate(activations)
+
+    def _output_graph(self, a: Array) -> Array:
+        return 1 / (1 + a * a)

@@ -8,8 +8,8 @@ import numpy as np
 from .._runtime.checks import check_between
 from .._runtime.typing import Array, Pass
 from ._activations import decay, lorentzian, reciprocal, square_root, squared_distance
-from ._algebra import add, chain, multiply, power_of_scale
-from ._base import Separable, Transfer
+from ._algebra import add, chain, from_log, multiply, power_of_scale
+from ._base import Rows, Separable, Transfer, per_feature_graph
 from ._starts import covering, typical_distance, with_columns
 
 # The multiquadrics start with a width of this share of the typical distance.
@@ -48,6 +48,11 @@ class Gaussian(_Radial, Separable):
 
     def marginalize(self, params: Array, X: Array, stand_ins: Array | None) -> Pass:
         return decay(relative_distance(params, X, stand_ins))
+
+    def _graph(self, params: Array, rows: Rows) -> Array:
+        t, b = params.T[:-1, :, None], from_log(params[:, -1:])
+        squares = per_feature_graph(lambda x: np.square(x - t), rows)
+        return np.exp(squares.sum(axis=0) / -(b**2))
 
 
 class InverseQuadratic(_Radial):

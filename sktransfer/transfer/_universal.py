@@ -2,6 +2,7 @@
 
 import numpy as np
 from scipy.spatial.distance import cdist
+from scipy.special import expit
 
 from .._runtime.typing import Array, Pass
 from ._activations import (
@@ -14,6 +15,7 @@ from ._activations import (
 )
 from ._algebra import add, chain, multiply, per_unit, power_of_scale
 from ._base import Activated, Transfer
+from ._fan_in import fan_in_graph
 from ._radial import Gaussian, InverseQuadratic, relative_distance
 from ._starts import random_hyperplanes
 
@@ -21,6 +23,9 @@ from ._starts import random_hyperplanes
 class _Sigmoidal(Activated):
     def output(self, activations: Array) -> tuple[Array, Array]:
         return logistic.evaluate(activations)
+
+    def _output_graph(self, a: Array) -> Array:
+        return expit(a)
 
 
 class Circular(_Sigmoidal):
@@ -51,6 +56,10 @@ class Circular(_Sigmoidal):
 
         bowl = np.outer(params[:, -1], mean_squares).T, vjp
         return add(fan_in(params[:, :-1], X), bowl)
+
+    def _activation_graph(self, params: Array, X: Array) -> Array:
+        bowls = params[:, -1:] / (params.shape[1] - 2)
+        return fan_in_graph(params[:, :-1], X) + bowls * np.square(X).sum(axis=0)
 
 
 class Conic(_Sigmoidal):
@@ -84,6 +93,11 @@ class Conic(_Sigmoidal):
         distances = square_root(squared_distance(centers, X))
         cones = multiply(distances, per_unit(openings[:, 0]))
         return add(fan_in(planes, X), cones)
+
+    def _activation_graph(self, params: Array, X: Array) -> Array:
+        planes, centers, openings = np.hsplit(params, [params.shape[1] // 2, -1])
+        squares = np.square(X[:, None] - centers.T[:, :, None]).sum(axis=0)
+        return fan_in_graph(planes, X) + openings * np.sqrt(squares)
 
 
 class GaussianLorentzian(Transfer):

@@ -1,6 +1,7 @@
 """Filling a missing feature with its mean given the features that are present."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -16,6 +17,10 @@ _RIDGE = 0.05
 _OFTEN_MISSING = 0.01
 # A box takes the filled value of a feature when the others explain this share of it.
 _WELL_KNOWN = 0.5
+# An exported model iterates until each row's squared residual is below this.
+_TOLERANCE = 1e-14
+# Keeps a solved row from dividing by 0. onnxruntime drops a term that a single float lacks.
+_LEAST = 1e-30
 
 
 @dataclass
@@ -67,3 +72,41 @@ class Imputer(Record, tag="imputer"):
             filled,
             rows.stand_ins,
         )
+
+    def graph(self, rows: Any) -> Rows:
+        """State `fill` for `export`, with the rows along the last axis."""
+        X, filled, stand_ins = rows
+        missing = (np.isnan(X) & self.imputed[:, None]).astype(float)
+        plain = filled.T
+
+        def fill(own: Any) -> Any:
+            values, mask = plain[own], missing.T[own]
+            pulls = (values - stand_ins.mean(axis=1)) @ self.precision
+            return values - self._solve(mask, mask * pulls)
+
+        filled = X.graph.update_rows(plain, missing.sum(axis=0) > 0, fill).T
+        return Rows(np.where(self.well_known[:, None], filled, X), filled, stand_ins)
+
+    def _solve(self, mask: Any, pulls: Any) -> Any:
+        """Return P_mm^-1 pulls in each row by conjugate gradients, as ONNX has no solver."""
+
+        def dot(a: Any, b: Any) -> Any:
+            return (a * b).sum(axis=1, keepdims=True)
+
+        def step(x: Any, residual: Any, direction: Any, size: Any) -> Any:
+            image = mask * (direction @ self.precision)
+            length = size / (dot(direction, image) + _LEAST)
+            residual = residual - length * image
+            left = dot(residual, residual)
+            turned = residual + left / (size + _LEAST) * direction
+            return (
+                left.max() > _TOLERANCE,
+                x + length * direction,
+                residual,
+                turned,
+                left,
+            )
+
+        start = 0 * pulls, pulls, pulls, dot(pulls, pulls)
+        # Without rounding, one step for each missing feature would do.
+        return mask.graph.iterate(step, start, 4 * len(self.precision))[0]

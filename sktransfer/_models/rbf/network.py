@@ -13,7 +13,9 @@ import numpy as np
 from ..._runtime.storage import Record
 from ..._runtime.typing import Array, Pass
 from ...transfer._base import Rows, Units
+from ...transfer._catalogue import check_has_graph
 from .imputation import Imputer
+from .kinds import Kind
 from .readout import pull_back, read_out
 
 # The linear term's penalty, relative to that of a unit's weight.
@@ -238,6 +240,29 @@ class Network(Record, tag="network"):
         # Unlike `forward` this lets go of each group's arrays, so they stay in the cache.
         shares = self._shares(self.params.astype(X.dtype, copy=False), X, None)
         return reduce(np.add, map(itemgetter(0), shares)).T
+
+    def graph(self, X: Array) -> Array:
+        """State `predict` for `export`. `X` is of shape (n_features, n_rows)."""
+        geometry, readout = self.split(self.params.astype(float))
+        filled = np.where(np.isnan(X), self.stand_ins.mean(axis=1)[:, None], X)
+        rows = Rows(X, filled, self.stand_ins)
+        X, filled, _ = self.imputer.graph(rows) if self.imputer else rows
+        # A blend is trained in single precision. Other layers may have large weights that
+        # cancel, which need double precision.
+        is_blend = all(isinstance(units, Kind) for units in self.transfers)
+        dtype = np.float32 if is_blend else float
+        rows = Rows(X.astype(dtype), filled.astype(dtype), self.stand_ins)
+        weights = readout[: self.n_units].T * self.gains
+        shares = []
+        for units, own, (span, _) in zip(
+            self.transfers, geometry, self._spans, strict=True
+        ):
+            check_has_graph(units)
+            shares.append(weights[:, span] @ units._graph(own, rows))
+        raw = reduce(np.add, shares).astype(float)
+        if self.linear:
+            raw = raw + readout[self.n_units : -1].T @ filled
+        return raw.T + (readout[-1] - weights @ self.offsets)
 
 
 def rescaled(network: Any, factor: float, shift: Array) -> Any:

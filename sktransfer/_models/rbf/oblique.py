@@ -21,6 +21,7 @@ from ..._runtime.compile import Kernel, inlined
 from ..._runtime.scalar import ONE, ZERO, clip, exp, positive
 from ..._runtime.storage import Record
 from ..._runtime.typing import Array
+from ...transfer._algebra import from_log
 from ...transfer._base import Prior, Rows
 from ...transfer._biradial import log_sharpness
 from ...transfer._starts import covering_width, with_blocks
@@ -234,6 +235,27 @@ class ObliqueBoxes(Record, Kind, tag="oblique_boxes"):
         widths = np.median(windows[1].reshape(-1, self.n_axes), axis=0) - _NARROWING
         added = np.hstack([windows, [positions, np.tile(widths, count)]])
         return self, np.r_[params[: self.n_shared], added.ravel()]
+
+    def _graph(self, params: Array, rows: Rows) -> Array:
+        stretches, axes, windows = _split(params, rows.stand_ins, self.n_axes)
+        knots, far = rows.stand_ins.T[..., None], np.full((1, len(stretches), 1), _FAR)
+        lows, highs = np.vstack([-far, knots]), np.vstack([knots, far])
+        factors = from_log(stretches[:, :-1] + stretches[:, -1:]).T[..., None]
+        origins = (factors * np.clip(0, lows, highs)).sum(axis=0)
+        warped = (factors * np.clip(rows.filled, lows, highs)).sum(axis=0) - origins
+        sz = np.clip(self.slope * axes @ warped, -_MAX_EXPONENT, _MAX_EXPONENT)
+
+        t, log_b = windows.reshape(2, -1, self.n_axes)
+        exponents = self.slope * (np.array([t, -t]) - from_log(log_b))
+        left, right = np.exp(np.clip(exponents, -_MAX_EXPONENT, _MAX_EXPONENT))
+        # A window's inverse is a weighted sum of e^(-sz), 1 and e^(sz). That of two windows
+        # has nine terms, and is one product of matrices for all the units and rows.
+        weights, n_pairs = np.array([left, 1 + left * right, right]), self.n_axes // 2
+        paired = np.einsum("aup,bup->puab", weights[..., ::2], weights[..., 1::2])
+        signs = np.array([(a, b) for a in (-1, 0, 1) for b in (-1, 0, 1)])
+        terms = np.exp(np.kron(np.eye(n_pairs), signs) @ sz)
+        inverses = paired.reshape(n_pairs, -1, 9) @ terms.reshape(n_pairs, 9, -1)
+        return 1 / inverses.prod(axis=0)
 
     def sizes(self, n_params: int, n_features: int) -> tuple[int, int]:
         n_units = (n_params - self.n_shared) // (2 * self.n_axes)

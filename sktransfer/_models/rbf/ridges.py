@@ -8,7 +8,7 @@ import numpy as np
 from ..._runtime.scalar import ZERO
 from ..._runtime.storage import Record
 from ..._runtime.typing import Array
-from ...transfer._base import Prior
+from ...transfer._base import Prior, Rows
 from ...transfer._fan_in import hyperbola
 from ...transfer._starts import random_hyperplanes
 from .kinds import Block, Kind, Seed, UnitKernel
@@ -77,6 +77,13 @@ class Ridges(Record, Kind, tag="ridges"):
         ways = np.resize([1, -1], self.sizes(len(params), len(directions))[0])
         signs[: -len(ways)] = np.outer(ways, directions).ravel()
         return replace(self, tilt=1.0), ways
+
+    def _graph(self, params: Array, rows: Rows) -> Array:
+        n_units = self.sizes(len(params), len(rows.stand_ins))[0]
+        W, theta = params[:-n_units].reshape(n_units, -1), params[-n_units:, None]
+        a = W @ rows.filled + theta
+        value = np.sqrt(a * a + self.smoothness**2)
+        return value + self.tilt * a if self.tilt else value
 
     def sizes(self, n_params: int, n_features: int) -> tuple[int, int]:
         return (n_params // (n_features + 1),) * 2

@@ -4,12 +4,14 @@ from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
+from scipy.special import expit
 
 from ..._runtime.compile import inlined
-from ..._runtime.scalar import ONE, ZERO, exp, positive
+from ..._runtime.scalar import MAX_EXPONENT, ONE, ZERO, exp, positive
 from ..._runtime.storage import Record
 from ..._runtime.typing import Array
-from ...transfer._base import Prior
+from ...transfer._algebra import from_log
+from ...transfer._base import Prior, Rows
 from ...transfer._loops import PerFeature
 from .kinds import Block, Kind, Seed, UnitKernel
 from .trees import MAX_DEPTH, boosted_paths
@@ -107,6 +109,15 @@ class SparseBoxes(Record, Kind, tag="sparse_boxes"):
         return replace(self, features=np.take_along_axis(features, order, 1)), first[
             :, 0
         ]
+
+    def _graph(self, params: Array, rows: Rows) -> Array:
+        f, is_edge = self.features.T, self.features.T[:, :, None] >= 0
+        t, log_s, d = np.split(params.T[:, :, None], 3)
+        slopes = is_edge * d * from_log(log_s)
+        biases = np.where(is_edge, -slopes * t, MAX_EXPONENT)  # No edge: a factor of 1.
+        absent = expit(slopes * rows.stand_ins[f] + biases).mean(axis=2, keepdims=True)
+        x = rows.X[f]
+        return np.where(np.isnan(x), absent, expit(slopes * x + biases)).prod(axis=0)
 
     def sizes(self, n_params: int, n_features: int) -> tuple[int, int]:
         return len(self.features), 0

@@ -1,6 +1,7 @@
 """Several TA-MLPs, trained apart, that read as one with wider layers."""
 
 from dataclasses import dataclass, replace
+from functools import reduce
 
 import numpy as np
 
@@ -34,6 +35,12 @@ class Ensemble(Record, tag="adaptive_ensemble"):
     def predict(self, X: Array) -> Array:
         """Return the raw outputs of a block of rows."""
         return np.mean([network.predict(X) for network in self.networks], axis=0)
+
+    def graph(self, X: Array) -> Array:
+        """State `predict` for `export`, in the single precision of training."""
+        X = X.astype(np.float32)
+        total = reduce(np.add, [network.graph(X) for network in self.networks])
+        return total.astype(float) / len(self.networks)
 
     def rescaled(self, factor: float, shift: Array) -> "Ensemble":
         """Return the ensemble whose raw output is factor * raw + shift."""

@@ -92,6 +92,13 @@ def evaluate(
     return outputs, vjp
 
 
+def graph(params: Array, activations: Array, relevance: Array | None = None) -> Array:
+    """State the outputs of `evaluate` for `export`. No relevance is one of 0."""
+    s, b, u, v = params.transpose(1, 2, 0)[..., None]
+    weights = u if relevance is None else u + v * relevance
+    return (weights * np.tanh(s * activations + b)).sum(axis=0)
+
+
 def start(activations: Array, size: int) -> Array:
     """Return inner networks that give 0, with sigmoids spread over each unit's range."""
     low, high = np.quantile(activations, [0.02, 0.98], axis=1)[:, :, None]

@@ -11,6 +11,7 @@ import numpy as np
 from ..._runtime.storage import Record
 from ..._runtime.typing import Array, Pass
 from ...transfer._base import Activated, fill_missing
+from ...transfer._catalogue import check_has_graph
 from ..rbf.network import rescaled
 from . import inner, relevance
 
@@ -207,6 +208,23 @@ class AdaptiveNetwork(Record, tag="adaptive_network"):
     def predict(self, X: Array) -> Array:
         """Return the raw outputs of a block of rows, in the precision of `X`."""
         return self.forward(self.params.astype(X.dtype, copy=False), X)[0]
+
+    def graph(self, X: Array) -> Array:
+        """State `predict` for `export`. `X` is of shape (n_features, n_rows)."""
+        check_has_graph(self.transfer)
+        layers, readout = self.split(self.params)
+        hidden = filled = np.where(np.isnan(X), self.stand_ins.mean(axis=1)[:, None], X)
+        if self.n_input_inner:
+            hidden = hidden + inner.graph(self.input_params(self.params), hidden)
+        for layer in layers:
+            activations = self.transfer._activation_graph(layer.outer, hidden)
+            hidden, shares = self.transfer._output_graph(activations), None
+            if self.n_inner and self.gated:
+                gain = self.gate_gain(len(layer.gates))
+                shares = gain * relevance.graph(layer.gates, filled)
+            if self.n_inner:
+                hidden = hidden + inner.graph(layer.inner, activations, shares)
+        return (readout[:-1].T @ hidden).T + readout[-1]
 
     def rescaled(self, factor: float, shift: Array) -> "AdaptiveNetwork":
         """Return the network whose raw output is factor * raw + shift."""

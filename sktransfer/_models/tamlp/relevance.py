@@ -37,6 +37,13 @@ def evaluate(params: Array, terms: Array) -> tuple[Array, Callable[[Array], Arra
     return shares, vjp
 
 
+def graph(params: Array, X: Array) -> Array:
+    """State the posteriors for `export`. `X` is of shape (n_features, n_rows)."""
+    logits = params[:, :-1] @ np.concatenate([X, np.square(X) / 2]) + params[:, -1:]
+    powers = np.exp(logits - logits.max(axis=0))
+    return powers / powers.sum(axis=0)
+
+
 def fit_mixture(
     X: Array, targets: Array | None, size: int, rng: np.random.Generator
 ) -> Array:

@@ -1,0 +1,263 @@
+"""Recording NumPy code as an ONNX graph.
+
+A `Tensor` stands for an array that is known only when the model runs. NumPy's operators
+and functions take it, and each adds a node. Whatever involves no tensor is computed at
+once, and becomes a constant of the tensor's precision when it meets one.
+"""
+
+from collections.abc import Callable, Sequence
+from itertools import count
+from typing import Any
+
+import numpy as np
+from numpy.lib.mixins import NDArrayOperatorsMixin
+from onnx import GraphProto, NodeProto, ValueInfoProto, helper, numpy_helper
+
+#: The operator sets. 20 is the first that can match text against a pattern.
+OPSETS = {"": 20, "ai.onnx.ml": 2}
+# Doubles are hashed modulo this prime, the last below 2^53.
+_PRIME = 2.0**53 - 111
+
+_OPERATORS = {
+    "absolute": "Abs",
+    "add": "Add",
+    "arctan": "Atan",
+    "bitwise_and": "And",
+    "divide": "Div",
+    "exp": "Exp",
+    "expit": "Sigmoid",
+    "floor": "Floor",
+    "log": "Log",
+    "matmul": "MatMul",
+    # What these two make of NaN is up to the runtime.
+    "maximum": "Max",
+    "minimum": "Min",
+    "multiply": "Mul",
+    "sign": "Sign",
+    "sqrt": "Sqrt",
+    "subtract": "Sub",
+    "tanh": "Tanh",
+}
+_TESTS = {
+    "equal": "Equal",
+    "greater": "Greater",
+    "greater_equal": "GreaterOrEqual",
+    "isnan": "IsNaN",
+    "less": "Less",
+    "less_equal": "LessOrEqual",
+}
+# The functions that have no operator, or none for doubles.
+_COMPOSED: dict[str, Callable[..., Any]] = {
+    "arcsinh": lambda z: np.sign(z) * np.log(abs(z) + np.sqrt(z * z + 1)),
+    "clip": lambda x, low, high: np.minimum(np.maximum(x, low), high),
+    "floor_divide": lambda a, b: np.floor(a / b),
+    "remainder": lambda a, b: a - a // b * b,
+    "square": lambda x: x * x,
+}
+
+
+def element_type(dtype: Any) -> int:
+    """Return ONNX's code for a dtype. Strings have the dtype object."""
+    return helper.np_dtype_to_tensor_dtype(np.dtype(dtype))
+
+
+class Tensor(NDArrayOperatorsMixin):
+    """A value in a graph, with those methods of an array that the models need."""
+
+    def __init__(self, graph: "Graph", name: str, dtype: Any) -> None:
+        self.graph, self.name, self.dtype = graph, name, np.dtype(dtype)
+
+    def __bool__(self) -> bool:
+        raise TypeError("A tensor has no value until the graph runs.")
+
+    def __array_ufunc__(self, ufunc: Any, method: str, *operands: Any) -> Any:
+        name = ufunc.__name__
+        if name in _COMPOSED:
+            return _COMPOSED[name](*operands)
+        operands = self.graph.alike(*operands)
+        if name in _TESTS:
+            return self.graph.add(_TESTS[name], *operands, dtype=bool)
+        return self.graph.add(_OPERATORS[name], *operands)
+
+    def __array_function__(self, function: Any, _: Any, args: Any, options: Any) -> Any:
+        graph = self.graph
+        if function is np.where:
+            values = graph.alike(*args[1:], default=float)
+            return graph.add("Where", args[0], *values, dtype=values[0].dtype)
+        if function is np.concatenate:
+            parts = graph.alike(*args[0])
+            return graph.add("Concat", *parts, axis=options.get("axis", 0))
+        return _COMPOSED[function.__name__](*args, **options)
+
+    def __getitem__(self, key: Any) -> Any:
+        """Index by whole slices, None, and one array or number."""
+        found = self
+        for axis, index in enumerate(key if isinstance(key, tuple) else (key,)):
+            if index is None:
+                found = self.graph.add("Unsqueeze", found, [axis])
+            elif not (isinstance(index, slice) and index == slice(None)):
+                found = self.graph.add("Gather", found, index, axis=axis)
+        return found
+
+    @property
+    def T(self) -> Any:
+        """The transposed matrix."""
+        return self.graph.add("Transpose", self, perm=[1, 0])
+
+    def astype(self, dtype: Any) -> Any:
+        if self.dtype == dtype:
+            return self
+        return self.graph.add("Cast", self, dtype=dtype, to=element_type(dtype))
+
+    def reshape(self, *shape: int) -> Any:
+        return self.graph.add("Reshape", self, shape)
+
+    def _reduce(self, operator: str, axis: int | None, keepdims: bool) -> Any:
+        axes = [] if axis is None else [[axis]]
+        return self.graph.add(operator, self, *axes, keepdims=int(keepdims))
+
+    def sum(self, axis: int | None = None, keepdims: bool = False) -> Any:
+        return self._reduce("ReduceSum", axis, keepdims)
+
+    def prod(self, axis: int | None = None, keepdims: bool = False) -> Any:
+        return self._reduce("ReduceProd", axis, keepdims)
+
+    def max(self, axis: int | None = None, keepdims: bool = False) -> Any:
+        return self._reduce("ReduceMax", axis, keepdims)
+
+    def argmax(self, axis: int) -> Any:
+        return self.graph.add("ArgMax", self, dtype=np.int64, axis=axis, keepdims=0)
+
+    def filled_with(self, value: float) -> Any:
+        """Return doubles of one value, in this tensor's shape."""
+        return self.graph.add(
+            "Expand", float(value), self.graph.add("Shape", self, dtype=np.int64)
+        )
+
+    def look_up(self, keys: Any, values: Any, default: float) -> Any:
+        """Return each element's value in a dictionary of single floats, or the default."""
+        if not len(keys):  # The operator needs a key.
+            return self.filled_with(default)
+        if self.dtype.kind != "f":
+            name = "keys_strings" if self.dtype == object else "keys_int64s"
+            table = {name: list(keys), "values_floats": list(map(float, values))}
+            found = self._encode(np.float32, default_float=float(default), **table)
+            return found.astype(float)
+        # A key cannot be a double. Scaled up, each is an integer, whose remainder is exact
+        # and finds the only key that the element can equal.
+        keys = np.asarray(keys, float)
+        scale = 2.0 ** (
+            53 - np.frexp(abs(keys[keys != 0]).min(initial=1).clip(1e-200))[1]
+        )
+        hashes = self.graph.add("Mod", self * scale, _PRIME, fmod=1).astype(np.int64)
+        places = hashes._encode(
+            np.int64,
+            keys_int64s=list(map(int, np.fmod(keys * scale, _PRIME))),
+            values_int64s=list(range(len(keys))),
+        )
+        found, values = (self.graph.constant(v, float)[places] for v in (keys, values))
+        return np.where(found == self, values, default)
+
+    def _encode(self, dtype: Any, **table: Any) -> Any:
+        return self.graph.add(
+            "LabelEncoder", self, dtype=dtype, domain="ai.onnx.ml", **table
+        )
+
+    def named(self, name: str) -> "Tensor":
+        """Return the same values under another name."""
+        self.graph.nodes.append(helper.make_node("Identity", [self.name], [name]))
+        return Tensor(self.graph, name, self.dtype)
+
+    def describe(self, shape: Sequence[Any] | None = None) -> ValueInfoProto:
+        """Return its declaration as an input or an output."""
+        return helper.make_tensor_value_info(self.name, element_type(self.dtype), shape)
+
+
+class Graph:
+    """The nodes recorded so far. The names of their results begin with `prefix`."""
+
+    def __init__(self, prefix: str) -> None:
+        self.nodes: list[NodeProto] = []
+        self._names = (f"{prefix}{k}" for k in count())
+
+    def add(
+        self, operator: str, *inputs: Any, dtype: Any = None, **options: Any
+    ) -> Any:
+        """Add a node, and return its result, by default of the first input's dtype."""
+        tensors = [x if isinstance(x, Tensor) else self.constant(x) for x in inputs]
+        result = self._new(tensors[0].dtype if dtype is None else dtype)
+        names = [tensor.name for tensor in tensors]
+        self.nodes.append(helper.make_node(operator, names, [result.name], **options))
+        return result
+
+    def constant(self, values: Any, dtype: Any = None) -> Any:
+        """Return an array as a tensor."""
+        values = np.asarray(values, dtype)
+        return self.add(
+            "Constant", dtype=values.dtype, value=numpy_helper.from_array(values)
+        )
+
+    def alike(self, *operands: Any, default: Any = bool) -> Any:
+        """Return operands as tensors of the first tensor's dtype that is not boolean."""
+        dtypes = (
+            x.dtype for x in operands if isinstance(x, Tensor) and x.dtype != bool
+        )
+        dtype = next(dtypes, default)
+        return [
+            x.astype(dtype) if isinstance(x, Tensor) else self.constant(x, dtype)
+            for x in operands
+        ]
+
+    def _new(self, dtype: Any) -> Tensor:
+        return Tensor(self, next(self._names), dtype)
+
+    def _subgraph(self, function: Callable[..., Any], *dtypes: Any) -> GraphProto:
+        outer, self.nodes = self.nodes, []
+        inputs = [self._new(dtype) for dtype in dtypes]
+        outputs = [self.add("Identity", result) for result in function(*inputs)]
+        inner, self.nodes = self.nodes, outer
+        # Doubles are matrices here, and a loop's counter and condition are scalars.
+        given, returned = (
+            [x.describe([None, None] if x.dtype == float else []) for x in tensors]
+            for tensors in (inputs, outputs)
+        )
+        return helper.make_graph(inner, next(self._names), given, returned)
+
+    def update_rows(self, values: Any, chosen: Any, new: Callable[[Any], Any]) -> Any:
+        """Return `values` with ``new(indices)`` in the `chosen` rows. Only those pay for it."""
+
+        def updated() -> list[Tensor]:
+            indices = self.add("NonZero", chosen, dtype=np.int64)
+            return [self.add("ScatterND", values, indices.T, new(indices[0]))]
+
+        return self.add(
+            "If",
+            chosen.astype(np.float32).sum() > 0,
+            dtype=values.dtype,
+            then_branch=self._subgraph(updated),
+            else_branch=self._subgraph(lambda: [values]),
+        )
+
+    def iterate(self, step: Callable[..., Any], state: Sequence[Any], most: int) -> Any:
+        """Repeat ``goes_on, *state = step(*state)``, and return the last state."""
+        dtypes = [tensor.dtype for tensor in state]
+        body = self._subgraph(lambda _, __, *now: step(*now), np.int64, bool, *dtypes)
+        first = self.add("Loop", most, True, *state, dtype=dtypes[0], body=body)
+        others = [self._new(dtype) for dtype in dtypes[1:]]
+        self.nodes[-1].output.extend(tensor.name for tensor in others)
+        return [first, *others]
+
+    def map_blocks(self, function: Callable[[Any], Any], matrix: Any, most: int) -> Any:
+        """Apply a function from doubles to doubles to blocks of up to `most` rows."""
+        n_rows = self.add("Shape", matrix, dtype=np.int64, end=1)
+        # The blocks are of one size, and zeros fill the last one up.
+        least = np.maximum(n_rows, 1)
+        n_blocks = (least + (most - 1)) / most
+        size = (least + n_blocks - 1) / n_blocks
+        padded = self.add(
+            "Pad", matrix, np.concatenate([[0, 0], n_blocks * size - n_rows, [0]])
+        )
+        blocks = self.add("Reshape", padded, np.concatenate([n_blocks, size, [-1]]))
+        body = self._subgraph(lambda block: [function(block)], float)
+        found = self.add("Scan", blocks, body=body, num_scan_inputs=1)
+        return self.add("Slice", self.add("Flatten", found, axis=2), [0], n_rows, [0])

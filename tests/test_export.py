@@ -1,0 +1,266 @@
+"""Exported estimators predict what the estimators do."""
+
+import pickle
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+import skl2onnx
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy import sparse
+from skl2onnx.common.data_types import DoubleTensorType, StringTensorType
+from sklearn.compose import make_column_transformer
+from sklearn.exceptions import NotFittedError
+from sklearn.model_selection import GridSearchCV
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import OneHotEncoder, StandardScaler
+
+import sktransfer as st
+from sktransfer.export import to_onnx
+from sktransfer.transfer import Logistic
+
+from .exported import assert_same, run, start
+
+QUICK = {"effort": "quick", "random_state": 0}
+SMALL = {"n_units": 6, "solver": "adam", "max_iter": 5, "alpha": 0.1, "random_state": 0}
+STORED = Path(__file__).parent / "stored" / "1"
+
+
+def shop(n_rows, seed=0, days=(0, 800)):
+    """Return a table with a column of each kind, and a target that uses most of them."""
+    rng = np.random.default_rng(seed)
+    size, store = rng.normal(size=n_rows), rng.integers(60, size=n_rows)
+    elapsed = pd.to_timedelta(rng.uniform(*days, n_rows), "D").round("s")
+    X = pd.DataFrame(
+        {
+            "größe (cm)": size,
+            "_0": np.exp(2 * size + rng.normal(size=n_rows) / 4),
+            "store": [f"s{k}" for k in store],
+            "colour": rng.choice(["red", "green", "blue"], n_rows),
+            "zone": pd.Categorical(rng.integers(4, size=n_rows)),
+            "grade": pd.Categorical(rng.choice(list("abc"), n_rows), list("cab"), True),
+            "account": pd.Categorical(2**60 + rng.integers(3, size=n_rows)),
+            "code": [f"{k:03}" if k else "none" for k in rng.integers(50, size=n_rows)],
+            "sold": (pd.Timestamp("2020-01-01", tz="UTC") + elapsed).tz_convert(
+                "Asia/Tokyo"
+            ),
+            "wait": pd.to_timedelta(rng.integers(9000, size=n_rows), "s"),
+            "flag": pd.array(rng.random(n_rows) < 0.5),
+            "often missing": np.where(
+                rng.random(n_rows) < 0.3, np.nan, rng.random(n_rows)
+            ),
+            "id": [f"{seed}x{k:x}" for k in range(n_rows)],
+            "empty": np.nan,
+        }
+    )
+    y = (
+        2 * size
+        + np.sin(store)
+        + (X["colour"] == "red")
+        + elapsed.days.to_numpy() / 200
+    )
+    return X, y.to_numpy() + rng.normal(size=n_rows) / 4
+
+
+def new_rows():
+    """Return rows with missing cells, unseen levels, and values beyond training's."""
+    X = shop(400, 1, days=(-100, 1000))[0]
+    X.loc[::7, ["store", "colour"]] = "unseen"
+    X.loc[::11, "größe (cm)"] *= 30
+    X.loc[:3, "_0"] = [1e300, -1e300, 0, 1e-320]
+    return X.mask(np.random.default_rng(2).random(X.shape) < 0.05)
+
+
+X, Y = shop(700)
+NEW = new_rows()
+PLAIN = X[["größe (cm)", "_0", "often missing"]].to_numpy()
+
+
+@pytest.fixture(scope="module")
+def regressor():
+    return st.BiradialRBFRegressor(**QUICK).fit(X, np.maximum(Y, 0))
+
+
+def test_a_blend_with_every_part(regressor):
+    limits = regressor._extrapolation
+    assert limits.forecaster
+    assert len(limits.columns)
+    assert regressor._network.imputer
+    assert regressor._encoder.lookups
+    assert_same(regressor, NEW)
+
+
+def test_the_inputs_are_the_columns(regressor):
+    inputs = start(to_onnx(regressor)).get_inputs()
+    assert [given.name for given in inputs] == list(X)
+    assert all(given.shape == ["rows", 1] for given in inputs)
+    texts = [given.name for given in inputs if given.type == "tensor(string)"]
+    assert texts == ["store", "colour", "grade", "account", "code", "id"]
+
+
+def test_one_row_and_no_row(regressor):
+    exported = to_onnx(regressor)
+    whole = run(exported, NEW)["prediction"]
+    assert_allclose(run(exported, NEW[5:6])["prediction"], whole[5:6], atol=1e-5)
+    assert run(exported, NEW[:0])["prediction"].shape == (0, 1)
+
+
+def test_the_bounds_are_the_intervals(regressor):
+    several = st.TAMLPRegressor(n_units=4, random_state=0).fit(X, np.c_[Y, 1e9 - Y])
+    for model in (regressor, several):
+        found = run(to_onnx(model, coverage=0.8), NEW)
+        bounds = model.predict_interval(NEW, 0.8).reshape(len(NEW), 2, -1)
+        assert_allclose(np.stack([found["lower"], found["upper"]], 1), bounds, 0, 1e-4)
+        assert_allclose(found["prediction"].squeeze(), model.predict(NEW), 0, 1e-4)
+
+
+@pytest.mark.parametrize(
+    "model",
+    [
+        st.BiradialRBFRegressor(loss="tweedie", **QUICK),
+        st.BiradialRBFRegressor(
+            monotonic_cst={"_0": 1, "grade": -1, "sold": 1}, **QUICK
+        ),
+        st.BiradialRBFRegressor(
+            ("biradial", "logistic"), loss="quantile", quantile=0.2, **SMALL
+        ),
+        st.BiradialRBFRegressor(
+            "gaussian", linear_term=False, warp_inputs=False, **SMALL
+        ),
+        st.TAMLPRegressor(n_units=(5, 4), training="staged", random_state=0),
+        st.TAMLPRegressor(transfer="conic", n_units=4, loss="poisson", random_state=0),
+    ],
+    ids=["tweedie", "monotone", "mixed", "unwarped", "staged", "conic"],
+)
+def test_a_regressors_options(model):
+    assert_same(model.fit(X[:300], np.maximum(Y[:300], 0)), NEW[4:])
+
+
+@pytest.mark.parametrize(
+    "labels", [["no", "sí"], [False, True], [7, -2, 30], [1.0, 2.0]]
+)
+def test_a_classifiers_labels_keep_their_type(labels):
+    y = np.array(labels)[pd.qcut(Y, len(labels), labels=False)]
+    assert_same(st.BiradialRBFClassifier(**SMALL).fit(X, y), NEW)
+
+
+def test_a_model_of_an_array_has_one_input():
+    coded = np.c_[X["zone"].to_numpy(float), PLAIN]
+    texts = np.c_[PLAIN.astype(object), X["colour"]]
+    for table, listed in ((PLAIN, None), (coded, [0]), (texts, None)):
+        model = st.BiradialRBFRegressor(categorical_features=listed, **SMALL).fit(
+            table, Y
+        )
+        assert [given.name for given in to_onnx(model).graph.input] == ["X"]
+        assert_same(model, table)
+
+
+def test_a_model_of_a_sparse_matrix_takes_it_dense():
+    matrix = sparse.random_array((1500, 110), density=0.1, rng=0).tocsr()
+    model = st.BiradialRBFRegressor(**SMALL).fit(matrix, matrix.sum(axis=1))
+    assert any("sum" in kind for kind in model.column_kinds_.values())
+    assert_same(model, 9 * matrix.toarray())
+
+
+@pytest.mark.parametrize(
+    "name", ["blend", "many_levels", "BiradialRBFClassifier", "TAMLPRegressor"]
+)
+def test_a_model_stored_by_format_1(name):
+    rows = pd.DataFrame(
+        {"size": [-1.0, 0.5, np.nan, 9], "kind": ["a", None, "new", "b"]}
+    )
+    assert_same(pickle.loads((STORED / f"{name}.pkl").read_bytes()), rows)
+
+
+def test_an_output_gives_way_to_a_column_of_its_name():
+    named = pd.DataFrame(PLAIN, columns=["label", "label_", "X"])
+    model = st.BiradialRBFClassifier(**SMALL).fit(named, Y > 2)
+    assert_array_equal(run(to_onnx(model), named)["label__"], model.predict(named))
+
+
+def test_free_text_is_refused_with_a_way_round():
+    words = np.random.default_rng(0).choice(
+        ["good", "bad", "red", "big", "old", "box"], (400, 4)
+    )
+    notes, y = (
+        pd.DataFrame({"note": list(map(" ".join, words))}),
+        (words == "bad").sum(1),
+    )
+    model = st.BiradialRBFRegressor(**SMALL)
+    with pytest.raises(ValueError, match=r"categorical_features=\['note'\]"):
+        to_onnx(model.fit(notes, y))
+    assert_same(model.set_params(categorical_features=["note"]).fit(notes, y), notes)
+
+
+class Doubled(Logistic):
+    def output(self, activations):
+        return tuple(2 * part for part in super().output(activations))
+
+
+@pytest.mark.parametrize(
+    ("model", "error", "message"),
+    [
+        (st.BiradialRBFClassifier(Doubled(), **SMALL), ValueError, "Doubled.*gaussian"),
+        (st.TAMLPClassifier(transfer=Doubled(), n_units=2), ValueError, "Doubled"),
+        (st.BiradialRBFClassifier("mahalanobis", **SMALL), ValueError, "Mahalanobis"),
+        (st.FSMClassifier(max_units=2), TypeError, "FSMClassifier.*pickle"),
+    ],
+)
+def test_what_has_no_graph_is_named(model, error, message):
+    model.fit(PLAIN[:60, :2], Y[:60] > 2)
+    with pytest.raises(error, match=message):
+        to_onnx(model)
+
+
+def test_bad_requests_are_refused(regressor):
+    with pytest.raises(NotFittedError):
+        to_onnx(st.TAMLPClassifier())
+    with pytest.raises(ValueError, match="coverage"):
+        to_onnx(regressor, coverage=90)
+    model = st.BiradialRBFClassifier(**SMALL).fit(pd.DataFrame({"": Y}), Y > 2)
+    with pytest.raises(ValueError, match="intervals"):
+        to_onnx(model, coverage=0.9)
+    with pytest.raises(ValueError, match="name"):
+        to_onnx(model)
+
+
+def test_skl2onnx_converts_a_search_over_a_pipeline():
+    table, y = PLAIN.astype(np.float32), np.where(Y > 2, "high", "low")
+    pipeline = make_pipeline(StandardScaler(), st.BiradialRBFClassifier(**QUICK))
+    grid = {"biradialrbfclassifier__alpha": [1.0]}
+    search = GridSearchCV(pipeline, grid, cv=2).fit(table, y)
+    table[::5, 0] = np.nan
+    labels, shares = run(skl2onnx.to_onnx(search, table[:1]), table).values()
+    assert_array_equal(labels, search.predict(table))
+    assert_allclose(pd.DataFrame(shares), search.predict_proba(table), atol=1e-4)
+
+
+def test_a_search_over_one_estimator_converts_either_way():
+    model = st.BiradialRBFClassifier(**SMALL)
+    search = GridSearchCV(model, {"alpha": [1.0]}, cv=2).fit(PLAIN, Y > 2)
+    assert_same(search, PLAIN)
+    exported = skl2onnx.to_onnx(search, PLAIN[:1], options={"zipmap": False})
+    assert_allclose(run(exported, PLAIN)["probabilities"], search.predict_proba(PLAIN))
+
+
+def test_skl2onnx_takes_a_frames_columns():
+    table = X[["store", "often missing", "colour"]].rename(
+        columns={"often missing": "x"}
+    )
+    text, number = StringTensorType([None, 1]), DoubleTensorType([None, 1])
+    types = list(zip(table, [text, number, text], strict=True))
+    model = st.BiradialRBFRegressor(**QUICK).fit(table, Y)
+    columns = make_column_transformer((OneHotEncoder(sparse_output=False), ["colour"]))
+    pipeline = make_pipeline(columns, st.BiradialRBFRegressor(**SMALL)).fit(table, Y)
+    for fitted in (model, pipeline):
+        (found,) = run(
+            skl2onnx.convert_sklearn(fitted, initial_types=types), table
+        ).values()
+        assert_allclose(found[:, 0], fitted.predict(table), atol=1e-4)
+    with pytest.raises(ValueError, match="target_opset=20"):
+        skl2onnx.convert_sklearn(model, initial_types=types, target_opset=15)
+    with pytest.raises(ValueError, match="each of its 3 columns"):
+        skl2onnx.convert_sklearn(model, initial_types=types[:2])
+    with pytest.raises(ValueError, match="must be strings"):
+        skl2onnx.to_onnx(model, PLAIN[:1])
