@@ -35,9 +35,9 @@ KINDS: tuple[type[Kind], ...] = (ObliqueBoxes, SparseBoxes, Ridges)
 MONOTONE_KINDS: tuple[type[Kind], ...] = (SparseBoxes, Ridges)
 # A network of "auto" size has this many units at most, before it grows.
 _AUTO_UNITS = 128
-# A plain one has this many units, whatever their number of parameters.
-_FEWEST_PLAIN = 12
-# It has as many more as this many parameters pay for, which keeps it near a blend's time.
+# And it has this many at least.
+_FEWEST_UNITS = 12
+# A plain one has as many more as this many parameters pay for, which keeps it near a blend's time.
 _AUTO_PARAMS = 4000
 # More networks are averaged on a table with fewer rows than this.
 _FEW_ROWS = 4000
@@ -117,7 +117,7 @@ class Plain(_OneLayer):
             count = self._per_kind() + 1
         else:
             count = max(1, self.n_units // _AUTO_UNITS)
-        size = min(_AUTO_UNITS, _FEWEST_PLAIN + _AUTO_PARAMS / per_unit)
+        size = min(_AUTO_UNITS, _FEWEST_UNITS + _AUTO_PARAMS / per_unit)
         sizes = self._sizes(count, size, per_unit, len(self.transfers))
 
         def start(k: int, rows: Array, rng: np.random.Generator) -> Network:
@@ -176,7 +176,9 @@ class Blend(_OneLayer):
             per_kind = max(1, self.n_units // (n_kinds * _AUTO_UNITS))
         # On few rows width steadies a classifier. On many it is left to growth.
         wide = has_classes * _AUTO_UNITS * min(1, (2000 / len(self.data)) ** 0.5)
-        size = max(_FIRST_UNITS[has_classes], wide)
+        size = min(
+            max(_FIRST_UNITS[has_classes], wide), _FEWEST_UNITS + len(self.data) / 3
+        )
         sizes = self._sizes(n_kinds * per_kind, size, len(self.stand_ins) + 1)
 
         def start(i: int, k: int, rows: Array, rng: np.random.Generator) -> Network:
