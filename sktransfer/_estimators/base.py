@@ -155,7 +155,11 @@ class TableEstimator(CallbackSupportMixin, BaseEstimator):
         if not hasattr(self, "n_features_in_"):
             check_is_fitted(self)
         read = partial(self._schema.read, keep_unseen=self._keeps_unseen)
-        if is_pandas_dataframe(X) and 0 < len(X) <= _FEW_ROWS:
+        if (
+            type(X) is not np.ndarray
+            and is_pandas_dataframe(X)
+            and 0 < len(X) <= _FEW_ROWS
+        ):
             # Taking each column out of a frame costs far more than predicting a row.
             names = X.columns.tolist()
             if names == list(getattr(self, "feature_names_in_", [None])):

@@ -135,7 +135,7 @@ class Schema(Record, tag="schema"):
         """The number of first fields, which are one for each column that is read."""
         return len(set(self.sources.tolist()) - {WHOLE})
 
-    @property
+    @cached_property
     def is_numeric(self) -> bool:
         """Whether every field is a `Number`."""
         return len(self._numbers) == len(self.fields)
@@ -229,6 +229,15 @@ class Schema(Record, tag="schema"):
 
         An unknown level is NaN, or with `keep_unseen` the number of known levels.
         """
+        # Plain numbers skip the rest, which costs as much as predicting a row.
+        is_plain = type(table) is np.ndarray and table.dtype.kind in "biuf"
+        if (
+            is_plain
+            and self.is_numeric
+            and table.shape[1] == len(self.fields)
+            and not np.isinf(table).any()
+        ):
+            return table
         columns = Columns.of(table)
         plain = self._numbers[columns.numeric[self.sources[self._numbers]]]
         if len(plain) == len(self.fields):
