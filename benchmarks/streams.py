@@ -1,12 +1,13 @@
 """IncNet on streams, each row predicted and then learned, beside other online learners.
 
 A table is shuffled and cut to its first 4,000 rows, and a series is read in order with
-12 lags. The error is over the second half. The peers get the rows imputed, one-hot
-encoded and standardised, and the target standardised, all with hindsight. IncNet gets
-the raw rows.
+12 lags. With --real, whole streams are read in their own order, with a date turned into
+its month, hour, weekday and days elapsed. The error is over the second half. The peers get
+the rows imputed, one-hot encoded (a category's 20 commonest levels, in the real streams)
+and standardised, and the target standardised, all with hindsight. IncNet gets the raw rows.
 """
 
-import timeit
+import time
 from pathlib import Path
 
 import numpy as np
@@ -16,10 +17,15 @@ from scipy.stats import gmean
 from sklearn.neural_network import MLPClassifier, MLPRegressor
 
 from sktransfer import IncNetClassifier, IncNetRegressor
-from sktransfer.datasets import make_hermite
 
 N_ROWS, N_LAGS = 4000, 12
-PEERS = ["ARF", "KNN", "MLP"]
+PEERS, RIVERS = ["ARF", "KNN", "MLP"], ["ARF", "KNN", "Tree", "Linear"]
+# Each real stream's folder, task and column of dates.
+REAL = {
+    "weather": ("streams", "classification", None),
+    "bike_dated": ("field", "regression", "date"),
+    "flights": ("field", "classification", "time_hour"),
+}
 
 
 def one_by_one(model, X, y, **options) -> np.ndarray:
@@ -28,7 +34,7 @@ def one_by_one(model, X, y, **options) -> np.ndarray:
     for k in range(len(y)):
         if k:
             predictions.append(model.predict(X[k : k + 1])[0])
-        model.partial_fit(X[k : k + 1], y[k : k + 1], **options)
+        model.partial_fit(X[k : k + 1], y[k : k + 1], **({} if k else options))
     return np.array(predictions[len(y) // 2 - 1 :])
 
 
@@ -41,13 +47,13 @@ def incnet(table: Table, seed: int) -> np.ndarray:
     return one_by_one(IncNetRegressor(random_state=seed), X, y)
 
 
-def peer(name: str, table: Table, seed: int) -> np.ndarray:
-    from river import forest, neighbors
+def peer(
+    name: str, table: Table, seed: int, max_levels: int | None = None
+) -> np.ndarray:
+    from river import forest, linear_model, neighbors, tree
 
-    X, is_classes = (
-        make_encoder().fit_transform(table.X),
-        table.task == "classification",
-    )
+    encoder = make_encoder().set_params(remainder__max_categories=max_levels)
+    X, is_classes = encoder.fit_transform(table.X), table.task == "classification"
     if is_classes:
         classes, y = np.unique(table.y, return_inverse=True)
     else:
@@ -59,9 +65,13 @@ def peer(name: str, table: Table, seed: int) -> np.ndarray:
         )
     else:
         kind = "Classifier" if is_classes else "Regressor"
-        is_forest = name == "ARF"
-        options = {"seed": seed} if is_forest else {}
-        model = getattr(forest if is_forest else neighbors, name + kind)(**options)
+        linear = "LogisticRegression" if is_classes else "LinearRegression"
+        model = {
+            "ARF": getattr(forest, "ARF" + kind)(seed=seed),
+            "KNN": getattr(neighbors, "KNN" + kind)(),
+            "Tree": getattr(tree, "HoeffdingAdaptiveTree" + kind)(seed=seed),
+            "Linear": getattr(linear_model, linear)(),
+        }[name]
         found = []
         for k, (values, target) in enumerate(zip(X.tolist(), y.tolist(), strict=True)):
             row = dict(enumerate(values))
@@ -69,7 +79,11 @@ def peer(name: str, table: Table, seed: int) -> np.ndarray:
                 found.append(model.predict_one(row))
             model.learn_one(row, target)
     found = np.array(found)
-    return classes[found] if is_classes else found * table.y.std() + table.y.mean()
+    return (
+        classes[found.astype(int)]
+        if is_classes
+        else found * table.y.std() + table.y.mean()
+    )
 
 
 def load_streams(folder: Path, names: list[str] | None) -> list[Table]:
@@ -87,44 +101,89 @@ def load_streams(folder: Path, names: list[str] | None) -> list[Table]:
     return streams
 
 
+def load_real_streams(folder: Path, names: list[str] | None) -> list[Table]:
+    streams = []
+    for name in names or REAL:
+        place, task, dates = REAL[name]
+        X = pd.read_csv(folder / place / f"{name}.csv.gz")
+        y = X.pop("target").to_numpy()
+        if dates:
+            when = pd.to_datetime(X.pop(dates))
+            parts = {
+                part: getattr(when.dt, part) for part in ("month", "hour", "weekday")
+            }
+            X = X.assign(**parts, days=(when - when[0]) / pd.Timedelta(days=1))
+        streams.append(Table(name, task, X, y))
+    return streams
+
+
 def rows_a_second(table: Table) -> dict[str, float]:
     """Time learning alone, and predicting and learning each row, on one float array."""
-    from river.forest import ARFRegressor
+    from river.forest import ARFClassifier, ARFRegressor
 
-    X = make_encoder().fit_transform(table.X)
-    y = (table.y - table.y.mean()) / table.y.std()
+    X, y = make_encoder().fit_transform(table.X), table.y
+    if table.task == "classification":
+        ours, forest, options = (
+            IncNetClassifier,
+            ARFClassifier,
+            {"classes": np.unique(y)},
+        )
+    else:
+        ours, forest, options = IncNetRegressor, ARFRegressor, {}
+        y = (y - y.mean()) / y.std()
     rows = [dict(enumerate(values)) for values in X.tolist()]
-    forest = ARFRegressor(seed=0)
-    runs = {
-        "IncNet, one batch": lambda: IncNetRegressor(random_state=0).partial_fit(X, y),
-        "ARF, learning": lambda: list(map(forest.learn_one, rows, y.tolist())),
-        "IncNet, by row": lambda: one_by_one(IncNetRegressor(random_state=0), X, y),
-        "MLP, by row": lambda: one_by_one(MLPRegressor(random_state=0), X, y),
-    }
-    return {name: len(y) / timeit.timeit(run, number=1) for name, run in runs.items()}
+    one_by_one(ours(), X[:300], y[:300], **options)  # Compiles.
+    arf, spent = forest(seed=0), {"ARF, predicting": 0.0, "ARF, learning": 0.0}
+    for row, target in zip(rows, y.tolist(), strict=True):
+        spent["ARF, predicting"] += seconds(arf.predict_one, row)
+        spent["ARF, learning"] += seconds(arf.learn_one, row, target)
+    spent["ARF, by row"] = spent.pop("ARF, predicting") + spent["ARF, learning"]
+    spent["IncNet, one batch"] = seconds(
+        ours(random_state=0).partial_fit, X, y, **options
+    )
+    spent["IncNet, by row"] = seconds(one_by_one, ours(random_state=0), X, y, **options)
+    return {name: len(y) / total for name, total in spent.items()}
+
+
+def seconds(function, *args, **options) -> float:
+    start = time.process_time()
+    function(*args, **options)
+    return time.process_time() - start
 
 
 def main() -> None:
     parser = table_parser(__doc__)
-    parser.add_argument("--speed", action="store_true", help="time regressors instead")
+    parser.add_argument("--real", action="store_true", help="use the real streams")
+    parser.add_argument("--speed", action="store_true", help="time instead")
+    parser.add_argument("--peers", nargs="*", choices={*PEERS, *RIVERS})
     arguments = parser.parse_args()
-    streams = load_streams(arguments.data, arguments.tables)
+    load = load_real_streams if arguments.real else load_streams
+    streams = load(arguments.data, arguments.tables)
     if arguments.speed:
-        one_by_one(IncNetRegressor(), *make_hermite(300))  # Compiles.
         speeds = pd.DataFrame({table.name: rows_a_second(table) for table in streams})
         print(speeds.assign(mean=gmean(speeds, axis=1)).round().to_string())
         return
-    results = {}
+    peers, max_levels = (RIVERS, 20) if arguments.real else (PEERS, None)
+    peers, results = peers if arguments.peers is None else arguments.peers, {}
     for table in streams:
-        found = {name: peer(name, table, arguments.seed) for name in PEERS}
+        half = len(table.y) // 2
+        found = {name: peer(name, table, arguments.seed, max_levels) for name in peers}
+        found["last target"] = table.y[half - 1 : -1]
         found["IncNet"] = incnet(table, arguments.seed)
         results[table.task, table.name] = {
-            name: table.error(slice(len(table.y) // 2, None), predictions)
+            name: table.error(slice(half, None), predictions)
             for name, predictions in found.items()
         }
     errors = pd.DataFrame(results).T.rename_axis(["task", "table"])
-    print(errors.round(3).to_string(), "\n\nError over the best peer's")
-    print(geometric_means(errors.div(errors[PEERS].min(axis=1), axis=0)).round(3))
+    print(errors.round(4).to_string())
+    if peers:
+        ratios = errors.div(errors[peers].min(axis=1), axis=0)
+        print("\nError over the best peer's")
+        print(
+            geometric_means(ratios).round(3),
+            "\nIncNet on all:",
+            gmean(ratios["IncNet"]),
+        )
 
 
 if __name__ == "__main__":

@@ -13,9 +13,12 @@ from sklearn.datasets import make_blobs
 from sklearn.linear_model import LinearRegression
 
 from sktransfer import IncNetClassifier, IncNetRegressor
-from sktransfer._models.incnet.network import FilteredNetwork
+from sktransfer._models.incnet.covariance import variances
+from sktransfer._models.incnet.forward import biradial
+from sktransfer._models.incnet.inputs import StreamEncoder
+from sktransfer._models.incnet.stream import Stream
 from sktransfer.datasets import make_mackey_glass
-from sktransfer.transfer import Gaussian, available_transfers
+from sktransfer.transfer import Biradial, Gaussian, available_transfers
 
 
 def wave(n_rows, seed=0, noise=0.1):
@@ -24,64 +27,99 @@ def wave(n_rows, seed=0, noise=0.1):
     return X, np.sin(2 * X[:, 0]) * X[:, 1] + noise * rng.normal(size=n_rows)
 
 
-def variances(network):
-    return network.covariance.cells[network.covariance.diagonal_cells()]
+def frozen_filter(solver, n_outputs=1):
+    """Return a stream with three fixed Gaussians that has learned 60 rows.
 
-
-def frozen_filter(solver):
-    """Return a filter with three fixed Gaussians that has learned 60 rows, and those."""
+    With it come the rows, the design matrix, the first output's targets, and the prior.
+    """
     X, y = wave(60)
-    rows, y = np.column_stack([X, np.ones(60)]), 0.3 * y
-    network = FilteredNetwork.empty(Gaussian(), solver, 2, 1)
-    network.widen(3)
-    for center in X[:3]:
-        network.add_unit(np.append(center, 0), 1.0, np.zeros(1), center, 0)
-    network.covariance.cells[network.covariance.diagonal_cells()[:9]] = 0
-    prior = variances(network)[9:]
+    y = 0.3 * np.column_stack([y, X[:, 0] ** 2])[:, :n_outputs]
+    options = {"max_units": 3, "statistical": True, "is_classifier": False, "seed": 0}
+    stream = Stream.begin(Gaussian(), solver, 2, n_outputs, **options)
+    stream.encoder = StreamEncoder(np.zeros(2), np.ones(2), np.empty(0))
+    stream.agility, network, features = 0.0, stream.network, 3 * np.arcsinh(X / 3)
+    for center in features[:3]:
+        network.add_unit(np.append(center, 0), 1.0, np.zeros(n_outputs), center, 0)
+    variances(network.shape_blocks)[:] = 0
+    variances(network.blocks)[0, : 9 * (solver == "ekf")] = 0
+    prior = variances(network.blocks).ravel()[-6:].copy()
+    for row, values in zip(X, y, strict=True):
+        network.noise[:] = 0.25
+        stream.memory[0], stream.targets[0] = row, [*values, 1]
+        stream._filter(0, 1)
     network.noise[:] = 0.25
-    for row, value in zip(rows, y, strict=True):
-        network.learn(row, np.array([value]), np.array([0, 0, 1, 0, 0, 0.0]))
-    units = np.exp(-np.square(X[:, None] - X[:3]).sum(axis=2))
-    return network, rows, np.hstack([units, rows]), y, prior
+    units = np.exp(-np.square(features[:, None] - features[:3]).sum(axis=2))
+    return stream, X, np.column_stack([units, features, np.ones(60)]), y[:, 0], prior
 
 
+@pytest.mark.parametrize("n_outputs", [1, 2])
 @pytest.mark.parametrize("solver", ["ekf", "fast_ekf"])
-def test_with_frozen_geometry_the_filter_is_bayesian_linear_regression(solver):
-    network, rows, design, y, prior = frozen_filter(solver)
+def test_with_frozen_geometry_the_filter_is_bayesian_linear_regression(
+    solver, n_outputs
+):
+    stream, X, design, y, prior = frozen_filter(solver, n_outputs)
     covariance = np.linalg.inv(np.diag(1 / prior) + design.T @ design / 0.25)
-    assert_allclose(network.params[9:], covariance @ design.T @ y / 0.25, atol=1e-7)
-    expected = np.einsum("ri,ij,rj->r", design, covariance, design)
-    assert_allclose(network.uncertainty(rows)[:, 0], expected, rtol=1e-6)
+    weights = stream.network.params[9:15]
+    assert_allclose(weights, covariance @ design.T @ y / 0.25, atol=1e-7)
+    expected = 0.25 + np.einsum("ri,ij,rj->r", design, covariance, design)
+    assert_allclose(stream.deviations(X)[:, 0] ** 2, expected, rtol=1e-6)
 
 
 def test_pruning_gives_the_regression_without_that_unit():
-    network, _, design, y, prior = frozen_filter("ekf")
-    network.prune_unit(0)
+    stream, _, design, y, prior = frozen_filter("ekf")
+    stream.network.prune_unit(0)
     rest = design[:, 1:]
     expected = np.linalg.solve(np.diag(0.25 / prior[1:]) + rest.T @ rest, rest.T @ y)
-    assert_allclose(network.params[6:], expected, atol=1e-7)
+    assert_allclose(stream.network.params[10:], expected, atol=1e-7)
 
 
 def test_merging_twin_units_keeps_the_predictions_and_their_uncertainty():
-    network, rows, *_ = frozen_filter("ekf")
-    network.params[3:6] = network.params[:3]
-    before = network.predict(rows), network.uncertainty(rows)
-    network.merge_units(0, 1, ratio=1.0)
-    assert network.n_units == 2
-    assert_allclose((network.predict(rows), network.uncertainty(rows)), before)
+    stream, X, *_ = frozen_filter("ekf")
+    stream.network.params[3:6] = stream.network.params[:3]
+    before = stream.predict(X), stream.deviations(X)
+    stream.network.merge_units(0, 1, ratio=1.0)
+    assert len(stream.network.units) == 2
+    assert_allclose((stream.predict(X), stream.deviations(X)), before)
+
+
+def test_from_independent_parameters_the_fast_filter_takes_the_full_ones_step():
+    steps = []
+    for solver in ("ekf", "fast_ekf"):
+        options = {"max_units": 2, "statistical": True, "is_classifier": False}
+        stream = Stream.begin(Biradial(), solver, 2, 1, seed=0, **options)
+        stream.encoder = StreamEncoder(np.zeros(2), np.ones(2), np.empty(0))
+        for shape in np.random.default_rng(0).normal(0, 0.5, (2, 6)):
+            stream.network.add_unit(shape, 2.0, shape[:1], shape[:2], 0)
+        before = stream.network.params.copy()
+        stream.memory[0], stream.targets[0] = [0.3, -0.2], 1
+        stream._filter(0, 1)
+        steps.append(stream.network.params - before)
+    assert steps[0].all()
+    assert_allclose(*steps)
+
+
+def test_the_compiled_units_and_their_slopes_are_the_transfers():
+    rng = np.random.default_rng(0)
+    shapes, row = rng.normal(size=(3, 15)), rng.normal(size=5)
+    units, slopes = np.zeros(3), np.zeros((3, 15))
+    biradial(row, shapes.ravel(), np.array([1.0, 0, 1]), units, slopes)
+    expected, vjp = Biradial().forward(shapes[::2], row[None])
+    assert_allclose(units[::2], expected[0])
+    assert_allclose(slopes[::2], vjp(np.ones((1, 2))), atol=1e-15)
 
 
 def test_an_update_rounds_alike_wherever_its_arrays_lie():
-    params, row = np.random.default_rng(0).normal(size=(2, 2000))
-    network = FilteredNetwork.empty(Gaussian(), "lms", 2, 1)
-    network.widen(len(row))
-    y, settings, results, held = np.ones(1), np.array([0, 1, 1, 0, 0, 0.0]), set(), []
-    for _ in range(100):
+    X = np.random.default_rng(0).normal(size=(9, 2000))
+    model = IncNetRegressor(max_units=0, solver="lms").partial_fit(X[:8], X[:8, 0])
+    results, held = set(), []
+    for _ in range(60):
+        stream = model._stream.copy()
         # Once the heap's holes are full, the kernel allocates just behind `params`.
         held += [np.empty(size) for size in range(1, 40) for _ in range(40)]
-        network.params, network.noise[:] = params.copy(), 1
-        held.append(network.params)
-        results.add(network.learn(row, y, settings))
+        stream.network.params = stream.network.params.copy()
+        stream.learn(X[8:], np.ones((1, 2)))
+        results.add(stream.network.params.tobytes())
+        held.append(stream.network)
     assert len(results) == 1
 
 
@@ -157,11 +195,11 @@ def test_the_covariance_stays_symmetric_and_positive_definite(solver):
     model = IncNetRegressor(solver=solver, random_state=0).partial_fit(
         *wave(3000, noise=0)
     )
-    covariance = model._stream.network.covariance
-    for first in covariance.bounds[:-1]:
-        block = covariance.block_of(first)[1]
+    network = model._stream.network
+    for block in (*network.shape_blocks, *network.blocks):
         assert_array_equal(block, block.T)
-        np.linalg.cholesky(block)
+        used = block.any(axis=0)
+        np.linalg.cholesky(block[np.ix_(used, used)])
 
 
 def test_intervals_cover_their_share():

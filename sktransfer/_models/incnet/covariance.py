@@ -1,11 +1,8 @@
-"""A block-diagonal covariance. The full filter has one block, and LMS one per parameter."""
-
-from dataclasses import dataclass
+"""A block-diagonal covariance P, as an array of shape (n_blocks, size, size)."""
 
 import numpy as np
 
-from ..._runtime.compile import Kernel, inlined
-from ..._runtime.storage import Record
+from ..._runtime.compile import inlined
 from ..._runtime.typing import Array
 
 # Each update raises the variances by this share, far more than rounding can take from
@@ -13,65 +10,16 @@ from ..._runtime.typing import Array
 _JITTER = 1e-11
 
 
-@dataclass
-class Covariance(Record, tag="covariance"):
-    """Square blocks, stored one after another.
-
-    Attributes
-    ----------
-    cells : ndarray
-    bounds : ndarray of shape (n_blocks + 1,)
-        Each block's first parameter, and last the number of parameters.
-    """
-
-    cells: Array
-    bounds: Array
-
-    def block_of(self, index: int) -> tuple[int, Array]:
-        """Return the first parameter of the block that holds one, and a view of it."""
-        sizes = np.diff(self.bounds)
-        k = np.searchsorted(self.bounds, index, "right") - 1
-        start, size = np.dot(sizes[:k], sizes[:k]), sizes[k]
-        return self.bounds[k], self.cells[start : start + size**2].reshape(size, size)
-
-    def diagonal_cells(self) -> Array:
-        """Return where in `cells` each parameter's variance is."""
-        sizes = np.diff(self.bounds)
-        starts = np.cumsum(sizes**2) - sizes**2
-        within = np.arange(self.bounds[-1]) - self.bounds[:-1].repeat(sizes)
-        return starts.repeat(sizes) + within * (sizes + 1).repeat(sizes)
-
-    def rearranged(
-        self, sources: Array, variances: Array, bounds: Array
-    ) -> "Covariance":
-        """Return the covariance after parameters come and go.
-
-        `sources` has each new parameter's old index, or -1 for a fresh one, which is
-        independent of the rest and has its entry of `variances`.
-        """
-        cells = np.zeros(np.square(np.diff(bounds)).sum())
-        _gather(self.cells, self.diagonal_cells(), sources, variances, bounds, cells)
-        return Covariance(cells, bounds)
+def variances(blocks: Array) -> Array:
+    """Return a view of the diagonals, with a row for each block."""
+    return np.einsum("bii->bi", blocks)
 
 
-@Kernel
-def _gather(
-    old: Array,
-    diagonal: Array,
-    sources: Array,
-    variances: Array,
-    bounds: Array,
-    out: Array,
-) -> None:
-    cell = 0
-    for b in range(len(bounds) - 1):
-        for i in range(bounds[b], bounds[b + 1]):
-            for j in range(bounds[b], bounds[b + 1]):
-                if sources[i] >= 0 and sources[j] >= 0:
-                    out[cell] = old[diagonal[sources[i]] + sources[j] - sources[i]]
-                elif i == j:
-                    out[cell] = variances[i]
-                cell += 1
+def reset(blocks: Array, indices: Array, values: Array | float) -> None:
+    """Make some parameters independent of the others, with these variances."""
+    block, within = np.divmod(indices, blocks.shape[1])
+    blocks[block, within] = blocks[block, :, within] = 0
+    blocks[block, within, within] = values
 
 
 @inlined
@@ -87,32 +35,30 @@ def dot(a: Array, b: Array) -> float:
 
 
 @inlined
-def project(cells: Array, bounds: Array, d: Array, out: Array) -> float:
-    """Put P d in `out`, and return d'P d."""
-    offset = 0
-    for b in range(len(bounds) - 1):
-        own, result = d[bounds[b] : bounds[b + 1]], out[bounds[b] : bounds[b + 1]]
-        size = len(own)
+def project(blocks: Array, d: Array, out: Array) -> None:
+    """Put P d in `out`."""
+    size = blocks.shape[1]
+    for b in range(len(blocks)):
+        own, result = d[b * size :], out[b * size :]
         active = False
         for i in range(size):
             active |= own[i] != 0
         for i in range(size):
-            result[i] = dot(own, cells[offset + i * size :]) if active else 0.0
-        offset += size * size
-    return max(dot(d, out), 0.0)
+            total = 0.0
+            for j in range(size if active and blocks[b, i, i] > 0 else 0):
+                total += blocks[b, i, j] * own[j]
+            result[i] = total
 
 
 @inlined
-def downdate(cells: Array, bounds: Array, a: Array, noise: Array, caps: Array) -> None:
+def downdate(blocks: Array, a: Array, noise: Array, caps: Array) -> None:
     """Do P += diag(noise) - a a', adding no noise to a variance that is at its cap."""
-    offset = 0
-    for b in range(len(bounds) - 1):
-        own = a[bounds[b] : bounds[b + 1]]
-        size = len(own)
+    size = blocks.shape[1]
+    for b in range(len(blocks)):
+        own = a[b * size :]
         for i in range(size):
-            row, k = cells[offset + i * size : offset + (i + 1) * size], bounds[b] + i
-            factor, before = own[i], row[i]
+            factor, before, k = own[i], blocks[b, i, i], b * size + i
             for j in range(size if factor != 0 else 0):
-                row[j] -= factor * own[j]
-            row[i] += _JITTER * before + max(0.0, min(noise[k], caps[k] - row[i]))
-        offset += size * size
+                blocks[b, i, j] -= factor * own[j]
+            room = caps[k] - blocks[b, i, i]
+            blocks[b, i, i] += _JITTER * before + max(0.0, min(noise[k], room))

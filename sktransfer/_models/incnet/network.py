@@ -1,220 +1,175 @@
 """A network with a covariance over its parameters, to which units come and go."""
 
-from dataclasses import dataclass
+from collections import namedtuple
+from dataclasses import dataclass, fields
+from functools import cached_property
 
 import numpy as np
 
 from ..._runtime.storage import Record
 from ..._runtime.typing import Array
-from ...transfer import Transfer
-from . import kalman
-from .covariance import Covariance
+from .covariance import reset, variances
 
 # Variances at the start, for standardised features and targets.
 _SHAPE_PRIOR = 0.25
-_WEIGHT_PRIOR = 3.0
+_WEIGHT_PRIOR = 20.0
+# That of the intercept. A linear weight's is this over the root of the number of features.
+_LINEAR_PRIOR = 3.0
 # Past this many parameters in a unit, the fast filter keeps only their variances.
-_MAX_BLOCK = 300
+_MAX_BLOCK = 48
 
 
-def shape_block(per_unit: int) -> int:
-    """Return the size of the fast filter's blocks for the units' shapes."""
-    return per_unit if 0 < per_unit <= _MAX_BLOCK else 1
+def block_shapes(
+    solver: str, max_units: int, per_unit: int, n_outputs: int, n_inputs: int
+) -> tuple[tuple[int, int, int], ...]:
+    """Return the shapes of a network's `shape_blocks` and `blocks`."""
+    n_shapes, n_weights = max_units * per_unit, n_outputs * n_inputs
+    if solver == "ekf":
+        return (0, 1, 1), (1, n_shapes + n_weights, n_shapes + n_weights)
+    is_fast = solver == "fast_ekf"
+    a = per_unit if is_fast and 0 < per_unit <= _MAX_BLOCK else 1
+    b = n_inputs if is_fast else 1
+    return (n_shapes // a, a, a), (n_weights // b, b, b)
 
 
 @dataclass
 class FilteredNetwork(Record, tag="filtered_network"):
-    """raw = [gains * units(features), encoded row] @ readout'.
+    """raw = weights @ [gains * gates * units(features), features, 1] + the levels' effects.
+
+    There is a place for each of `max_units` units from the start. A free place has a gain
+    of 0, and its parameters have a variance of 0.
 
     Attributes
     ----------
-    transfer : Transfer
-    solver : {"ekf", "fast_ekf", "lms"}
-        The fast filter has a block for each unit's shape and one for each output's
-        weights, which are too strongly correlated to keep apart.
-    n_features : int
     params, priors : ndarray of shape (n_params,)
-        The units' parameters, then the readout row by row; and their first variances,
-        past which process noise does not raise them.
-    covariance : Covariance
+        The units' shapes, then each output's weights; and their first variances, past
+        which process noise does not raise them.
+    shape_blocks, blocks : ndarray of shape (n_blocks, size, size)
+        The covariance. The full filter has one block in all. The fast one has a shape block
+        for each unit, and a block for each output's weights, which are too strongly
+        correlated to keep apart. LMS has a constant block of size 1 for each parameter.
     noise : ndarray of shape (n_outputs,)
         The variance of each output's noise.
-    gains, activity, births : ndarray of shape (n_units,)
+    gains, activity, births : ndarray of shape (max_units,)
         One over a unit's first peak, its mean squared output, and the row that made it.
-    sites : ndarray of shape (n_units, n_features)
+    sites : ndarray of shape (max_units, n_features)
         Where each unit began.
+    is_lms : bool
     """
 
-    transfer: Transfer
-    solver: str
-    n_features: int
     params: Array
     priors: Array
-    covariance: Covariance
+    shape_blocks: Array
+    blocks: Array
     noise: Array
     gains: Array
     activity: Array
     births: Array
     sites: Array
+    is_lms: bool
 
     @classmethod
     def empty(
-        cls, transfer: Transfer, solver: str, n_features: int, n_outputs: int
+        cls, solver: str, max_units: int, per_unit: int, n_outputs: int, n_features: int
     ) -> "FilteredNetwork":
-        """Return a network with no unit and no input, which `widen` gives it."""
-        none, covariance = np.empty(0), Covariance(np.empty(0), np.zeros(1, int))
-        sites, noise = np.empty((0, n_features)), np.ones(n_outputs)
-        state = (none, none, covariance, noise, none, none, none, sites)
-        return cls(transfer, solver, n_features, *state)
+        """Return a network with no unit."""
+        linear = _LINEAR_PRIOR / n_features**0.5
+        own = np.repeat([0, linear, _LINEAR_PRIOR], [max_units, n_features, 1])
+        priors = np.r_[np.zeros(max_units * per_unit), np.tile(own, n_outputs)]
+        sizes = block_shapes(solver, max_units, per_unit, n_outputs, len(own))
+        shape_blocks, blocks = map(np.zeros, sizes)
+        diagonal = variances(blocks)
+        diagonal[:] = priors[-diagonal.size :].reshape(diagonal.shape)
+        state = (
+            np.zeros(len(priors)),
+            priors,
+            shape_blocks,
+            blocks,
+            np.ones(n_outputs),
+        )
+        gains, activity, births = (np.zeros(max_units) for _ in range(3))
+        sites = np.zeros((max_units, n_features))
+        return cls(*state, gains, activity, births, sites, solver == "lms")
+
+    @cached_property
+    def arrays(self) -> "NetworkArrays":
+        """The fields, as a kernel takes them. They are only ever changed in place."""
+        return NetworkArrays(*(getattr(self, f.name) for f in fields(self)))
 
     @property
-    def n_units(self) -> int:
-        """The number of hidden units."""
-        return len(self.gains)
+    def units(self) -> Array:
+        """The places that hold a unit."""
+        return self.gains.nonzero()[0]
 
     def split(self, values: Array) -> tuple[Array, Array]:
-        """Return views of one value per parameter, by unit and by output."""
-        per_unit = self.transfer.n_params(self.n_features)
-        cut = self.n_units * per_unit
-        by_output = values[cut:].reshape(
-            len(self.noise), (len(values) - cut) // len(self.noise)
-        )
-        return values[:cut].reshape(self.n_units, per_unit), by_output
+        """Return views of one value per parameter: the shapes, and the weights."""
+        (max_units, n_features), n_outputs = self.sites.shape, len(self.noise)
+        cut = len(values) - n_outputs * (max_units + n_features + 1)
+        shapes = values[:cut].reshape(max_units, cut // max(max_units, 1))
+        return shapes, values[cut:].reshape(n_outputs, -1)
 
-    def unit_outputs(self, rows: Array) -> Array:
-        """Return the units' outputs, after their gains, for encoded rows."""
-        if not self.n_units:
-            return np.empty((len(rows), 0))
-        geometry = self.split(self.params)[0]
-        return (
-            self.transfer.forward(geometry, rows[:, : self.n_features])[0] * self.gains
-        )
+    def _locate(self, unit: int) -> tuple[Array, Array]:
+        """Return the block, and the place in it, of a unit's weight for each output."""
+        n_inputs = sum(self.sites.shape) + 1
+        first = self.blocks.shape[0] * self.blocks.shape[1] - len(self.noise) * n_inputs
+        indices = first + unit + n_inputs * np.arange(len(self.noise))
+        return np.divmod(indices, self.blocks.shape[1])
 
-    def predict(self, rows: Array) -> Array:
-        """Return the raw outputs for encoded rows."""
-        inputs = np.concatenate([self.unit_outputs(rows), rows], axis=1)
-        return np.dot(inputs, self.split(self.params)[1].T)
-
-    def _linearize(self, row: Array) -> tuple[Array, Array]:
-        """Return the units' outputs for one row, and their derivatives."""
-        if not self.n_units:
-            return np.empty(0), np.empty((0, 1))
-        geometry = self.params[: self.n_units * self.transfer.n_params(self.n_features)]
-        features = row[None, : self.n_features]
-        outputs, vjp = self.transfer.forward(
-            geometry.reshape(self.n_units, -1), features
-        )
-        slopes = vjp(np.ones(outputs.shape))
-        return np.ascontiguousarray(outputs[0]), np.ascontiguousarray(slopes)
-
-    def learn(self, row: Array, y: Array, settings: Array) -> tuple[float, float]:
-        """Filter one encoded row; see `kalman.update`."""
-        covariance = self.covariance
-        return kalman.update(
-            self.params,
-            covariance.cells,
-            covariance.bounds,
-            self.priors,
-            self.gains,
-            *self._linearize(row),
-            row,
-            y,
-            self.noise,
-            self.activity,
-            settings,
-        )
-
-    def uncertainty(self, rows: Array) -> Array:
-        """Return the variance that the parameters' own gives each raw output."""
-        variances = np.zeros((len(rows), len(self.noise)))
-        state = (self.params, self.covariance.cells, self.covariance.bounds, self.gains)
-        for row, out in (
-            zip(rows, variances, strict=True) if self.solver != "lms" else ()
-        ):
-            kalman.output_variances(*state, *self._linearize(row), row, out)
-        return variances
-
-    def _rearrange(self, geometry: Array, readout: Array) -> Array:
-        """Keep the parameters with these indices, with -1 for a new one. Return those."""
-        sources = np.r_[geometry.ravel(), readout.ravel()]
-        is_shape = np.arange(len(sources)) < geometry.size
-        self.priors = np.where(is_shape, _SHAPE_PRIOR, _WEIGHT_PRIOR)
-        self.params = np.append(self.params, 0.0)[sources]
-        block = shape_block(geometry.shape[1])
-        blocks = [block] * (geometry.size // block) + [len(part) for part in readout]
-        sizes = {"ekf": [len(sources)], "fast_ekf": blocks, "lms": [1] * len(sources)}
-        bounds = np.cumsum([0, *sizes[self.solver]])
-        self.covariance = self.covariance.rearranged(sources, self.priors, bounds)
-        return np.flatnonzero(sources < 0)
-
-    def indices(self) -> tuple[Array, Array]:
-        """Return each parameter's index, by unit and by output."""
-        return self.split(np.arange(len(self.params)))
-
-    def widen(self, width: int) -> None:
-        """Give the readout weights, at 0, for encoded rows of this many values."""
-        geometry, readout = self.indices()
-        if extra := width + self.n_units - readout.shape[1]:
-            self._rearrange(
-                geometry, np.pad(readout, [(0, 0), (0, extra)], constant_values=-1)
-            )
+    def _set_unit(
+        self, unit: int, shape: Array | float, weights: Array | float, exists: bool
+    ) -> None:
+        shapes, readout = self.split(self.params)
+        shapes[unit], readout[:, unit] = shape, weights
+        shape_priors, weight_priors = self.split(self.priors)
+        shape_priors[unit] = _SHAPE_PRIOR * exists
+        weight_priors[:, unit] = _WEIGHT_PRIOR * exists
+        own = unit * shapes.shape[1] + np.arange(shapes.shape[1])
+        blocks = self.shape_blocks if len(self.shape_blocks) else self.blocks
+        reset(blocks, own, shape_priors[unit])
+        # A new weight is known to within the error that it mends.
+        error = np.inf if self.is_lms else np.square(weights) + 2 * self.noise
+        block, within = self._locate(unit)
+        indices = block * self.blocks.shape[1] + within
+        reset(self.blocks, indices, np.minimum(weight_priors[:, unit], error))
 
     def add_unit(
         self, shape: Array, gain: float, weights: Array, site: Array, birth: int
-    ) -> None:
-        """Add a unit, with its weight for each output."""
-        geometry, readout = self.indices()
-        geometry = np.vstack([geometry, np.full(len(shape), -1)])
-        fresh = self._rearrange(geometry, np.insert(readout, self.n_units, -1, axis=1))
-        self.params[fresh] = np.r_[shape, weights]
-        if self.solver != "lms":  # A weight is known to within the error that it mends.
-            variances = np.minimum(_WEIGHT_PRIOR, np.square(weights) + 2 * self.noise)
-            self.covariance.cells[
-                self.covariance.diagonal_cells()[fresh[len(shape) :]]
-            ] = variances
-        self.gains, self.births = (
-            np.append(self.gains, gain),
-            np.append(self.births, birth),
-        )
-        self.activity, self.sites = (
-            np.append(self.activity, 0.1),
-            np.vstack([self.sites, site]),
-        )
+    ) -> int:
+        """Add a unit, with its weight for each output, and return its place."""
+        unit = int(np.argmin(self.gains != 0))
+        self._set_unit(unit, shape, weights, exists=True)
+        self.gains[unit], self.activity[unit] = gain, 0.1
+        self.births[unit], self.sites[unit] = birth, site
+        return unit
 
     def _remove_unit(self, unit: int) -> None:
-        geometry, readout = self.indices()
-        self._rearrange(
-            np.delete(geometry, unit, axis=0), np.delete(readout, unit, axis=1)
-        )
-        for name in ("gains", "activity", "births", "sites"):
-            setattr(self, name, np.delete(getattr(self, name), unit, axis=0))
+        self._set_unit(unit, 0.0, 0.0, exists=False)
+        self.gains[unit] = 0
 
     def saliences(self) -> Array:
         """Return each unit's w^2 / P_ww, summed over the outputs."""
-        weights = self.indices()[1][:, : self.n_units]
-        variances = self.covariance.cells[self.covariance.diagonal_cells()[weights]]
-        return (np.square(self.params[weights]) / variances).sum(axis=0)
+        weights = self.split(self.params)[1]
+        spreads = variances(self.blocks).ravel()[-weights.size :].reshape(weights.shape)
+        return (np.square(weights[:, self.units]) / spreads[:, self.units]).sum(axis=0)
 
     def prune_unit(self, unit: int) -> None:
         """Remove a unit, and correct the other weights by -(w_i / P_ii) P[:, i]."""
-        for weights in self.indices()[1]:
-            first, block = self.covariance.block_of(weights[unit])
-            own = weights[unit] - first
-            shift = np.zeros(len(self.params))
-            shift[first : first + len(block)] = block[own] / block[own, own]
-            # The shapes are left alone: the correction is linear, and they are not.
-            self.params[weights] -= self.params[weights[unit]] * shift[weights]
+        weights = self.split(self.params)[1]
+        for k, (block, i) in enumerate(zip(*self._locate(unit), strict=True)):
+            if not self.is_lms:
+                # The shapes are left alone: the correction is linear, and they are not.
+                row = self.blocks[block, i, i - unit :][: weights.shape[1]]
+                weights[k] -= weights[k, unit] * row / row[unit]
         self._remove_unit(unit)
 
     def merge_units(self, kept: int, dropped: int, ratio: float) -> None:
         """Fold into one unit another, whose output is `ratio` times its own."""
-        for weights in self.indices()[1]:
-            self.params[weights[kept]] += ratio * self.params[weights[dropped]]
-            if self.solver != "lms":
-                first, block = self.covariance.block_of(weights[kept])
-                a, b = weights[kept] - first, weights[dropped] - first
-                block[a] += ratio * block[b]
-                block[:, a] += ratio * block[:, b]
+        weights = self.split(self.params)[1]
+        weights[:, kept] += ratio * weights[:, dropped]
+        if not self.is_lms:
+            (block, a), b = self._locate(kept), self._locate(dropped)[1]
+            self.blocks[block, a] += ratio * self.blocks[block, b]
+            self.blocks[block, :, a] += ratio * self.blocks[block, :, b]
         self._remove_unit(dropped)
 
     def forget(self, share: float) -> None:
@@ -222,8 +177,11 @@ class FilteredNetwork(Record, tag="filtered_network"):
 
         Left as they were, outdated units would learn to cancel each other and stay.
         """
-        self.split(self.params)[1][:, : self.n_units] *= 1 - share
-        if self.solver != "lms":
-            self.covariance.cells *= 1 - share
-            diagonal = self.covariance.diagonal_cells()
-            self.covariance.cells[diagonal] += share * self.priors
+        self.split(self.params)[1][:, : len(self.gains)] *= 1 - share
+        priors = np.split(self.priors, [variances(self.shape_blocks).size])
+        for blocks, own in zip((self.shape_blocks, self.blocks), priors, strict=True):
+            blocks *= 1 - share
+            variances(blocks)[:] += share * own.reshape(blocks.shape[:2])
+
+
+NetworkArrays = namedtuple("NetworkArrays", [f.name for f in fields(FilteredNetwork)])  # type: ignore[misc]

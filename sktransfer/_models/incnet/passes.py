@@ -1,15 +1,15 @@
 """Learning a whole table as a shuffled stream, repeated for as long as that helps."""
 
-from copy import deepcopy
-
 import numpy as np
 
 from ..._runtime.progress import Progress
-from ..._runtime.threads import row_blocks
+from ..._runtime.threads import BLOCK_ROWS, row_blocks
 from ..._runtime.typing import Array
 from ..._tables.folds import hold_out
-from ..._tables.sample import distinct_rows
-from ..._training.losses import LogLoss
+from ..._tables.sample import Sample
+from ..._training.losses import LogLoss, Loss, SquaredError
+from ..._training.objective import Data, draw_rows
+from .noise import MEAN_WEIGHT
 from .stream import Stream
 
 # "auto" makes passes up to about this many updates, and this many passes.
@@ -17,77 +17,133 @@ _MAX_UPDATES, _MAX_PASSES = 20_000, 100
 # It stops when the later half of its passes, and at least this many, have not helped.
 _PATIENCE = 3
 _SCALE_ROWS = 20_000
+_CURVE_ROWS = 512
 # The process noise falls to this share over the last passes, so that the filter settles.
 _SETTLING = 1e-3
 # The noise's share of a held-out squared error; the rest is the parameters' uncertainty.
 _NOISE_SHARE = 0.7
+# Errors that are this many times the next smaller one are outliers, and not in the totals.
+_GAP = 5.0
+# Trends are sought in this many columns at most, on this many rows.
+_MAX_TRENDS, _TREND_ROWS = 8, 2000
 
 
-def _loss(stream: Stream, cells: Array, targets: Array) -> Array:
-    """Return the log loss, or each output's squared error on its own scale."""
-    raw, y, weights = stream.predict(cells), targets[:, :-1], targets[:, -1]
-    if not stream.is_classifier:
-        return np.mean(np.square((raw - y) / stream.scales), axis=0)
-    labels = y.argmax(axis=1) if y.shape[1] > 1 else y[:, 0].astype(int)
-    return np.array([np.mean(weights * LogLoss(max(2, y.shape[1]))(raw, labels)[0])])
+def _raw(stream: Stream, cells: Array) -> Array:
+    return np.vstack([stream.raw(cells[b]) for b in row_blocks(len(cells), BLOCK_ROWS)])
+
+
+def _standardize(stream: Stream, cells: Array, targets: Array) -> Data:
+    """Return the rows with their targets on the scale of the raw outputs, and the loss."""
+    y, (origins, scales) = targets[:, :-1], stream.target_scales
+    loss: Loss
+    if stream.is_classifier:
+        y, loss = y[:, 0].astype(int), LogLoss(max(2, len(scales)))
+    else:
+        floors = np.where((y < 0).any(axis=0), -np.inf, -origins / scales)
+        y, loss = np.clip((y - origins) / scales, -1e100, 1e100), SquaredError(floors)
+    return Data(cells, y, targets[:, -1], loss)
+
+
+def _without_outliers(stream: Stream, raw: Array, y: Array) -> Array:
+    """Return the targets, with the prediction in place of any that is wildly off."""
+    errors = abs(y - raw)
+    ranked = np.sort(np.maximum(errors, stream.outlier_bounds()), axis=0)
+    is_gap = ranked[1:] > _GAP * ranked[:-1]
+    least = np.where(is_gap, ranked[1:], np.inf).min(axis=0, initial=np.inf)
+    return np.where(errors < least, y, raw)
+
+
+def _loss(stream: Stream, data: Data) -> Array:
+    """Return the log loss, or each output's squared error."""
+    raw = _raw(stream, data.X)
+    if stream.is_classifier:
+        losses = data.loss(raw, data.y)[0][:, None]
+    else:
+        losses = np.square(raw - _without_outliers(stream, raw, data.y))
+    return np.dot(data.weights, losses) / (data.weights.sum() or 1)
+
+
+def _finish(stream: Stream, data: Data, rng: np.random.Generator) -> None:
+    """Make the predicted totals equal the observed, and find the trends that go on."""
+    ranges, numeric = stream.extrapolation, ~stream.categorical
+    raw = _raw(stream, data.X)
+    y = data.y if stream.is_classifier else _without_outliers(stream, raw, data.y)
+    intercepts = stream.network.split(stream.network.params)[1][:, -1]
+    intercepts += data.loss.best_shift(raw, y, data.weights.astype(float))
+    columns, rows = np.flatnonzero(numeric), rng.permutation(len(data))[:_TREND_ROWS]
+    if len(columns) > _MAX_TRENDS:
+        features = stream.encoder.transform(data.X[rows])[:, columns]
+        covariances = np.dot(features.T, raw[rows] - raw[rows].mean(axis=0))
+        columns = columns[np.argsort(-abs(covariances).sum(axis=1))[:_MAX_TRENDS]]
+    some = Data(data.X[rows], y[rows], data.weights[rows], data.loss)
+    stream.extrapolation = ranges.with_trends(stream.raw, some.X, some, columns)
 
 
 def learn_table(
     stream: Stream,
     cells: Array,
     targets: Array,
+    sample: Sample,
     n_passes: int | None,
     rng: np.random.Generator,
     progress: Progress,
 ) -> tuple[Stream, list[float]]:
-    """Return the trained stream, and the loss on a sample of the rows after each pass.
+    """Return the trained stream, and the loss on some of the rows after each pass.
 
-    If `n_passes` is None it is chosen on held-out rows, which are then learned too.
+    `cells` and `targets` have a row for each of the sample's. If `n_passes` is None it is
+    chosen on held-out rows, which are then learned too.
     """
-    y, weights = targets[:, :-1], np.ones(len(cells))
-    distinct = distinct_rows(cells, y, weights, stream.encoder.categorical)
-    splits = hold_out(distinct, y[distinct.rows], 1, rng)
-    cells, targets = cells[distinct.rows], targets[distinct.rows]
-    targets[:, -1] *= distinct.weights
-    order = rng.permutation(len(cells))
-    stream.restart(cells[order[:_SCALE_ROWS]], targets[order[:_SCALE_ROWS], :-1])
+    mean_weight = targets[:, -1].mean()
+    targets[:, -1] /= mean_weight
+    some = draw_rows(targets[:, -1], _SCALE_ROWS, rng)
+    # A target that is nearly constant needs its few other values, for a scale.
+    some = np.r_[some, targets[:, :-1].argmin(axis=0), targets[:, :-1].argmax(axis=0)]
+    some = np.unique(some)
+    stream.restart(cells[some], targets[some, :-1])
     stream.has_scales = True
+    data = _standardize(stream, cells, targets)
+    shown = data.take(rng.permutation(len(data))[:_CURVE_ROWS])
+    # A heavy row comes several times in a pass, with a share of its weight each time.
+    copies = np.maximum(targets[:, -1].round(), 1).astype(int)
+    targets[:, -1] /= copies
     most = int(np.clip(_MAX_UPDATES // len(cells), 1, _MAX_PASSES))
     curve: list[float] = []
-    sample, unseen_loss = order[-512:], None
 
-    def run(rows: Array) -> float:
-        rows = rng.permutation(rows)
+    def run(rows: Array, count: int = 0, n_settling: float = np.inf) -> float:
+        rows = rng.permutation(rows.repeat(copies[rows]))
         for block in row_blocks(len(rows)):
-            stream.learn(cells[rows[block]], targets[rows[block]])
-        curve.append(float(_loss(stream, cells[sample], targets[sample]).mean()))
+            done = (count + block.start / len(rows)) / n_settling
+            stream.agility = _SETTLING**done
+            stream.learn(cells[rows[block]], targets[rows[block]], is_shuffled=True)
+        curve.append(float(_loss(stream, shown).mean()))
         return curve[-1]
 
-    if n_passes is None and most > 1 and splits:
-        rest, held_out = splits[0]
-        best, unseen_loss, n_best = stream, np.array([np.inf]), 0
-        with progress.phase("validation", most) as report:
+    unseen_loss = np.array([np.inf])
+    if n_passes is None and most > 1 and (splits := hold_out(sample, data.y, 1, rng)):
+        best, n_best, held_out = stream, 0, data.take(splits[0].held_out)
+        with progress.phase("validation", most, lambda: stream) as report:
             for count in range(1, most + 1):
-                run(rest)
-                loss = _loss(stream, cells[held_out], targets[held_out])
+                run(splits[0].train)
+                loss = _loss(stream, held_out)
                 if loss.mean() < 0.99 * unseen_loss.mean():
-                    best, unseen_loss, n_best = deepcopy(stream), loss, count
-                if report(float(loss.mean())) or count - n_best >= max(
-                    _PATIENCE, n_best
-                ):
+                    best, unseen_loss, n_best = stream.copy(), loss, count
+                is_stale = count - n_best >= max(_PATIENCE, n_best)
+                if report(float(loss.mean())) or is_stale:
                     break
         stream, n_passes = best, 1 + n_best // 4
         del curve[n_best:]
     n_passes = n_passes or min(most, 4)
-    with progress.phase("training", n_passes) as report:
+    with progress.phase("training", n_passes, lambda: stream) as report:
         for count in range(n_passes):
-            stream.agility = _SETTLING ** (count / n_passes)
-            if report(run(order)):
+            if report(run(np.arange(len(cells)), count, n_passes)):
                 break
-    stream.agility = 1.0
-    if unseen_loss is not None and not stream.is_classifier:
+    _finish(stream, data, rng)
+    if np.isfinite(unseen_loss).all() and not stream.is_classifier:
         # Errors on rows that were learned before understate the noise.
-        stream.network.noise = np.maximum(
-            stream.network.noise, _NOISE_SHARE * unseen_loss
-        )
+        noise = stream.network.noise
+        np.maximum(noise, _NOISE_SHARE * unseen_loss, out=noise)
+    # Later rows come with weights in the user's units.
+    stream.agility = 1.0
+    stream.targets[:, -1] *= mean_weight
+    stream.running[MEAN_WEIGHT] *= mean_weight
     return stream, curve

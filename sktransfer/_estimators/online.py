@@ -1,0 +1,295 @@
+"""What the IncNet estimators share: reading a stream or a table, and their limits."""
+
+import math
+from collections.abc import Callable, Iterable
+from dataclasses import KW_ONLY
+from typing import Any, Self
+
+import numpy as np
+from scipy import sparse
+from sklearn.base import ClassifierMixin
+from sklearn.utils.validation import check_is_fitted
+
+from .._models.incnet.network import block_shapes
+from .._models.incnet.passes import learn_table
+from .._models.incnet.stream import Stream
+from .._runtime import checks
+from .._runtime.checks import is_auto, make_rng
+from .._runtime.progress import Progress, with_callbacks
+from .._runtime.threads import BLOCK_ROWS, Workers, row_blocks, serial_blas
+from .._runtime.typing import Array
+from .._tables.columns import Columns
+from .._tables.sample import check_weights, distinct_rows
+from .._tables.schema import Schema, observed_rows
+from .._tables.supervised import telling_columns
+from .._training.plan import check_size
+from ..transfer import Transfer
+from .base import TableEstimator, parameters
+from .importances import shuffle_importances
+
+_AUTO_UNITS = 20
+# A category's later levels count as missing.
+_MAX_LEVELS = 10_000
+# A column of text is read by so many of its words.
+_N_WORDS = 32
+# "auto" takes the full filter up to this many parameters.
+_FULL_PARAMS = 300
+# A covariance of more cells, 800 MB, is refused.
+_MAX_CELLS = 100_000_000
+
+_STRUCTURE = ("transfer", "max_units", "solver", "growth")
+
+
+@parameters
+class OnlineEstimator(TableEstimator):
+    """An estimator around a `Stream`."""
+
+    transfer: Any = "biradial"
+    _: KW_ONLY
+    max_units: int | str = "auto"
+    solver: str = "auto"
+    growth: str = "statistical"
+    max_iter: int | str = "auto"
+    categorical_features: Any = "from_dtype"
+    random_state: Any = None
+    verbose: int = 0
+
+    # Under metadata routing these arrive without a call of `set_fit_request`.
+    __metadata_request__fit = {"groups": True, "times": True}  # noqa: RUF012
+
+    @staticmethod
+    def _takes_transfer(transfer: Transfer) -> bool:
+        return not transfer.surrogates()
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return hasattr(self, "_stream")
+
+    def _read_targets(self, y: Any, n_rows: int, *, reset: bool) -> Array:
+        """Return each row's class index, or its values, in shape (n_rows, n_values)."""
+        raise NotImplementedError
+
+    def _class_weights(self, y: Array, weights: Any) -> Array | float:
+        """Return the factor on each row's weight."""
+        return 1.0
+
+    def _begin(self, y: Array, rng: np.random.Generator) -> Stream:
+        checks.check_count("max_units", self.max_units, least=0, auto=True)
+        checks.check_count("max_iter", self.max_iter, auto=True)
+        checks.check_choice("solver", self.solver, ("auto", "ekf", "fast_ekf", "lms"))
+        checks.check_choice("growth", self.growth, ("statistical", "distance"))
+        transfer, n_columns = self._get_transfer(), len(self._schema.levels)
+        n_classes = len(getattr(self, "classes_", ()))
+        n_outputs = n_classes if n_classes > 2 else y.shape[1]
+        max_units = _AUTO_UNITS if is_auto(self.max_units) else int(self.max_units)
+        per_unit, n_inputs = transfer.n_params(n_columns), max_units + n_columns + 1
+        self.solver_ = self._choose_solver(max_units, per_unit, n_outputs, n_inputs)
+        self._fix(_STRUCTURE)
+        return Stream.begin(
+            transfer,
+            self.solver_,
+            n_columns,
+            n_outputs,
+            max_units=max_units,
+            statistical=self.growth == "statistical",
+            is_classifier=n_classes > 0,
+            seed=int(rng.integers(2**31)),
+        )
+
+    def _choose_solver(
+        self, max_units: int, per_unit: int, n_outputs: int, n_inputs: int
+    ) -> str:
+        def count_cells(solver: str) -> int:
+            shapes = block_shapes(solver, max_units, per_unit, n_outputs, n_inputs)
+            return sum(map(math.prod, shapes))
+
+        check_size(count_cells("lms"), "max_units")
+        if self.solver == "auto":
+            if count_cells("ekf") * n_outputs <= _FULL_PARAMS**2:
+                return "ekf"
+            return "fast_ekf" if count_cells("fast_ekf") <= _MAX_CELLS / 20 else "lms"
+        if (cells := count_cells(self.solver)) > _MAX_CELLS:
+            lighter = "fast_ekf" if self.solver == "ekf" else "lms"
+            raise ValueError(
+                f"solver={self.solver!r} would hold {cells:,} covariances, and the limit "
+                f'is {_MAX_CELLS:,}. Lower max_units, or use solver="{lighter}".'
+            )
+        return self.solver
+
+    def _infer_schema(self, columns: Columns, values: Array, weights: Array) -> Schema:
+        listed = self.categorical_features
+        y = values[:, 0] if isinstance(self, ClassifierMixin) else values
+        return Schema.infer(
+            columns,
+            listed,
+            _MAX_LEVELS,
+            rows=observed_rows(columns, listed, y, weights),
+            sparse_columns=telling_columns(columns, y, weights, np.empty(0, int)),
+            n_words=_N_WORDS,
+        )
+
+    def _with_levels(self, stream: Stream) -> Stream:
+        """Return the stream, or a copy of it with room for the schema's new levels."""
+        counts = np.array([len(levels or ()) for levels in self._schema.levels])
+        if (counts < np.diff(stream.levels.starts)).all():
+            return stream
+        if (cells := int(counts.sum()) * stream.levels.sums[0].size) > _MAX_CELLS:
+            raise ValueError(
+                f"{counts.sum():,} levels would take {cells:,} numbers, and the limit is "
+                f"{_MAX_CELLS:,}. Drop columns with many levels, or lower max_units."
+            )
+        stream = stream.copy()
+        stream.admit(self._schema.categorical, counts)
+        return stream
+
+    @with_callbacks
+    def fit(
+        self,
+        X: Any,
+        y: Any,
+        sample_weight: Any = None,
+        *,
+        groups: Any = None,
+        times: Any = None,
+    ) -> Self:
+        """Learn the rows as a shuffled stream, repeated for as long as held-out rows gain.
+
+        Parameters
+        ----------
+        X : array-like or data frame of shape (n_rows, n_features)
+        y : array-like of shape (n_rows,), or (n_rows, n_outputs) for a regressor
+        sample_weight : array-like of shape (n_rows,), optional
+            A weight of k is k copies of the row.
+        groups : array-like of shape (n_rows,), optional
+            Rows of one group, such as one patient's, are held out together.
+        times : array-like of shape (n_rows,), optional
+            Numbers or dates. The latest rows are held out.
+
+        Returns
+        -------
+        self
+        """
+        with self._all_or_nothing(), serial_blas:
+            self.__dict__.pop("classes_", None)
+            columns = Columns(self._as_table(X, reset=True))
+            values = self._read_targets(y, columns.table.shape[0], reset=True)
+            weights = check_weights(sample_weight, len(values))
+            self._schema = self._infer_schema(columns, values, weights)
+            cells = self._schema.read(columns)
+            keys, categorical = self._schema.identify(columns, cells)
+            sample = distinct_rows(keys, values, weights, categorical, groups, times)
+            cells, values = np.array(cells[sample.rows], float), values[sample.rows]
+            weights = sample.weights * sample.unit
+            weights *= self._class_weights(values, weights)
+            if not weights.any():
+                raise ValueError("class_weight must be above 0 for a class in y.")
+            rng = make_rng(self.random_state)
+            stream = self._with_levels(self._begin(values, rng))
+            rows = cells, np.column_stack([values, weights]), sample
+            n_passes = None if is_auto(self.max_iter) else int(self.max_iter)
+            with Progress(self, X, y, attribute="_stream") as progress:
+                self._stream, self.loss_curve_ = learn_table(
+                    stream, *rows, n_passes, rng, progress
+                )
+                self.n_iter_ = len(self.loss_curve_)
+        return self
+
+    def _is_plain_row(self, X: Any) -> bool:
+        """Tell whether `X` is one row that is its own cells, and needs no reading."""
+        return (
+            type(X) is np.ndarray
+            and X.dtype == float
+            and hasattr(self, "_stream")
+            and not hasattr(self, "feature_names_in_")
+            and X.shape == (1, self.n_features_in_) == (1, len(self._schema.fields))
+            and self._schema.is_numeric
+            and not np.count_nonzero(np.isinf(X))
+        )
+
+    def _map_rows(self, X: Any, function: Callable[[Array], Array]) -> Array:
+        return function(X) if self._is_plain_row(X) else super()._map_rows(X, function)
+
+    def _read_batch(self, table: Any, values: Array) -> tuple[Stream, Iterable[Array]]:
+        """Return the stream, with room for a batch's levels, and the blocks of its cells."""
+        columns, known = Columns(table), getattr(self, "_schema", None)
+        if known is None:
+            self._schema = Schema.infer(
+                columns,
+                self.categorical_features,
+                _MAX_LEVELS,
+                stream=True,
+                n_words=_N_WORDS,
+            )
+            self._stream = self._begin(values, make_rng(self.random_state))
+            self.n_iter_, self.loss_curve_ = 1, []
+        stream = self._stream
+        self._schema = schema = self._schema.extended(
+            columns, stream.blank, _MAX_LEVELS
+        )
+        stream = stream if schema is known else self._with_levels(stream)
+        if sparse.issparse(table):
+            return stream, (
+                schema.read(table[b]) for b in row_blocks(len(values), BLOCK_ROWS)
+            )
+        return stream, [schema.read(columns)]
+
+    def _partial_fit(self, X: Any, y: Any, sample_weight: Any) -> None:
+        first, is_plain = not hasattr(self, "_stream"), self._is_plain_row(X)
+        if not first:
+            self._refuse_changes()
+        table = X if is_plain else self._as_table(X, reset=first)
+        values = self._read_targets(y, table.shape[0], reset=first)
+        rows = np.empty((len(values), values.shape[1] + 1))
+        rows[:, :-1], rows[:, -1] = values, self._class_weights(values, None)
+        if sample_weight is not None:
+            is_idle = np.array_equal(sample_weight, np.zeros(len(rows)))
+            rows[:, -1] *= 0 if is_idle else check_weights(sample_weight, len(rows))
+        stream, blocks = (
+            (self._stream, [X]) if is_plain else self._read_batch(table, values)
+        )
+        # Learning changes the stream in place, and may be interrupted.
+        if stream is self._stream and not (first or stream.is_one_step(len(rows))):
+            stream = stream.copy()
+        for cells in blocks:
+            stream.learn(cells, rows[: len(cells)])
+            rows = rows[len(cells) :]
+        self._stream = stream
+
+    def _raw_block(self, cells: Array) -> Array:
+        return self._stream.predict(cells)
+
+    def _unit_effects(self, cells: Array) -> Array:
+        """Return each unit's output times the size of its weights, for plots."""
+        network = self._stream.network
+        sizes = np.linalg.norm(
+            network.split(network.params)[1][:, network.units], axis=0
+        )
+        return self._stream.evaluate(cells)[1][:, network.units] * sizes
+
+    @property
+    def n_units_(self) -> int:
+        """The number of hidden units."""
+        check_is_fitted(self)
+        return len(self._stream.network.units)
+
+    @property
+    def history_(self) -> dict[str, Array]:
+        """The size and the error over the stream."""
+        check_is_fitted(self)
+        history = self._stream.history
+        return {
+            "n_rows": history.span * np.arange(1, len(history.errors) + 1),
+            "n_units": np.array(history.n_units),
+            "error": np.sqrt(history.errors),
+        }
+
+    @property
+    def feature_importances_(self) -> Array:
+        """Each column's share of the change in output when it is shuffled."""
+        check_is_fitted(self)
+        rows = self._stream.memory[: self._stream.n_rows]
+        rows = np.random.default_rng(0).permutation(rows)
+        sources, n_columns = self._schema.sources, self.n_features_in_
+        with Workers(1) as workers:
+            return shuffle_importances(
+                self._stream.raw, rows, sources, n_columns, workers
+            )

@@ -1,0 +1,92 @@
+"""IncNet on a whole table: weights, copies, groups, totals, and beyond the range."""
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from numpy.testing import assert_allclose
+from sklearn import config_context
+from sklearn.callback import ScoringMonitor
+from sklearn.metrics import log_loss
+from sklearn.model_selection import GroupKFold, cross_validate
+
+from sktransfer import IncNetClassifier, IncNetRegressor
+
+
+@pytest.fixture
+def rng():
+    return np.random.default_rng(3)
+
+
+@settings(max_examples=3)
+@given(copies=st.integers(2, 20), seed=st.integers(0, 99))
+def test_copies_and_their_counts_give_one_model(copies, seed):
+    rng = np.random.default_rng(seed)
+    X, counts = rng.normal(size=(60, 2)), rng.integers(copies + 1, size=60)
+    y, model = X[:, 0] ** 2 + rng.normal(size=60), IncNetRegressor(random_state=0)
+    weighted = model.fit(X, y, counts).predict(X)
+    assert_allclose(
+        model.fit(X.repeat(counts, 0), y.repeat(counts)).predict(X), weighted
+    )
+    once = model.fit(X, y).predict(X)
+    assert_allclose(model.fit(X.repeat(copies, 0), y.repeat(copies)).predict(X), once)
+
+
+def test_counts_of_a_few_cells_give_their_shares():
+    X, y = [[0], [0], [1], [1], [2], [2]], [0, 1] * 3
+    counts = [4501, 499, 1003, 3997, 1500, 1001]
+    found = IncNetClassifier(random_state=0).fit(X, y, counts).predict_proba(X[::2])
+    assert_allclose(found[:, 1], [0.1, 0.8, 0.4], atol=0.03)
+
+
+def test_groups_reach_fit_by_routing_and_stop_it_learning_them_by_heart(rng):
+    site = np.arange(80).repeat(10)
+    X = rng.normal(size=(80, 4))[site] + 0.02 * rng.normal(size=(800, 4))
+    y, model = rng.integers(2, size=80)[site], IncNetClassifier(random_state=0)
+    with config_context(enable_metadata_routing=True):
+        options = {
+            "cv": list(GroupKFold(2).split(X, y, site))[:1],
+            "return_estimator": True,
+            "return_indices": True,
+        }
+        found = cross_validate(model, X, y, params={"groups": site}, **options)
+    train, test = (found["indices"][part][0] for part in ("train", "test"))
+    grouped, plain = found["estimator"][0], model.fit(X[train], y[train])
+    losses = [log_loss(y[test], m.predict_proba(X[test])) for m in (grouped, plain)]
+    assert grouped.n_iter_ < plain.n_iter_
+    assert losses[0] < losses[1]
+
+
+def test_the_totals_of_amounts_are_right_and_none_is_negative(rng):
+    X, weights = rng.normal(size=(3000, 3)), rng.uniform(0.5, 2, 3000)
+    y = (rng.random(3000) < 0.3) * rng.lognormal(X[:, 0], 1)
+    found = IncNetRegressor(max_iter=2, random_state=0).fit(X, y, weights).predict(X)
+    assert weights @ found == pytest.approx(weights @ y, rel=1e-3)
+    assert found.min() == 0
+
+
+def test_the_totals_of_classes_are_right(rng):
+    X = rng.normal(size=(2000, 3))
+    y = np.digitize(X[:, 0] + rng.logistic(size=2000), [1, 4])
+    found = IncNetClassifier(max_iter=1, random_state=0).fit(X, y).predict_proba(X)
+    assert_allclose(found.sum(axis=0), np.bincount(y), rtol=1e-3)
+
+
+def test_balanced_weights_find_a_class_of_one_row_in_500(rng):
+    X, new = rng.normal(size=(2, 10_000, 3))
+    model = IncNetClassifier(class_weight="balanced", max_iter=1, random_state=0)
+    assert model.fit(X, X[:, 2] < -2.9).predict(new[new[:, 2] < -2.9]).mean() > 0.9
+
+
+def test_past_the_range_a_trend_goes_on_and_a_plateau_stays(rng):
+    X = rng.uniform(0, 10, (800, 2))
+    y = np.tanh(X[:, 1] - 5) - 0.5 * X[:, 0] + 0.1 * rng.normal(size=800)
+    model = IncNetRegressor(random_state=0).fit(X, y, times=rng.permutation(800))
+    assert_allclose(model.predict([[15, 5], [0, 30]]), [-7.5, 1], atol=0.4)
+
+
+def test_a_scoring_monitor_gets_a_score_for_every_pass(rng):
+    X, monitor = rng.normal(size=(200, 2)), ScoringMonitor(scoring="r2")
+    IncNetRegressor(max_iter=3).set_callbacks(monitor).fit(X, X[:, 0])
+    rows = monitor.get_logs().data
+    assert [row["r2"] > 0.9 for row in rows if row["task_name"] == "step"] == [True] * 3
