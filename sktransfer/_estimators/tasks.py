@@ -78,9 +78,8 @@ class Regression(MultiOutputMixin, RegressorMixin, BatchEstimator):
         -------
         ndarray of shape (n_rows,) or (n_rows, n_outputs)
         """
-        return self._target_scale.restore(
-            self._linked(self._map_rows(X, self._raw_block))
-        )
+        raw = self._map_rows(X, self._raw_block)
+        return self._target_scale.restore(self._linked(raw))
 
     def _linked(self, raw: Array) -> Array:
         return Tweedie().predict(raw) if self._log_link else raw

@@ -122,6 +122,9 @@ class Extrapolation(Record, tag="extrapolation"):
         inside = self.clip(cells)
         features = encode(inside)
         raw = network.predict(features)
+        has_more = len(self.columns) or self.forecaster is not None
+        if not (has_more and ((cells < inside) | (cells > inside)).any()):
+            return raw
         if self.forecaster is not None:
             ends = self.highs[self.clocks]
             ramps = self.ramp * (ends - self.lows[self.clocks])
