@@ -26,7 +26,7 @@ from threadpoolctl import threadpool_limits
 
 from sktransfer.export import to_onnx
 
-BATCH_ROWS = 5000
+BATCH_ROWS = 2000
 # Each of these loads FOLDER/model, and scores the pickled row in FOLDER/row.
 ONNX_PROCESS = """
 import pickle, sys, onnxruntime
@@ -48,15 +48,16 @@ def as_inputs(session: Any, X: pd.DataFrame, date: str | None) -> dict[str, np.n
     return {
         given.name: X[[given.name]].fillna("").to_numpy(object)
         if given.type == "tensor(string)"
-        else X[[given.name]].to_numpy(float)
+        # A column that was empty in training takes doubles, whatever it holds later.
+        else pd.to_numeric(X[given.name], errors="coerce").to_numpy(float)[:, None]
         for given in session.get_inputs()
     }
 
 
-def spoiled(X: pd.DataFrame, date: str | None) -> pd.DataFrame:
+def spoiled(X: pd.DataFrame, session: Any) -> pd.DataFrame:
     """Return a frame with 5% of its cells missing, and 5% of its levels unseen."""
     draws = pd.DataFrame(np.random.default_rng(0).random(X.shape), X.index, X.columns)
-    text = X.select_dtypes(exclude=["number", "bool"]).columns.difference([date])
+    text = [x.name for x in session.get_inputs() if x.type == "tensor(string)"]
     X = X.assign(**{name: X[name].mask(draws[name] > 0.95, "unseen") for name in text})
     return X.mask(draws < 0.05)
 
@@ -108,7 +109,7 @@ def measure(table: FieldTable, arguments: argparse.Namespace) -> dict[str, float
     session = onnxruntime.InferenceSession(exported.SerializeToString(), options)
     date, trees = DATES.get(table.name), table.for_trees()
 
-    X = spoiled(table.X.iloc[test[:BATCH_ROWS]], date)
+    X = spoiled(table.X.iloc[test[:BATCH_ROWS]], session)
     gaps = session.run(None, as_inputs(session, X, date))[-1].squeeze()
     gaps -= table.predictions(ours, X)
     found = {
@@ -154,9 +155,13 @@ def main() -> None:
     parser.add_argument("--catboost", action="store_true", help="time it too")
     parser.add_argument("--processes", action="store_true", help="time a new process")
     arguments = parser.parse_args()
-    tables = load_field(arguments.data, arguments.tables)
-    found = pd.DataFrame({table.name: measure(table, arguments) for table in tables}).T
-    print(found.to_string(float_format="%.4g"))
+    results = {}
+    for table in load_field(arguments.data, arguments.tables):
+        results[table.name] = row = measure(table, arguments)
+        if len(results) == 1:
+            print(" " * 18, *(f"{name:>16}" for name in row))
+        print(f"{table.name:18}", *(f"{v:16.4g}" for v in row.values()), flush=True)
+    found = pd.DataFrame(results).T
     ratios = pd.DataFrame(
         {
             name: found[name] / found[f"{name.split()[0]} LightGBM"]

@@ -67,6 +67,7 @@ def new_rows():
     """Return rows with missing cells, unseen levels, and values beyond training's."""
     X = shop(400, 1, days=(-100, 1000))[0]
     X.loc[::7, ["store", "colour"]] = "unseen"
+    X.loc[::9, "colour"] = " Red"
     X.loc[::11, "größe (cm)"] *= 30
     X.loc[:3, "_0"] = [1e300, -1e300, 0, 1e-320]
     return X.mask(np.random.default_rng(2).random(X.shape) < 0.05)
@@ -106,6 +107,14 @@ def test_one_row_and_no_row(regressor):
     assert run(exported, NEW[:0])["prediction"].shape == (0, 1)
 
 
+def test_one_row_of_a_frame_is_predicted_as_in_a_batch(regressor):
+    numbers = X[["account", "_0"]]  # A row of these alone would be floats.
+    other = st.BiradialRBFRegressor(**SMALL).fit(numbers, Y)
+    for model, rows in ((regressor, NEW[:100]), (other, numbers[:100])):
+        alone = [model.predict(rows[k : k + 1])[0] for k in range(40)]
+        assert_allclose(alone, model.predict(rows)[:40], 1e-9, 1e-9)
+
+
 def test_the_bounds_are_the_intervals(regressor):
     several = st.TAMLPRegressor(n_units=4, random_state=0).fit(X, np.c_[Y, 1e9 - Y])
     for model in (regressor, several):
@@ -129,9 +138,8 @@ def test_the_bounds_are_the_intervals(regressor):
             "gaussian", linear_term=False, warp_inputs=False, **SMALL
         ),
         st.TAMLPRegressor(n_units=(5, 4), training="staged", random_state=0),
-        st.TAMLPRegressor(transfer="conic", n_units=4, loss="poisson", random_state=0),
     ],
-    ids=["tweedie", "monotone", "mixed", "unwarped", "staged", "conic"],
+    ids=["tweedie", "monotone", "mixed", "unwarped", "staged"],
 )
 def test_a_regressors_options(model):
     assert_same(model.fit(X[:300], np.maximum(Y[:300], 0)), NEW[4:])

@@ -12,7 +12,7 @@ from sktransfer._models.rbf.imputation import Imputer
 from sktransfer._models.rbf.kinds import Seed
 from sktransfer._tables.columns import read_column
 from sktransfer._tables.dates import Calendar
-from sktransfer._tables.fields import DatePart, Number, Word
+from sktransfer._tables.fields import Category, DatePart, Number, Word
 from sktransfer._tables.lookups import Lookup, group_rows
 from sktransfer._training.losses import make_loss
 from sktransfer._training.objective import Data
@@ -109,6 +109,29 @@ def test_text_is_a_number_or_missing(texts):
     assert_allclose(
         *read_both_ways(Number(0, True, True), [*texts, "007", " 1e3", "inf"])
     )
+
+
+@pytest.mark.parametrize(
+    "texts",
+    [
+        [
+            "New York",
+            "new york",
+            " NEW  York ",
+            "NewYork",
+            "York",
+            "",
+            "  ",
+            "ÖL",
+            "Öl",
+        ],
+        ["AA", "Aa", "aa", "7", "7.0", "+07", "7.5", "A b c d e f g h I j"],
+        [" "],
+    ],
+)
+def test_other_spellings_of_a_level_are_found_as_in_python(texts):
+    levels = ["New York", "AA", "Aa", "007", "Öl", "a b c d e f g h i j"]
+    assert_array_equal(*read_both_ways(Category(0, levels), texts))
 
 
 @pytest.mark.parametrize("word", ["öl", "b2", "猫"])

@@ -19,7 +19,7 @@ from .._runtime.progress import CallbackSupportMixin
 from .._runtime.storage import from_plain, to_plain
 from .._runtime.threads import BLOCK_ROWS, Workers, row_blocks
 from .._runtime.typing import Array
-from .._tables.columns import Columns, as_table
+from .._tables.columns import Columns, as_objects, as_table
 from .._tables.schema import MAX_LEVELS, Schema
 from ..transfer import Transfer, available_transfers, get_transfer
 
@@ -163,7 +163,7 @@ class TableEstimator(CallbackSupportMixin, BaseEstimator):
             # Taking each column out of a frame costs far more than predicting a row.
             names = X.columns.tolist()
             if names == list(getattr(self, "feature_names_in_", [None])):
-                values = X.to_numpy(None if self._schema.is_numeric else object)
+                values = X.to_numpy() if self._schema.is_numeric else as_objects(X)
                 return function(read(Columns(values, names)))
         table = self._as_table(X, reset=False)
         n_rows = table.shape[0]

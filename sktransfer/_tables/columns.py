@@ -136,6 +136,12 @@ class Columns:
         dtypes = self.table.schema.values()
         return np.array([dtype.is_float() or dtype.is_integer() for dtype in dtypes])
 
+    @cached_property
+    def only_row(self) -> list[Any] | None:
+        """The cells, if the table is one row of objects."""
+        is_row = isinstance(self.table, np.ndarray) and len(self.table) == 1
+        return self.table[0].tolist() if is_row and self.table.dtype == object else None
+
     def block(self, positions: Array) -> Array:
         """Return some of the `numeric` columns, in order. It may be the table's memory."""
         if (key := positions.tobytes()) not in self._blocks:
@@ -176,6 +182,14 @@ def as_table(X: Any) -> Any:
         return table
     # In a list that has any text, NumPy turns the numbers into text too.
     return np.array(X, dtype=object) if table.dtype.kind in "UST" else table
+
+
+def as_objects(frame: Any) -> Array:
+    """Return the cells of a pandas frame, each of its own type."""
+    # One row is far quicker to take by itself, but numbers alone would get one type.
+    if len(frame) == 1 and (row := frame.iloc[0]).dtype.kind == "O":
+        return row.to_numpy(object)[None]
+    return frame.to_numpy(object)
 
 
 def infinity_error(name: Any) -> ValueError:

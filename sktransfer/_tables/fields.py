@@ -17,6 +17,7 @@ from .text import split_words
 
 NUMERAL = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d{1,3})?")
 SPECIAL_NUMBER = re.compile(r"[-+]?(nan|inf)", re.I)
+_PLAIN_NUMBERS = (float, int, np.float32, np.int64, np.int32, np.bool_)
 
 
 @dataclass
@@ -34,6 +35,10 @@ class Field:
     def read(self, column: Column) -> Array:
         """Return a float for each cell, with NaN for a missing one."""
         raise NotImplementedError
+
+    def read_plain(self, cell: Any) -> float | None:
+        """Return what `read` makes of one cell if that is plain to see, or else None."""
+        return None
 
     def decode(self, cells: Array) -> Array:
         """Return the values that some cells stand for."""
@@ -76,6 +81,9 @@ class Number(Field, Record, tag="number"):
         if column.kind == "number":
             return column.numbers
         return column.spread(self._parse(v, column) for v in column.factorized[0])
+
+    def read_plain(self, cell: Any) -> float | None:
+        return float(cell) if isinstance(cell, _PLAIN_NUMBERS) else None
 
     def _parse(self, value: Any, column: Column) -> float:
         text = value.strip() if column.is_text else "?"
@@ -147,6 +155,11 @@ class Category(Field, Record, tag="category"):
         if values and codes.count(None) == len(codes):
             self.check_type(column)
         return column.spread(unseen if code is None else code for code in codes)
+
+    def read_plain(self, cell: Any) -> float | None:
+        return (
+            self.codes.get(cell) if isinstance(cell, (str, *_PLAIN_NUMBERS)) else None
+        )
 
     def check_type(self, column: Column) -> None:
         """Refuse numbers in place of words, and the reverse.

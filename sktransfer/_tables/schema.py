@@ -249,9 +249,11 @@ class Schema(Record, tag="schema"):
             if len(plain):
                 cells[:, plain] = columns.block(self.sources[plain])
             for k in sorted(set(range(len(self.fields))) - set(plain.tolist())):
-                field = self.fields[k]
+                field, row = self.fields[k], columns.only_row
                 if isinstance(field, Ignored):
                     cells[:, k] = np.nan
+                elif row and (cell := field.read_plain(row[field.source])) is not None:
+                    cells[0, k] = cell
                 elif keep_unseen and isinstance(field, Category):
                     cells[:, k] = field.read(columns[field.source], len(field.levels))
                 else:

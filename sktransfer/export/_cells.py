@@ -1,6 +1,5 @@
 """The graph that reads a table's columns as cells, as `Schema.read` does."""
 
-import re
 from collections.abc import Sequence
 from typing import Any
 
@@ -13,11 +12,8 @@ from .._tables.fields import Category, DatePart, Field, Ignored, Number, Word
 from .._tables.kinds import EMPTY
 from .._tables.schema import Schema
 from .._tables.scores import SparseScore
-from .._tables.text import _UNSPACED
-from ..rules._conditions import show
+from ._text import as_numbers, has_word, read_levels
 
-# The text that a runtime can cast to a double without an error.
-_NUMERAL = r" *[-+]?(\d{1,99}(\.\d{0,99})?|\.\d{1,99})([eE][-+]?0?\d{1,2})? *"
 # The days in 400 years and in 4, and from 1 March of the year 0 to 1970.
 _ERA, _LEAP_CYCLE, _EPOCH = 146_097, 1461, 719_468
 
@@ -39,16 +35,6 @@ def text_columns(fields: Sequence[Field]) -> dict[int, bool]:
     return {j: j in texts for j in sorted({f.source for f in fields} - {WHOLE})}
 
 
-def _matches(column: Any, pattern: str) -> Any:
-    return column.graph.add("RegexFullMatch", column, dtype=bool, pattern=pattern)
-
-
-def _as_numbers(column: Any) -> Any:
-    if column.dtype == object:
-        column = np.where(_matches(column, _NUMERAL), column, "NaN")
-    return column.astype(float)
-
-
 def _date_part(part: str, seconds: Any) -> Any:
     if part not in ("day", "month"):
         return PARTS[part](seconds)
@@ -60,32 +46,17 @@ def _date_part(part: str, seconds: Any) -> Any:
     return fifths % 153 // 5 + 1 if part == "day" else (fifths // 153 + 2) % 12 + 1
 
 
-def _has_word(column: Any, word: str) -> Any:
-    """Return what `Word.read` does, by a pattern in the syntax of RE2."""
-    gap = rf"([^\pL\pN]|[{_UNSPACED}])"
-    pattern = "".join(rf"\x{{{ord(letter):x}}}" for letter in word)
-    stands_alone = re.fullmatch(f"[{_UNSPACED}]?", word)
-    pattern = f".*{pattern}.*" if stands_alone else f"(.*{gap})?{pattern}({gap}.*)?"
-    return np.where(_matches(column, " *"), np.nan, _matches(column, f"(?is){pattern}"))
-
-
 def read_field(field: Field, column: Any) -> Any:
     """Return one field's cells, of shape (n_rows, 1)."""
     if isinstance(field, Ignored):
         return column.filled_with(np.nan)
-    if _takes_text(field) and column.dtype != object and not isinstance(field, Number):
-        raise ValueError(
-            f"Column {field.source} held text in training, so its input must be strings."
-        )
     if isinstance(field, Word):
-        return _has_word(column, field.word)
+        return has_word(column, field.word)
+    if isinstance(field, Category) and _takes_text(field):
+        return read_levels([field], [column])
+    numbers = as_numbers(column)
     if isinstance(field, Category):
-        codes = range(len(field.levels))
-        if not _takes_text(field):
-            return _as_numbers(column).look_up(field.levels, codes, np.nan)
-        spelled = [v if isinstance(v, str) else show(v) for v in field.levels]
-        return column.look_up(spelled, codes, np.nan)
-    numbers = _as_numbers(column)
+        return numbers.look_up(field.levels, range(len(field.levels)), np.nan)
     if isinstance(field, DatePart):
         return _date_part(field.part, numbers)
     if isinstance(field, SparseScore):
@@ -107,25 +78,30 @@ class Table:
         if j in self.inputs:
             return self.inputs[j]
         if j == WHOLE:
-            return np.concatenate(list(map(_as_numbers, self.inputs.values())), axis=1)
+            return np.concatenate(list(map(as_numbers, self.inputs.values())), axis=1)
         return self.inputs[WHOLE][:, [j]]
 
     def read(self, schema: Schema) -> Any:
         """Return the cells, of shape (n_rows, n_fields)."""
-        # All of a matrix's numbers are taken in one step.
+        fields: list[Any] = schema.fields
+        # A matrix's numbers are taken in one step, and so are all the levels of text.
         is_plain = np.array(
-            [WHOLE in self.inputs and isinstance(f, Number) for f in schema.fields]
+            [WHOLE in self.inputs and isinstance(f, Number) for f in fields]
         )
-        others = [schema.fields[k] for k in np.flatnonzero(~is_plain)]
-        parts = [read_field(field, self.column(field.source)) for field in others]
-        if not is_plain.any():
-            return np.concatenate(parts, axis=1)
-        cells = np.concatenate([_as_numbers(self.inputs[WHOLE]), *parts], axis=1)
-        places = np.where(
-            is_plain, schema.sources, self.n_columns - 1 + (~is_plain).cumsum()
+        is_text = np.array([isinstance(f, Category) and _takes_text(f) for f in fields])
+        plain, texts, others = map(
+            np.flatnonzero, (is_plain, is_text, ~is_plain & ~is_text)
         )
-        return (
-            cells
-            if np.array_equal(places, range(self.n_columns + len(parts)))
-            else cells[:, places]
+        parts = [read_field(fields[k], self.column(fields[k].source)) for k in others]
+        if len(texts):
+            columns = list(map(self.column, schema.sources[texts]))
+            parts.append(read_levels([fields[k] for k in texts], columns))
+        if len(plain):
+            numbers, sources = self.inputs[WHOLE], schema.sources[plain]
+            is_all = np.array_equal(sources, range(self.n_columns))
+            parts.append(as_numbers(numbers if is_all else numbers[:, sources]))
+        cells, places = (
+            np.concatenate(parts, axis=1),
+            np.r_[others, texts, plain].argsort(),
         )
+        return cells if (np.diff(places) > 0).all() else cells[:, places]

@@ -190,6 +190,12 @@ class Graph:
         self.nodes.append(helper.make_node(operator, names, [result.name], **options))
         return result
 
+    def more_outputs(self, *dtypes: Any) -> list[Tensor]:
+        """Return the further results of the node that was added last."""
+        results = list(map(self._new, dtypes))
+        self.nodes[-1].output.extend(result.name for result in results)
+        return results
+
     def constant(self, values: Any, dtype: Any = None) -> Any:
         """Return an array as a tensor."""
         values = np.asarray(values, dtype)
@@ -216,9 +222,9 @@ class Graph:
         inputs = [self._new(dtype) for dtype in dtypes]
         outputs = [self.add("Identity", result) for result in function(*inputs)]
         inner, self.nodes = self.nodes, outer
-        # Doubles are matrices here, and a loop's counter and condition are scalars.
+        # A loop's counter and condition are scalars, and all else is a matrix.
         given, returned = (
-            [x.describe([None, None] if x.dtype == float else []) for x in tensors]
+            [x.describe([] if x.dtype.kind in "ib" else [None, None]) for x in tensors]
             for tensors in (inputs, outputs)
         )
         return helper.make_graph(inner, next(self._names), given, returned)
@@ -243,9 +249,7 @@ class Graph:
         dtypes = [tensor.dtype for tensor in state]
         body = self._subgraph(lambda _, __, *now: step(*now), np.int64, bool, *dtypes)
         first = self.add("Loop", most, True, *state, dtype=dtypes[0], body=body)
-        others = [self._new(dtype) for dtype in dtypes[1:]]
-        self.nodes[-1].output.extend(tensor.name for tensor in others)
-        return [first, *others]
+        return [first, *self.more_outputs(*dtypes[1:])]
 
     def map_blocks(self, function: Callable[[Any], Any], matrix: Any, most: int) -> Any:
         """Apply a function from doubles to doubles to blocks of up to `most` rows."""

@@ -56,7 +56,13 @@ def _convert(scope: Any, operator: Any, container: Any) -> None:
             f"{model.n_features_in_} columns; got {len(given)}."
         )
     inputs = dict(enumerate(given)) if len(given) > 1 else {WHOLE: given[0]}
-    found = as_source(model).outputs(inputs).values()
+    source = as_source(model)
+    for j, takes_text in source.takes_text.items():
+        if takes_text and inputs.get(j, given[0]).dtype != object:
+            raise ValueError(
+                f"Column {j} held text in training, so its input must be strings."
+            )
+    found = source.outputs(inputs).values()
     for result, output in zip(found, operator.outputs, strict=True):
         result.astype(_dtype(output)).named(output.full_name)
     for node in graph.nodes:
