@@ -1,149 +1,180 @@
-"""Error, size and fit time of rule sets, beside other readable models.
+"""Rules against a tree of 8 leaves, FIGS and their own network, on one thread.
 
-Size is counted in two ways. "tests" counts a condition, a tree's split or a RIPPER
-literal once. "printed" is the conditions in all rules when the model is written as
-rules, one per leaf for a tree, with tests of one feature in a rule merged.
+The field's tables have the field's errors, and the suite's classification tables the
+share of wrong labels. A method is a peer ("tree", "figs", "network"), or a form and a size
+("list-12", "sum-100", "list-auto", or "auto-auto" for the defaults). A third part leaves
+some of the extraction out, as in "sum-12-alone"; see ABLATIONS.
 """
 
-import itertools
+import argparse
 import time
 import warnings
+from collections.abc import Iterator
+from contextlib import ExitStack
+from pathlib import Path
+from typing import Any
+from unittest.mock import patch
 
 import numpy as np
 import pandas as pd
-from protocol import Table, load_tables, make_encoder, table_parser
+from field import FieldTable, load_field, make_ours
+from joblib import Memory
+from protocol import load_tables
 from scipy.stats import gmean
-from sklearn.tree import DecisionTreeClassifier
+from sklearn.compose import make_column_selector, make_column_transformer
+from sklearn.impute import SimpleImputer
+from sklearn.preprocessing import OneHotEncoder
+from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
+from threadpoolctl import threadpool_limits
 
-from sktransfer import RuleClassifier
+from sktransfer.rules import extract_rules
 
-MAX_CONDITIONS = 12
-
-
-def ours(X, y, X_test, seed, max_conditions=MAX_CONDITIONS):
-    model = RuleClassifier(max_conditions=max_conditions, random_state=seed).fit(X, y)
-    return model.predict(X_test), model.rules_.n_conditions, model.rules_.n_conditions
-
-
-def ours_auto(X, y, X_test, seed):
-    return ours(X, y, X_test, seed, "auto")
-
-
-def tree_size(node, children, feature, path=frozenset()):
-    """Return the splits below a node, and the merged conditions of the leaves there."""
-    if not children(node):
-        return np.array([0, len(path)])
-    sizes = [
-        tree_size(c, children, feature, path | {feature(node)}) for c in children(node)
-    ]
-    return np.sum(sizes, axis=0) + np.array([1, 0])
+_NO_UNITS = {"_steepen.Units.boxes": lambda *_: []}
+#: What each ablation replaces in sktransfer.rules.
+ABLATIONS: dict[str, dict[str, Any]] = {
+    "unsteepened": {"_steepen._GAMMAS": ()},
+    "no_units": _NO_UNITS,
+    "alone": _NO_UNITS | {"_induce._TEACHER_SHARE": 0.0, "_induce._FULL_TABLE": 0},
+}
 
 
-def cart(X, y, X_test, seed):
-    encoder = make_encoder().fit(X)
-    model = DecisionTreeClassifier(max_leaf_nodes=8, random_state=seed)
-    tree = model.fit(encoder.transform(X), y).tree_
+class SuiteTable(FieldTable):
+    """A classification table of the suite, with the suite's folds and error."""
 
-    def children(node):
-        return [
-            c for c in (tree.children_left[node], tree.children_right[node]) if c >= 0
-        ]
+    def folds(self) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        return self.source.folds()
 
-    size = tree_size(0, children, lambda node: tree.feature[node])
-    return model.predict(encoder.transform(X_test)), *size
+    def error(self, rows: np.ndarray, predicted: np.ndarray) -> float:
+        return self.source.error(rows, np.unique(self.y)[predicted.argmax(axis=1)])
 
 
-def figs(X, y, X_test, seed):
-    from imodels import FIGSClassifier
+def load_suite(folder: Path, names: list[str] | None) -> Iterator[SuiteTable]:
+    for source in load_tables(folder, names):
+        if source.task == "classification":
+            X, y = source.X, source.y
+            table = SuiteTable(source.name, "multiclass", "random", X, y, None, None)
+            table.source = source
+            yield table
 
-    encoder, (classes, codes) = make_encoder().fit(X), np.unique(y, return_inverse=True)
-    model = FIGSClassifier(max_rules=MAX_CONDITIONS, random_state=seed)
-    model.fit(encoder.transform(X), codes)
-    size = sum(
-        tree_size(
-            root, lambda n: [c for c in (n.left, n.right) if c], lambda n: n.feature
-        )
-        for root in model.trees_
+
+def per_row(table: FieldTable, rows: np.ndarray) -> dict[str, Any]:
+    groups = None if table.groups is None else table.groups[rows]
+    return {"sample_weight": table.weights_of(rows), "groups": groups}
+
+
+def fit_peer(name: str, key: Any, table: FieldTable, train: Any, test: Any) -> Any:
+    """Return the model, its predictions and its seconds. `key` names the fold for the cache."""
+    X, start = table.X, time.process_time()
+    if name == "network":
+        model = make_ours(table, random_state=0, n_jobs=1)
+        model.fit(X.iloc[train], table.y[train], **per_row(table, train))
+        seconds = time.process_time() - start
+        return model, table.predictions(model, X.iloc[test]), seconds
+    X = table.with_dates_as_numbers()
+    encoder = make_column_transformer(
+        (
+            SimpleImputer(strategy="median"),
+            make_column_selector(dtype_include="number"),
+        ),
+        remainder=OneHotEncoder(
+            handle_unknown="ignore", max_categories=100, sparse_output=False
+        ),
     )
-    return classes[
-        np.ravel(model.predict(encoder.transform(X_test))).astype(int)
-    ], *size
+    seen, y = encoder.fit_transform(X.iloc[train]), table.y
+    y = np.unique(y, return_inverse=True)[1] if table.has_classes else y
+    if name == "figs":
+        from imodels import FIGSClassifier, FIGSRegressor
 
-
-def ripper(X, y, X_test, seed):
-    from wittgenstein import RIPPER
-
-    rare, common = pd.Series(y).value_counts(ascending=True).index
-    medians = X.median(numeric_only=True)
-    X, X_test = (
-        part.fillna(medians).astype(
-            dict.fromkeys(X.columns.difference(medians.index), object)
+        kind = FIGSClassifier if table.has_classes else FIGSRegressor
+        model = kind(max_rules=12, random_state=0)
+    elif table.has_classes:
+        model = DecisionTreeClassifier(
+            criterion="entropy", max_leaf_nodes=8, random_state=0
         )
-        for part in (X, X_test)
-    )
-    model = RIPPER(random_state=seed)
-    model.fit(X.reset_index(drop=True), (y == rare).astype(int), pos_class=1)
-    rules = [rule.conds for rule in model.ruleset_.rules]
-    printed = sum(len({condition.feature for condition in rule}) for rule in rules)
-    predicted = np.where(model.predict(X_test.reset_index(drop=True)), rare, common)
-    return predicted, sum(map(len, rules)), printed
+    else:
+        model = DecisionTreeRegressor(max_leaf_nodes=8, random_state=0)
+    model.fit(seen, y[train], sample_weight=table.weights_of(train))
+    seconds = time.process_time() - start
+    return None, table.predictions(model, encoder.transform(X.iloc[test])), seconds
 
 
-def measure(method, table: Table, seed: int) -> pd.Series:
+def measure(method: str, table: FieldTable, peer: Any, seed: int) -> pd.Series:
+    """Return a method's mean error, CPU seconds and conditions over a table's folds."""
+    form, *options = method.split("-")
     results = []
-    for train, test in table.folds():
-        start = time.perf_counter()
-        predicted, *size = method(
-            table.X.iloc[train], table.y[train], table.X.iloc[test], seed
-        )
-        results.append(
-            (table.error(test, predicted), *size, time.perf_counter() - start)
-        )
-    return pd.DataFrame(
-        results, columns=["error", "tests", "printed", "seconds"]
-    ).mean()
-
-
-def known_rules(folder, seed: int) -> None:
-    """Print the rules for problems whose answers are known, scored on their own rows."""
-    mushroom, iris = load_tables(folder, ["mushroom", "iris"])
-    sizes = {"a1": 3, "a2": 3, "a3": 2, "a4": 3, "a5": 4, "a6": 2}
-    grid = itertools.product(*(range(1, size + 1) for size in sizes.values()))
-    monk = pd.DataFrame(grid, columns=list(sizes)).astype(str)
-    for name, X, y, limit in [
-        ("mushroom", mushroom.X, mushroom.y, "auto"),
-        ("iris", iris.X, iris.y, 3),
-        ("MONK 1", monk, (monk.a1 == monk.a2) | (monk.a5 == "1"), "auto"),
-    ]:
-        model = RuleClassifier(max_conditions=limit, random_state=seed).fit(X, y)
-        print(
-            f"\n{name}, max_conditions={limit}: {model.score(X, y):.2%}\n{model.rules_}"
-        )
+    for fold, (train, test) in enumerate(table.folds()):
+        name, size = "network" if options else form, np.nan
+        network, predicted, seconds = peer(name, (table.name, fold), table, train, test)
+        if options:
+            limit = options[0] if options[0] == "auto" else int(options[0])
+            X, y, given = table.X.iloc[train], table.y[train], per_row(table, train)
+            with ExitStack() as patches:
+                for target, value in (
+                    ABLATIONS[options[1]] if options[1:] else {}
+                ).items():
+                    patches.enter_context(patch(f"sktransfer.rules.{target}", value))
+                start = time.process_time()
+                rules = extract_rules(
+                    network, X, y, limit, form=form, random_state=seed, **given
+                )
+            seconds, size = time.process_time() - start, rules.n_conditions
+            predicted = table.predictions(rules, table.X.iloc[test])
+        results.append((table.error(test, predicted), seconds, size))
+    return pd.DataFrame(results, columns=["error", "seconds", "conditions"]).mean()
 
 
 def main() -> None:
-    methods = {m.__name__: m for m in (ours, ours_auto, cart, figs, ripper)}
-    parser = table_parser(__doc__)
-    parser.add_argument("--methods", nargs="+", choices=methods, default=list(methods))
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--data", type=Path, required=True, metavar="FOLDER")
+    parser.add_argument("--suite", action="store_true", help="in place of the field")
+    parser.add_argument("--tables", nargs="+", help="names; by default all")
+    parser.add_argument("--tasks", nargs="+", help="such as binary or regression")
+    parser.add_argument(
+        "--methods",
+        nargs="+",
+        default=["tree", "list-12", "sum-12"],
+        help="errors and times are divided by those of the first",
+    )
+    parser.add_argument(
+        "--seeds", nargs="+", type=int, default=[0], help="of extraction"
+    )
+    parser.add_argument(
+        "--cache", metavar="FOLDER", help="keeps the peers and networks"
+    )
     arguments = parser.parse_args()
     warnings.simplefilter("ignore")  # The peers raise many.
-    known_rules(arguments.data, arguments.seed)  # This also compiles.
-    results = {
-        (table.name, name): measure(methods[name], table, arguments.seed)
-        for table in load_tables(arguments.data, arguments.tables)
-        for name in arguments.methods
-        if table.task == "classification"
-        and (name != "ripper" or len(set(table.y)) == 2)
-    }
+    peer = Memory(arguments.cache, verbose=0).cache(
+        fit_peer, ignore=["table", "train", "test"]
+    )
+    for form in ("list", "sum"):  # The first call loads or compiles the kernels.
+        (iris,) = load_suite(arguments.data, ["iris"])
+        network = make_ours(iris).fit(iris.X, iris.y)
+        extract_rules(network, iris.X, iris.y, form=form)
+
+    results = {}
+    for table in (load_suite if arguments.suite else load_field)(
+        arguments.data, arguments.tables
+    ):
+        if arguments.tasks and table.task not in arguments.tasks:
+            continue
+        runs = [
+            pd.DataFrame(
+                [measure(method, table, peer, seed) for seed in arguments.seeds]
+            ).mean()
+            for method in arguments.methods
+        ]
+        found = pd.DataFrame(runs, arguments.methods)
+        found[["error", "seconds"]] /= found.iloc[0][["error", "seconds"]]
+        results[table.task, table.name] = found.unstack()
+        print(f"{table.name:18}", *(f"{v:7.3f}" for v in found.unstack()), flush=True)
     frame = pd.DataFrame(results).T
-    for name in frame:
-        print(f"\n{name}\n{frame[name].unstack().round(4).to_string()}")
-    errors = frame["error"].unstack()
-    print("\nOur error over each one's, and mean sizes")
-    ratios = errors.rdiv(errors["ours"], axis=0).apply(lambda r: gmean(r.dropna()))
-    sizes = frame[["tests", "printed"]].groupby(level=1).mean()
-    print(sizes.assign(ratio=ratios).round(3).to_string())
+    for name in ("error", "seconds"):
+        ratios = frame[name]
+        overall = ratios.agg([gmean, "median", "max"])
+        summary = pd.concat([ratios.groupby(level=0).agg(gmean), overall])
+        print(f"\n{name}\n{summary.round(3).to_string()}")
 
 
 if __name__ == "__main__":
-    main()
+    with threadpool_limits(1):
+        main()

@@ -14,7 +14,7 @@ from sklearn.datasets import load_breast_cancer
 from sklearn.model_selection import train_test_split
 
 from sktransfer import BiradialRBFClassifier
-from sktransfer.plot import plot_rule_boxes, plot_rules
+from sktransfer.plot import plot_rule_boxes, plot_rule_sizes, plot_rules
 from sktransfer.rules import extract_rules, trace_windows
 
 data = load_breast_cancer(as_frame=True)
@@ -50,11 +50,22 @@ axes[0].set_ylabel("window")
 plot_rule_boxes(rules, X, y, features=["worst concave points", "worst area"])
 
 # %%
-# A bar is the part of a column's range that passes.
+# A bar is the share of a rule's rows that are malignant.
 
-plot_rules(rules, X, ax=plt.subplots(figsize=(9, 3.5), layout="constrained")[1])
-plt.show()
+plot_rules(rules)
 print(rules.explain(X_test.iloc[0]))
+
+# %%
+# A scorecard
+# -----------
+# In a sum each rule that holds adds its points, which ranks the risk more finely. The
+# curve shows what further conditions gain.
+
+scorecard = extract_rules(model, X, y, max_conditions=10, form="sum")
+plot_rules(scorecard)
+plot_rule_sizes(scorecard)
+plt.show()
+print(scorecard.explain(X_test.iloc[0]))
 
 # %%
 # In a database
@@ -62,7 +73,7 @@ print(rules.explain(X_test.iloc[0]))
 
 database = sqlite3.connect(":memory:")
 X_test.to_sql("biopsies", database)
-query = f"SELECT {rules.to_sql()} FROM biopsies"
+query = f"SELECT {rules.to_sql('sqlite')} FROM biopsies"
 labels = [label for (label,) in database.execute(query)]
 database.close()
 print(query)

@@ -3,7 +3,7 @@
 from ._estimators.fsm import FSMClassifier
 from ._estimators.incnet import IncNetClassifier, IncNetRegressor
 from ._estimators.rbf import BiradialRBFClassifier, BiradialRBFRegressor
-from ._estimators.rules import RuleClassifier
+from ._estimators.rules import RuleClassifier, RuleRegressor
 from ._estimators.tamlp import TAMLPClassifier, TAMLPRegressor
 from ._runtime.storage import publish
 
@@ -14,6 +14,7 @@ __all__ = [
     "IncNetClassifier",
     "IncNetRegressor",
     "RuleClassifier",
+    "RuleRegressor",
     "TAMLPClassifier",
     "TAMLPRegressor",
 ]

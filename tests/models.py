@@ -18,6 +18,9 @@ _QUICK = [
     st.RuleClassifier(
         st.BiradialRBFClassifier(n_units=8, solver="adam"), max_conditions=2
     ),
+    st.RuleRegressor(
+        st.BiradialRBFRegressor(n_units=8, solver="adam"), max_conditions=6
+    ),
 ]
 
 

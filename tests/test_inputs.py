@@ -175,7 +175,7 @@ def test_a_column_that_changes_type_is_named(model):
         model.predict(X.assign(colour=1))
 
 
-@each(lambda model: "Rule" not in type(model).__name__)
+@each()
 def test_a_narrow_sparse_matrix_gives_the_dense_model(model):
     X, y = problem(model)
     X[X < 0] = 0

@@ -6,7 +6,6 @@ from numpy.testing import assert_allclose
 
 import sktransfer as st
 from sktransfer._runtime.compile import Kernel
-from sktransfer.rules._bins import Bins
 from sktransfer.transfer import available_transfers, get_transfer
 
 from .models import outputs, problem
@@ -66,12 +65,3 @@ def test_a_small_fit(both_ways, model):
     y, X[0, 1] = np.digitize(abs(X[:, 0]), [0.2, 0.8]), np.nan
     model.set_params(random_state=0)
     both_ways(lambda: outputs(model.fit(X, y), X), 0.02)
-
-
-def test_the_best_cut(both_ways):
-    cells = np.column_stack([np.arange(12), np.arange(12) % 3]).astype(float)
-    bins, gains = Bins.of(cells, np.array([False, True])), np.sin(np.arange(12) / 2 - 1)
-    everything = bins.box(0, {})
-    both_ways(
-        lambda: [1 * bins.tighten(everything, gains, 0.1, j).covered for j in (0, 1)], 0
-    )

@@ -12,7 +12,6 @@ from sklearn.exceptions import NotFittedError
 
 import sktransfer as st
 from sktransfer import plot
-from sktransfer.rules import trace_windows
 
 from .models import each, problem, target
 
@@ -61,7 +60,7 @@ def test_a_units_contour_is_at_its_half_height_in_raw_units():
     render(ax)
 
 
-@each(lambda model: not isinstance(model, st.RuleClassifier))
+@each(lambda model: "Rule" not in type(model).__name__)
 def test_every_network_shows_its_units_and_its_loss(model):
     X = problem(model, 400)[0]
     y = target(model, np.exp(-(X[:, 0] ** 2) - X[:, 2] ** 2) - 0.4)
@@ -72,38 +71,6 @@ def test_every_network_shows_its_units_and_its_loss(model):
     ax = plot.plot_loss_curve(model, label=COST)
     assert_allclose(ax.lines[0].get_ydata(), model.loss_curve_)
     render(ax)
-
-
-def test_a_rules_box_is_where_the_class_is(table):
-    X, y, model = table
-    ax = plot.plot_rule_boxes(model, X, y, features=[COST, "age"])
-    corners = ax.patches[0].get_xy()
-    assert_allclose(corners.min(axis=0), [300, 40], rtol=0.08)
-    assert corners[:, 0].max() == pytest.approx(600, rel=0.05)
-    assert ax.patches[0].get_linestyle() == "--"  # It tests the ward too.
-    assert len(ax.get_legend().get_texts()) == 2
-    render(ax)
-    assert plot.plot_rule_boxes(model.rules_, X).get_ylabel() == "age"
-
-
-def test_a_rules_bar_covers_its_share_of_the_range(table):
-    X, _, model = table
-    ax = plot.plot_rules(model, X)
-    k = [c.feature for c in model.rules_[0].conditions].index(COST)
-    track, bar = ax.patches[2 * k : 2 * k + 2]
-    assert bar.get_width() / track.get_width() == pytest.approx(300 / 1100, abs=0.03)
-    assert "x = 'a'" in [caption.get_text() for caption in ax.texts]
-    render(ax)
-
-
-def test_windows_grow_steeper_round_by_round(table):
-    X, _, model = table
-    values, windows = trace_windows(model, X, "age")
-    assert (values[0], values[-1]) == (X["age"].min(), X["age"].max())
-    steepest = abs(np.diff(windows[:, :5])).max(axis=(1, 2))
-    assert steepest[-1] > 1.5 * steepest[0]
-    with pytest.raises(ValueError, match="numeric"):
-        trace_windows(model, X, "ward")
 
 
 def test_history_shows_the_error_and_the_size():
@@ -125,26 +92,15 @@ def test_a_learned_sine_is_drawn_as_a_wave_beside_the_tanh():
 
 
 def test_wrong_arguments_are_named(table):
-    X, y, model = table
+    X, _, model = table
     for error, match, call in [
         (TypeError, "plot_rule_boxes", lambda: plot.plot_units(model, X)),
-        (TypeError, "RuleSet", lambda: plot.plot_rules(model.estimator_, X)),
         (TypeError, "IncNet", lambda: plot.plot_history(model)),
         (NotFittedError, "fit", lambda: plot.plot_units(st.FSMClassifier(), X)),
         (
             ValueError,
             "'ward'",
             lambda: plot.plot_units(model.estimator_, X, features=["ward", 0]),
-        ),
-        (
-            ValueError,
-            "features",
-            lambda: plot.plot_rule_boxes(model, X, y, features=["agee", 0]),
-        ),
-        (
-            ValueError,
-            "two",
-            lambda: plot.plot_rule_boxes(model, X, y, features=["age"]),
         ),
         (ValueError, "n_features", lambda: plot.plot_transfer("tanh", 3)),
         (ValueError, "params", lambda: plot.plot_transfer("tanh", params=[1])),

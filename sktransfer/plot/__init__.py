@@ -11,7 +11,7 @@ from ._learning import (
     plot_validation_curve,
 )
 from ._reasons import plot_contributions, plot_effect, plot_importances
-from ._rules import plot_rule_boxes, plot_rules
+from ._rules import plot_rule_boxes, plot_rule_sizes, plot_rules
 from ._units import plot_transfer, plot_units
 
 __all__ = [
@@ -23,6 +23,7 @@ __all__ = [
     "plot_interval_calibration",
     "plot_loss_curve",
     "plot_rule_boxes",
+    "plot_rule_sizes",
     "plot_rules",
     "plot_transfer",
     "plot_units",

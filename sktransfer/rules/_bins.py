@@ -1,64 +1,75 @@
-"""Rows as bin numbers, on which the best cut of a feature is quick to find."""
+"""Rows as bin numbers, and rules as sets of bins."""
 
+import math
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
-from .._runtime.compile import Kernel
 from .._runtime.typing import Array
 
-# A numeric column with more distinct values is cut only at this many quantiles.
-_MAX_BINS = 1000
-# New conditions are sought on this many columns: those that do best alone.
-_MAX_SEARCHED = 64
+
+class Cut(NamedTuple):
+    """A condition on bins.
+
+    Attributes
+    ----------
+    column : int
+    mask : ndarray of bool
+        Which of the column's bins pass. The last is that of a missing cell.
+    cost : float
+        The nats that it takes to name those bins.
+    passes : ndarray of bool
+        Which rows pass.
+    """
+
+    column: int
+    mask: Array
+    cost: float
+    passes: Array
 
 
-@Kernel
-def _best_cut(
-    gains: Array,
-    rows: Array,
-    codes: Array,
-    n_bins: Array,
-    categorical: Array,
-    columns: Array,
-    edge_cost: float,
-) -> tuple[float, int, Array]:
-    best, best_column, best_mask = -np.inf, -1, np.zeros(0, np.bool_)
-    for j in columns:
-        size = n_bins[j]
-        sums = np.zeros(size + 1)
-        for k in range(len(rows)):
-            sums[codes[j, rows[k]]] += gains[k]
-        first, last, total = 0, -1, 0.0
-        if categorical[j]:
-            for b in range(size):
-                total += max(sums[b], 0.0)
-            total -= edge_cost
-        else:  # The run of bins with the greatest sum; an open end is free.
-            running, start, total = 0.0, 0, -edge_cost
-            for b in range(size):
-                if running < -edge_cost:
-                    running, start = -edge_cost, b
-                running += sums[b]
-                closed = running - (edge_cost if b < size - 1 else 0.0)
-                if closed > total:
-                    first, last, total = start, b, closed
-        total += max(sums[size], 0.0)
-        if total > best + 1e-9:
-            best, best_column, best_mask = total, j, np.zeros(size + 1, np.bool_)
-            for b in range(size + 1):
-                by_sign = categorical[j] or b == size
-                best_mask[b] = sums[b] > 1e-9 if by_sign else first <= b <= last
-    return best, best_column, best_mask
-
-
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Box:
-    """A rule on bins: its class, which bins of some columns pass, and the rows that do."""
+    """A rule's conditions, at most one to a column, and the rows that meet them all."""
 
-    label: int
-    masks: dict[int, Array]
+    cuts: tuple[Cut, ...]
     covered: Array
+
+    def __len__(self) -> int:
+        return len(self.cuts)
+
+    @cached_property
+    def rows(self) -> Array:
+        """The positions of the covered rows."""
+        return np.flatnonzero(self.covered)
+
+    @cached_property
+    def cost(self) -> float:
+        """The nats that it takes to name the bins of all the conditions."""
+        return sum(cut.cost for cut in self.cuts)
+
+    @cached_property
+    def key(self) -> frozenset[tuple[int, bytes]]:
+        """What is equal for boxes with the same conditions."""
+        return frozenset((cut.column, cut.mask.tobytes()) for cut in self.cuts)
+
+    def plus(self, cut: Cut) -> "Box":
+        """Return the box with one more condition."""
+        return Box((*self.cuts, cut), self.covered & cut.passes)
+
+    def minus(self, cut: Cut) -> "Box":
+        """Return the box without one of its conditions."""
+        return _meet([c for c in self.cuts if c is not cut], len(self.covered))
+
+
+def _meet(cuts: list[Cut], n_rows: int) -> Box:
+    covered = np.ones(n_rows, bool)
+    for cut in cuts:
+        covered &= cut.passes
+    return Box(tuple(cuts), covered)
 
 
 @dataclass
@@ -70,82 +81,75 @@ class Bins:
     codes : ndarray of shape (n_columns, n_rows)
     tops : list of ndarray
         The greatest value in each bin of each column.
-    n_bins, categorical, searched : ndarray of shape (n_columns,)
+    categorical : ndarray of bool
+        Whether any set of a column's bins makes a condition, or only a run of them.
     """
 
     codes: Array
     tops: list[Array]
-    n_bins: Array
     categorical: Array
-    searched: Array
 
     @classmethod
-    def of(cls, cells: Array, categorical: Array) -> "Bins":
-        """Give each distinct value, or each quantile, a bin."""
-        codes, all_tops = np.empty(cells.shape[::-1], np.uint16), []
-        for j, values in enumerate(cells.T):
-            present = np.sort(values[~np.isnan(values)])
-            tops = np.unique(present)
-            if len(tops) > _MAX_BINS:
-                tops = np.unique(
-                    present[np.linspace(0, len(present) - 1, _MAX_BINS).astype(int)]
-                )
-            codes[j] = np.searchsorted(tops, values)  # NaN sorts last.
-            all_tops.append(tops)
-        n_bins = np.array(list(map(len, all_tops)))
-        return cls(codes, all_tops, n_bins, categorical, np.ones(len(codes), bool))
+    def of(cls, columns: Iterable[Array], categorical: Array, most: int) -> "Bins":
+        """Give each level a bin, and each value of a number, or each of `most` quantiles."""
+        codes, all_tops = [], []
+        for values, is_category in zip(columns, categorical, strict=True):
+            tops, inverse, counts = np.unique(
+                values, return_inverse=True, return_counts=True
+            )
+            size = np.count_nonzero(~np.isnan(tops))  # NaN sorts last.
+            kept = np.arange(size)
+            if not is_category:
+                kept = _quantile_ends(counts[:size], most)
+            bins = np.searchsorted(kept, np.arange(len(tops)))
+            codes.append(bins.astype(np.uint16)[inverse])
+            all_tops.append(tops[kept])
+        return cls(np.array(codes), all_tops, categorical)
 
-    def screened(self, values: Array) -> "Bins":
-        """Search fewer columns of a wide table. `values` is (n_classes, n_rows)."""
-        if len(self.codes) <= _MAX_SEARCHED:
-            return self
-        rows, merits = np.arange(values.shape[1]), np.zeros(len(self.codes))
-        layout = self.codes, self.n_bins, self.categorical
-        for own in values:
-            gains = own - values.sum(axis=0) * (own.sum() / values.sum())
-            for j in range(len(merits)):
-                merits[j] += _best_cut(gains, rows, *layout, np.array([j]), 0.0)[0]
-        return replace(self, searched=(-merits).argsort().argsort() < _MAX_SEARCHED)
+    def coarser(self, most: int) -> tuple["Bins", list[Array]]:
+        """Return fewer bins for the numbers, and for each column the new bin of each old one."""
+        codes, all_tops, merges = np.empty_like(self.codes), [], []
+        for j, tops in enumerate(self.tops):
+            kept = np.arange(len(tops))
+            if not self.categorical[j]:
+                counts = np.bincount(self.codes[j], minlength=len(tops))
+                kept = _quantile_ends(counts[: len(tops)], most)
+            merges.append(np.searchsorted(kept, np.arange(len(tops) + 1)))
+            codes[j] = merges[j][self.codes[j]]
+            all_tops.append(tops[kept])
+        return Bins(codes, all_tops, self.categorical), merges
+
+    @cached_property
+    def n_bins(self) -> Array:
+        """Each column's number of bins, without that of the missing cells."""
+        return np.array(list(map(len, self.tops)))
+
+    @cached_property
+    def column_cost(self) -> float:
+        """The nats that it takes to say that there is a condition, and on which column."""
+        return math.log(2 * len(self.codes))
 
     def take(self, rows: Array) -> "Bins":
         """Return some rows, in the same bins."""
         return replace(self, codes=self.codes.take(rows, axis=1))
 
-    def passes(self, column: int, mask: Array) -> Array:
-        """Tell which rows meet one condition."""
-        return mask.take(self.codes[column])
+    def cut(self, column: int, mask: Array, cost: float) -> Cut:
+        """Return a condition, with the rows that pass it."""
+        return Cut(column, mask, cost, mask.take(self.codes[column]))
 
-    def box(self, label: int, masks: dict[int, Array]) -> Box:
-        """Return the rule with these conditions."""
-        covered = np.ones(self.codes.shape[1], bool)
-        for column, mask in masks.items():
-            covered &= self.passes(column, mask)
-        return Box(label, masks, covered)
+    def box(self, cuts: Iterable[Cut] = ()) -> Box:
+        """Return the box of some conditions, which may have been made for other rows."""
+        return _meet([self.cut(*cut[:3]) for cut in cuts], self.codes.shape[1])
 
-    def without(self, box: Box, column: int) -> Box:
-        """Return a rule less one condition."""
-        return self.box(box.label, {j: m for j, m in box.masks.items() if j != column})
 
-    def tighten(
-        self, box: Box, gains: Array, edge_cost: float, column: int | None = None
-    ) -> Box:
-        """Add the condition, on `column` or any new one, that keeps the most gain."""
-        free = self.searched.copy()
-        free[list(box.masks)] = False
-        columns = np.flatnonzero(free) if column is None else np.array([column])
-        rows = np.flatnonzero(box.covered & (gains != 0))
-        _, found, mask = _best_cut(
-            gains[rows],
-            rows,
-            self.codes,
-            self.n_bins,
-            self.categorical,
-            columns,
-            edge_cost,
-        )
-        if found < 0:
-            return box
-        covered = box.covered & self.passes(found, mask)
-        if np.array_equal(covered[rows], box.covered[rows]):
-            return box
-        return Box(box.label, {**box.masks, found: mask}, covered)
+def _quantile_ends(counts: Array, most: int) -> Array:
+    """Return the last value of each bin, given how often each sorted value occurs."""
+    if len(counts) <= most:
+        return np.arange(len(counts))
+    # One common value, such as 0, must not use up the bins.
+    reached = np.cumsum(np.minimum(counts, counts.sum() / most))
+    # The tails get narrower bins, as rare classes and high risks lie there.
+    even = np.arange(1, most) / most
+    shares = (even + (1 - np.cos(np.pi * even)) / 2) / 2
+    ends = np.searchsorted(reached, shares * reached[-1])
+    return np.unique(np.r_[0, ends, len(counts) - 1])

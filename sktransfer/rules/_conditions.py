@@ -1,38 +1,64 @@
-"""A test of one feature: how it runs, how it reads, and its SQL."""
+"""A test of one column: how it runs, and how it reads."""
 
 from dataclasses import dataclass
+from datetime import datetime, timedelta
 from typing import Any, TypeAlias
 
 import numpy as np
 
 from .._runtime.typing import Array
 from .._tables.columns import Column
-from .._tables.schema import as_codes, as_numbers, refuse_infinity
+from .._tables.dates import WEEKDAYS, Calendar
+from .._tables.fields import Category, DatePart, Number, Word
+from .._tables.schema import refuse_infinity
+
+_EPOCH = datetime(1970, 1, 1)
+_MONTHS = "January February March April May June July August September October November December"
+#: The parts of a date that are counted in seconds, and the seconds in a unit of their cells.
+SECONDS = {"date": 86_400, "time": 3600, "duration": 3600}
+#: The other parts, and the name of each of their cells.
+NAMES: dict[str, dict[int, str]] = {
+    "weekday": dict(enumerate(WEEKDAYS)),
+    "day": {day: str(day) for day in range(1, 32)},
+    "month": dict(enumerate(_MONTHS.split(), 1)),
+}
+#: What the table layer calls a part, where it has another name.
+FIELD_PARTS = {"date": "elapsed", "time": "hour"}
 
 
 def show(value: Any) -> str:
     """Return a number, a label or a name as it is, and on one line."""
     if isinstance(value, float):
-        return repr(value + 0.0).removesuffix(".0")
+        return repr(float(value) + 0.0).removesuffix(".0")
     text = str(value)
     return text if text.isprintable() and text else repr(text)
 
 
-def sql_literal(value: Any) -> str:
-    """Return a string, number or boolean as standard SQL."""
-    if isinstance(value, str):
-        return _quote(value, "'")
-    return str(value).upper() if isinstance(value, bool) else show(value)
+@dataclass(frozen=True)
+class _Test:
+    feature: str
+
+    def __str__(self) -> str:
+        return self.describe(show(self.feature))
+
+    def describe(self, name: str) -> str:
+        """Return the condition as text, with `name` for its feature."""
+        raise NotImplementedError
 
 
-def _quote(text: str, mark: str) -> str:
-    if "\0" in text:
-        raise ValueError(f"SQL cannot hold the NUL character in {text!r}.")
-    return mark + text.replace(mark, 2 * mark) + mark
+def _or_missing(text: str, missing: bool) -> str:
+    return f"({text} or missing)" if missing else text
+
+
+def _about_presence(name: str, low: Any, high: Any, missing: bool) -> str:
+    """Return the text of a range that is unbounded, or else empty."""
+    if low is None and high is None:
+        return f"{name} is {'anything' if missing else 'not missing'}"
+    return f"{name} is {'missing' if missing else 'nothing'}"
 
 
 @dataclass(frozen=True)
-class Interval:
+class Interval(_Test):
     """The condition ``low < feature <= high``.
 
     Attributes
@@ -43,14 +69,16 @@ class Interval:
     missing : bool
         Whether a missing value passes.
     from_text : bool
-        Whether the column may hold its numbers as text.
+        Whether training had the numbers as text.
+    lenient : bool
+        Whether text that is no number counts as missing, as among codes, or is refused.
     """
 
-    feature: str
     low: float | None = None
     high: float | None = None
     missing: bool = False
     from_text: bool = False
+    lenient: bool = False
 
     def holds(self, values: Array) -> Array:
         """Tell which of some floats, with NaN for missing, pass."""
@@ -60,82 +88,195 @@ class Interval:
             np.isnan(values), self.missing, (low < values) & (values <= high)
         )
 
-    def _passes(self, column: Column) -> Array:
-        values = as_numbers(column, self.from_text)
+    def _read(self, column: Column) -> Array:
+        values = Number(0, self.from_text, self.lenient).read(column)
         refuse_infinity(values[:, None], [self.feature])
-        return self.holds(values)
+        return values
 
-    def __str__(self) -> str:
-        return self.describe(show(self.feature))
+    def _passes(self, column: Column) -> Array:
+        return self.holds(self._read(column))
 
     def describe(self, name: str) -> str:
         """Return the condition as text, with `name` for its feature."""
-        if self.low is None and self.high is None:
-            return f"{name} is {'anything' if self.missing else 'not missing'}"
-        if self.low == self.high and self.missing:
-            return f"{name} is missing"
+        if self.low == self.high:
+            return _about_presence(name, self.low, self.high, self.missing)
         if self.high is None:
-            text = f"{name} > {show(self.low)}"
-        else:
-            start = "" if self.low is None else f"{show(self.low)} < "
-            text = f"{start}{name} <= {show(self.high)}"
-        return f"({text} or missing)" if self.missing else text
-
-    def _sql(self) -> str:
-        name = _quote(self.feature, '"')
-        if self.from_text:
-            name = f"CAST(NULLIF(TRIM({name}), '') AS DOUBLE PRECISION)"
-        tests = [
-            f"{name} {sign} {show(bound)}"
-            for sign, bound in ((">", self.low), ("<=", self.high))
-            if bound is not None
-        ]
-        test = " AND ".join(tests) or f"{name} IS NOT NULL"
-        return f"({test} OR {name} IS NULL)" if self.missing else test
+            return _or_missing(f"{name} > {show(self.low)}", self.missing)
+        start = "" if self.low is None else f"{show(self.low)} < "
+        return _or_missing(f"{start}{name} <= {show(self.high)}", self.missing)
 
 
 @dataclass(frozen=True)
-class Levels:
+class Levels(_Test):
     """The condition that a feature is, or is not, one of some levels.
 
-    A missing value and a level that is not listed always go the same way.
+    A missing value and a level that is not listed always go the same way. As in the
+    networks, another spelling of a level, such as "yes" for "Yes", counts as that level.
 
     Attributes
     ----------
     feature : str
-    levels : tuple of str, or tuple of float
+    levels : tuple of str, of numbers or of bool
     missing : bool
         If False, only the listed levels pass. If True, everything else does.
+    lookalikes : tuple or None
+        The levels that training kept apart from a listed one although only the spelling
+        differs, as "Aa" does from "AA". With None, levels must be spelled as listed.
     """
 
-    feature: str
     levels: tuple[Any, ...]
     missing: bool = False
+    lookalikes: tuple[Any, ...] | None = ()
 
     def _passes(self, column: Column) -> Array:
-        return np.isnan(as_codes(column, list(self.levels))) == self.missing
+        field = Category(0, [*self.levels, *(self.lookalikes or ())])
+        values = column.factorized[0]
+        codes = list(
+            map(field.codes.get if self.lookalikes is None else field.find, values)
+        )
+        if codes.count(None) == len(codes):
+            field.check_type(column)
+        listed = column.spread(k is not None and k < len(self.levels) for k in codes)
+        return (listed == 1) != self.missing
 
-    def __str__(self) -> str:
-        return self.describe(show(self.feature))
-
-    def describe(self, name: str) -> str:
-        """Return the condition as text, with `name` for its feature."""
+    def describe(self, name: str, most: int | None = None) -> str:
+        """Return the condition as text, with `name` for its feature and `most` of its levels."""
         # Quotes keep a level with a comma, or one called "missing", from misleading.
         levels = [repr(v) if isinstance(v, str) else show(v) for v in self.levels]
+        if most and len(levels) > most + 1:
+            levels[most:] = [f"and {len(levels) - most} more"]
         if len(levels) == 1:
             test = f"{'!=' if self.missing else '='} {levels[0]}"
         else:
             test = f"{'not in' if self.missing else 'in'} {{{', '.join(levels)}}}"
-        text = f"{name} {test}"
-        return f"({text} or missing)" if self.missing else text
-
-    def _sql(self) -> str:
-        name = _quote(self.feature, '"')
-        value = f"TRIM({name})" if isinstance(self.levels[0], str) else name
-        levels = ", ".join(map(sql_literal, self.levels))
-        if self.missing:
-            return f"({value} NOT IN ({levels}) OR {name} IS NULL)"
-        return f"{value} IN ({levels})"
+        return _or_missing(f"{name} {test}", self.missing)
 
 
-Condition: TypeAlias = Interval | Levels
+def spell_part(part: str, number: int) -> str:
+    """Return a part of a date as text, given its seconds or its index."""
+    if part in NAMES:
+        return NAMES[part][number]
+    if part == "date":
+        moment = _EPOCH + timedelta(seconds=number)
+        return moment.isoformat(" ").removesuffix(" 00:00:00")
+    minutes, seconds = divmod(abs(number), 60)
+    text = f"{'-' * (number < 0)}{minutes // 60:02}:{minutes % 60:02}:{seconds:02}"
+    return text.removesuffix(":00")
+
+
+def _read_part(part: str, text: str) -> int:
+    """Undo `spell_part`."""
+    if part in NAMES:
+        return {name: number for number, name in NAMES[part].items()}[text]
+    if part == "date":
+        return round((datetime.fromisoformat(text) - _EPOCH).total_seconds())
+    hours, minutes, seconds, *_ = (*map(int, text.lstrip("-").split(":")), 0)
+    return (3600 * hours + 60 * minutes + seconds) * (-1 if text[0] == "-" else 1)
+
+
+@dataclass(frozen=True)
+class Period(_Test):
+    """The condition that a date, on its local clock, or a duration lies in a range.
+
+    Attributes
+    ----------
+    feature : str
+    part : {"date", "time", "duration", "weekday", "day", "month"}
+        What is compared: the whole date, the time of day, and so on.
+    start, end : str or None
+        Such as "2024-03-01", "07:30", "Monday", "15" or "March". None leaves that side
+        open. A weekday, day or month at the end passes, and a date or time does not.
+    missing : bool
+        Whether a missing value passes.
+    calendar : Calendar
+        How training's dates were written, and their time zone.
+    """
+
+    part: str
+    start: str | None = None
+    end: str | None = None
+    missing: bool = False
+    calendar: Calendar = Calendar()  # noqa: RUF009
+
+    @property
+    def bounds(self) -> tuple[int | None, int | None]:
+        """The least number that passes and the least above it that fails, as seconds or indices."""
+        low, high = (
+            None if text is None else _read_part(self.part, text)
+            for text in (self.start, self.end)
+        )
+        return low, None if high is None else high + (self.part in NAMES)
+
+    def holds(self, values: Array) -> Array:
+        """Tell which of some seconds or indices, with NaN for missing, pass."""
+        low, high = (None if bound is None else bound - 1 for bound in self.bounds)
+        return Interval(self.feature, low, high, self.missing).holds(values)
+
+    def _read(self, column: Column) -> Array:
+        field = DatePart(0, FIELD_PARTS.get(self.part, self.part), self.calendar)
+        return whole_units(self.part, field.read(column))
+
+    def _passes(self, column: Column) -> Array:
+        return self.holds(self._read(column))
+
+    def describe(self, name: str) -> str:
+        """Return the condition as text, with `name` for its feature."""
+        low, high = self.bounds
+        if low == high or (low is not None and high is not None and low > high):
+            return _about_presence(name, low, high, self.missing)
+        if self.part not in ("date", "duration"):
+            name = f"{self.part}({name})"
+        if self.part in NAMES:
+            first, *_, last = NAMES[self.part].values()
+            ends = dict.fromkeys([self.start or first, self.end or last])
+            text = f"{name} is {' to '.join(ends)}"
+        elif self.end is None:
+            text = f"{name} >= {self.start}"
+        else:
+            text = f"{f'{self.start} <= ' if self.start else ''}{name} < {self.end}"
+        return _or_missing(text, self.missing)
+
+
+def whole_units(part: str, cells: Array) -> Array:
+    """Return the cells of a part of a date as whole seconds, or as indices."""
+    # The nudge undoes the rounding in a division by the unit.
+    return np.floor(cells * SECONDS.get(part, 1) + 1e-4)
+
+
+@dataclass(frozen=True)
+class HasWord(_Test):
+    """The condition that a text has, or lacks, a word. Case makes no difference.
+
+    Attributes
+    ----------
+    feature : str
+    word : str
+        A run of letters and digits, in lower case. Every text has the empty word.
+    present : bool
+        Whether the texts with the word pass, or those without.
+    missing : bool
+        Whether a missing text passes.
+    """
+
+    word: str
+    present: bool = True
+    missing: bool = False
+
+    def _passes(self, column: Column) -> Array:
+        found = Word(0, self.word).read(column)
+        return np.where(
+            np.isnan(found),
+            self.missing,
+            ((found == 1) | (not self.word)) == self.present,
+        )
+
+    def describe(self, name: str) -> str:
+        """Return the condition as text, with `name` for its feature."""
+        if not self.word:
+            end = None if self.present else ""
+            return _about_presence(name, end, end, self.missing)
+        verb = "has" if self.present else "lacks"
+        return _or_missing(f"{name} {verb} the word {self.word!r}", self.missing)
+
+
+Condition: TypeAlias = Interval | Levels | Period | HasWord

@@ -1,71 +1,47 @@
-"""An ordered list of rules and a default."""
+"""Rules and a default, as a list or as a sum."""
 
-import html
 import json
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cached_property
 from typing import Any, Self
 
+import narwhals.stable.v2 as nw
 import numpy as np
 
+from .._runtime.checks import check_choice
 from .._runtime.typing import Array
-from .._tables.columns import Column, as_table, is_missing, read_column
-from ._conditions import Condition, show, sql_literal
-from ._format import Content, from_document, to_document
-
-_MISSING_NOTE = (
-    "The first rule that holds decides. "
-    "A missing value fails a condition that does not name it."
-)
-
-
-@dataclass(frozen=True)
-class Rule:
-    """One rule of a `RuleSet`.
-
-    Attributes
-    ----------
-    conditions : tuple of Interval or Levels
-        All must hold. The default has none.
-    label : the class that it predicts
-    support : float
-        The number, or weight, of the training rows that it decides.
-    precision : float
-        The share of those that have its label; NaN if there are none.
-    """
-
-    conditions: tuple[Condition, ...]
-    label: Any
-    support: float
-    precision: float
-
-    @property
-    def premise(self) -> str:
-        """The conditions, as text."""
-        return " and ".join(map(str, self.conditions))
-
-    def __str__(self) -> str:
-        start = f"if {self.premise} then" if self.conditions else "otherwise"
-        precision = f", precision {self.precision:.1%}" if self.support else ""
-        return f"{start} {show(self.label)}  [support {self.support:.10g}{precision}]"
+from .._tables.columns import Column, as_table, read_column
+from ._conditions import Condition, show
+from ._format import QUANTILE_LOSSES, Content, from_document, to_document
+from ._report import MISSING_NOTE, Rule, as_html, describe_rules, how_it_decides
+from ._sql import DIALECTS, Writer
+from ._values import Counts, means_of, shorten, with_list_values
 
 
 class RuleSet:
-    """Ordered rules, of which the first that holds decides, and a default.
+    """If-then rules that predict a class or a number.
 
-    Get one from :func:`extract_rules`, `RuleClassifier.rules_` or `from_json`. It is
-    a sequence of :class:`Rule`, without the default. It reads a frame by the names of
-    the columns that it tests, and an array by their positions.
+    In the form "list" the first rule that holds decides, or else the default. In the form
+    "sum" each rule that holds adds its points to those of the default.
+
+    Get one from :func:`extract_rules`, an estimator's `rules_` or `from_json`. It is a
+    sequence of :class:`Rule`, without the default. It reads a frame by the names of the
+    columns that it tests, and an array by their positions.
     """
 
     def __init__(self, content: Content) -> None:
         self._content = content
 
+    @property
+    def form(self) -> str:
+        """Either "list" or "sum"."""
+        return self._content.form
+
     @cached_property
     def classes(self) -> Array:
-        """The labels, in the order of `predict_proba`'s columns."""
-        return np.array(self._content.classes)
+        """The labels, in the order of `predict_proba`'s columns. A regressor has none."""
+        return np.array(self._content.classes, self._content.class_dtype)
 
     @property
     def feature_names(self) -> list[str]:
@@ -73,43 +49,42 @@ class RuleSet:
         return list(self._content.feature_names)
 
     @cached_property
-    def _counts(self) -> Array:
-        """Training weight by deciding rule, true class and whether the network agrees."""
-        content = self._content
-        counts = np.zeros((len(content.labels), len(content.classes), 2))
-        for hits, true, network, weight in content.tallies:
-            rule = (hits + "1").index("1")
-            counts[rule, true, int(network == content.labels[rule])] += weight
-        return counts
+    def _counts(self) -> Counts:
+        return Counts.of(self._content)
 
     @cached_property
     def _rules(self) -> list[Rule]:
-        content, rules = self._content, []
-        for conditions, label, counts in zip(
-            [*content.premises, ()],
-            content.labels,
-            self._counts.sum(axis=2),
-            strict=True,
-        ):
-            support = float(counts.sum())
-            precision = float(counts[label]) / support if support else np.nan
-            rules.append(Rule(conditions, content.classes[label], support, precision))
-        return rules
+        return describe_rules(self._content, self._counts)
 
     @property
     def default(self) -> Rule:
-        """What happens to a row for which no rule holds."""
+        """What a list gives if no rule holds, or what a sum starts from."""
         return self._rules[-1]
 
     @property
     def n_conditions(self) -> int:
-        """The number of conditions in all the rules. An interval counts once."""
+        """The number of conditions in all the rules. A range or a set counts once."""
         return sum(map(len, self._content.premises))
 
     @property
     def agreement(self) -> float:
-        """The share of the training rows on which the network predicts the same."""
-        return float(self._counts[:, :, 1].sum() / self._counts.sum())
+        """How closely the rules follow the network on the training rows.
+
+        For classes it is the share of rows with the same label, and for numbers R^2.
+        It is NaN after rules are dropped, except in a classifier's list.
+        """
+        if self._content.labels:
+            return float(self._counts.agreeing / self._counts.weights.sum())
+        return np.nan if self._content.agreement is None else self._content.agreement
+
+    @property
+    def size_curve(self) -> Array:
+        """For 0, 1, ... conditions, the loss on training and on held-out rows.
+
+        It has the shape (n_sizes, 2), and is relative to the loss without rules. It comes
+        from the quick searches that chose the size, and is empty if there were none.
+        """
+        return np.reshape(self._content.size_curve, (-1, 2))
 
     def __len__(self) -> int:
         return len(self._content.premises)
@@ -131,42 +106,77 @@ class RuleSet:
         return index % len(self)
 
     def _keep(self, kept: Sequence[int]) -> "RuleSet":
-        content = self._content
-        return RuleSet(
-            replace(
-                content,
-                premises=[content.premises[k] for k in kept],
-                labels=[content.labels[k] for k in (*kept, -1)],
-                tallies=[
-                    ("".join(t[0][k] for k in kept), *t[1:]) for t in content.tallies
-                ],
+        content, counts = self._content, self._counts
+        tallies = [
+            tally._replace(hits=hits)
+            for tally in content.tallies
+            for hits in ["".join(tally.hits[k] for k in kept)]
+            if self.form == "list" or ("1" in hits) == ("1" in tally.hits)
+        ]
+        values = np.array(content.values)
+        if self.form == "sum":  # The default takes over the dropped rules' mean points.
+            dropped = sorted(set(range(len(self))) - set(kept))
+            values[-1] += (
+                np.dot(counts.weights[dropped], values[dropped]) / counts.weights[-1]
             )
+            if dropped:
+                values[-1] = shorten(
+                    values[-1],
+                    np.minimum(
+                        abs(values).max(axis=0), abs(values[dropped]).max(axis=0)
+                    )
+                    / 10,
+                )
+        content = replace(
+            content,
+            premises=[content.premises[k] for k in kept],
+            values=values[[*kept, -1]].tolist(),
+            labels=content.labels and [content.labels[k] for k in (*kept, -1)],
+            tallies=tallies,
+            agreement=None,
         )
+        has_means = self.form == "list" and content.loss not in QUANTILE_LOSSES
+        return RuleSet(with_list_values(content) if has_means else content)
 
     def drop(self, index: int) -> "RuleSet":
-        """Return a copy without one rule, with supports and precisions brought up to date."""
+        """Return a copy without one rule, with the other rules' figures brought up to date."""
         dropped = self._position(index)
         return self._keep([k for k in range(len(self)) if k != dropped])
 
+    def _require(self, holds: Any, what: str, instead: str) -> None:
+        if not holds:
+            task = "classifier" if self._content.classes else "regressor"
+            raise ValueError(f"A {task}'s {self.form} has no {what}. Use {instead}.")
+
+    def holds(self, X: Any) -> Array:
+        """Tell whether each rule's conditions hold, in the shape (n_rows, n_rules)."""
+        return find_hits(self._content, as_table(X))[:-1].T
+
     def apply(self, X: Any) -> Array:
         """Return the index of each row's deciding rule. The default's is ``len(self)``."""
+        self._require(self.form == "list", "deciding rule", "`holds`")
         return find_hits(self._content, as_table(X)).argmax(axis=0)
 
+    def _predict(self, hits: Array) -> Array:
+        content = self._content
+        if content.labels:
+            return self.classes[content.labels][hits.argmax(axis=0)]
+        means = means_of(content, hits)
+        if content.classes:
+            return self.classes[means.argmax(axis=1)]
+        return means[:, 0] if content.is_vector else means
+
     def predict(self, X: Any) -> Array:
-        """Return each row's label."""
-        return self.classes[self._content.labels][self.apply(X)]
+        """Return each row's label, or its number."""
+        return self._predict(find_hits(self._content, as_table(X)))
 
     def predict_proba(self, X: Any) -> Array:
-        """Return the smoothed class shares among the deciding rule's training rows."""
-        content = self._content
-        # One more row, half of the rule's label and half of any, keeps shares off 0.
-        prior = np.eye(len(content.classes))[content.labels] + 1 / len(content.classes)
-        counts = self._counts.sum(axis=2) * content.class_weights
-        counts = counts + prior * content.row_weight / 2
-        return (counts / counts.sum(axis=1, keepdims=True))[self.apply(X)]
+        """Return each row's probability of each class."""
+        self._require(self._content.classes, "probabilities", "`predict`")
+        return means_of(self._content, find_hits(self._content, as_table(X)))
 
     def explain(self, row: Any) -> str:
-        """Say why a row gets its label.
+        """Say why a row gets its prediction.
 
         Parameters
         ----------
@@ -175,7 +185,8 @@ class RuleSet:
         Returns
         -------
         str
-            A line for each earlier rule's first failed condition, then the deciding rule.
+            For a list, a line for each earlier rule's first failed condition, then the
+            deciding rule. For a sum, a line for each rule that holds, then the result.
         """
         names = self._content.feature_names
         if isinstance(row, Mapping) or (hasattr(row, "keys") and np.ndim(row) == 1):
@@ -185,32 +196,57 @@ class RuleSet:
             _require_columns(_tested(self._content), list(cells))
             row = [cells.get(name) for name in names]
         table = as_table([list(row)] if np.ndim(row) == 1 else row)
-        if len(table) != 1:
-            raise ValueError(f"explain takes one row, not {len(table)}.")
+        if table.shape[0] != 1:
+            raise ValueError(f"explain takes one row, not {table.shape[0]}.")
         columns = named_columns(self._content, table, _tested(self._content))
 
-        def value(condition: Condition) -> str:
-            cell = columns[condition.feature].values.tolist()[0]
-            shown = "missing" if is_missing(cell) else show(cell)
-            return f"{show(condition.feature)} is {shown}"
+        def values(*conditions: Condition) -> str:
+            cells = {c.feature: columns[c.feature].factorized[0] for c in conditions}
+            return ", ".join(
+                f"{show(name)} is {show(cell[0]) if cell else 'missing'}"
+                for name, cell in cells.items()
+            )
 
         lines = []
-        for k, rule in enumerate(self._rules):
+        for k, rule in enumerate(self):
             failed = [
                 c for c in rule.conditions if not c._passes(columns[c.feature])[0]
             ]
             if not failed:
-                break
-            lines.append(f"Rule {k} needs {failed[0]}, but {value(failed[0])}.")
-        values = ", ".join(map(value, rule.conditions))
-        start = f"Rule {k} decides, as {values}" if values else "The default decides"
-        return "\n".join([*lines, f"{start}: {rule}"])
+                verb = "decides" if self.form == "list" else "holds"
+                lines.append(f"Rule {k} {verb}, as {values(*rule.conditions)}: {rule}")
+            elif self.form == "list":
+                lines.append(f"Rule {k} needs {failed[0]}, but {values(failed[0])}.")
+            if self.form == "list" and not failed:
+                return "\n".join(lines)
+        if self.form == "list":
+            return "\n".join([*lines, f"The default decides: {self.default}"])
+        hits = find_hits(self._content, table)
+        result = show(
+            self._predict(hits).round(12).tolist()[0]
+            if not self._content.classes
+            else self._predict(hits)[0]
+        )
+        if self._content.classes:
+            result += f", with probability {means_of(self._content, hits).max():.1%}"
+        return "\n".join(
+            [*lines, f"The default adds {self.default._outcome}, which gives {result}."]
+        )
+
+    @property
+    def _principle(self) -> str:
+        return how_it_decides(self._content, self.default)
 
     def _footer(self) -> str:
-        return (
-            f"{self.n_conditions} conditions; {self.agreement:.1%} agreement with the "
-            f"network on the training rows.\n{_MISSING_NOTE}"
-        )
+        size = f"{self.n_conditions} condition{'s' * (self.n_conditions != 1)}"
+        if not np.isnan(self.agreement):
+            figure = (
+                f"{self.agreement:.1%} agreement"
+                if self._content.classes
+                else f"R2 of {self.agreement:.3f}"
+            )
+            size += f"; {figure} with the network on the training rows"
+        return f"{size}.\n{self._principle}. {MISSING_NOTE}"
 
     def __str__(self) -> str:
         lines = [f"{k}: {rule}" for k, rule in enumerate(self._rules)]
@@ -219,51 +255,63 @@ class RuleSet:
     __repr__ = __str__
 
     def _repr_html_(self) -> str:
-        def row(tag: str, *cells: str) -> str:
-            # Notebooks would typeset what stands between two dollar signs.
-            texts = (html.escape(c).replace("$", "<span>$</span>") for c in cells)
-            return (
-                "<tr>" + "".join(f"<{tag}>{text}</{tag}>" for text in texts) + "</tr>"
-            )
-
-        rows = [row("th", "rule", "if", "then", "support", "precision")]
-        for k, rule in enumerate(self._rules):
-            precision = f"{rule.precision:.1%}" if rule.support else ""
-            cells = (
-                rule.premise or "otherwise",
-                show(rule.label),
-                f"{rule.support:.10g}",
-            )
-            rows.append(row("td", str(k), *cells, precision))
-        table = f'<table class="tex2jax_ignore mathjax_ignore">{"".join(rows)}</table>'
-        return f"{table}<p>{self._footer()}</p>"
+        return as_html(self._rules, self._footer())
 
     def to_frame(self) -> Any:
         """Return a pandas frame with a row for each rule and for the default."""
         import pandas as pd
 
-        rows = [
-            (r.premise or "otherwise", r.label, r.support, r.precision)
-            for r in self._rules
-        ]
-        return pd.DataFrame(
-            rows, columns=["conditions", "label", "support", "precision"]
+        names = (
+            ["label", "support", "precision"] if self._content.labels else ["support"]
         )
-
-    def to_sql(self) -> str:
-        """Return one CASE expression in standard SQL that gives each row's label.
-
-        A missing value is NULL. MySQL needs the modes ANSI_QUOTES and
-        NO_BACKSLASH_ESCAPES to read standard quoting.
-        """
-        cases = [
-            f"WHEN {' AND '.join(c._sql() for c in rule.conditions)} "
-            f"THEN {sql_literal(rule.label)}"
-            for rule in self
+        names += [
+            "value",
+            "rows",
+            *["rated"] * bool(self._content.classes),
+            "rate",
+            "lift",
         ]
-        default = sql_literal(self.default.label)
-        cases = cases or [f"WHEN 1 = 1 THEN {default}"]  # CASE needs a WHEN.
-        return "\n  ".join(["CASE", *cases, f"ELSE {default}"]) + "\nEND"
+        rows = [[r._start, *(getattr(r, name) for name in names)] for r in self._rules]
+        return pd.DataFrame(rows, columns=["conditions", *names])
+
+    def to_sql(
+        self, dialect: str = "sqlite", *, output: str = "auto", of: Any = None
+    ) -> str:
+        """Return one SQL expression that gives for each row what the rules do.
+
+        Parameters
+        ----------
+        dialect : {"sqlite", "duckdb", "postgresql", "mysql"}, default="sqlite"
+        output : {"auto", "label", "probability", "value", "rule"}, default="auto"
+            "auto" gives what `predict` does: a classifier's label or a regressor's value.
+            "rule" gives what `apply` does.
+        of : label or int, optional
+            The class whose probability is wanted, by default the second of two; or the
+            index of the output whose value is, by default that of the only one.
+
+        Returns
+        -------
+        str
+        """
+        content = self._content
+        check_choice("dialect", dialect, DIALECTS)
+        own = ("label", "probability") if content.classes else ("value",)
+        check_choice(
+            "output", output, ("auto", *own, *["rule"] * (self.form == "list"))
+        )
+        writer, output = Writer(dialect), own[0] if output == "auto" else output
+        if output in ("label", "rule"):
+            if of is not None:
+                raise ValueError(f'of={of!r} needs output="probability" or "value".')
+            if output == "rule":
+                return writer.first_of(content, list(range(len(self) + 1)))
+            return writer.label(content)
+        choices = content.classes or list(range(len(content.never_negative)))
+        if of is None and len(choices) == 1 + bool(content.classes):
+            of = choices[-1]
+        if of not in choices:
+            raise ValueError(f"of must be one of {choices}; got {of!r}.")
+        return writer.mean(content, choices.index(of))
 
     def to_json(self) -> str:
         """Return versioned JSON, which `from_json` of any later release reads."""
@@ -300,7 +348,7 @@ def _require_columns(wanted: list[str], present: list[str]) -> None:
 def named_columns(content: Content, table: Any, wanted: list[str]) -> dict[str, Column]:
     """Return some columns of a table, under the names that the rules have for them."""
     names = content.feature_names
-    if content.has_names and not isinstance(table, np.ndarray):
+    if content.has_names and isinstance(table, nw.DataFrame):
         names = [str(name) for name in table.columns]
     elif table.shape[1] != len(names):
         raise ValueError(
@@ -313,7 +361,7 @@ def named_columns(content: Content, table: Any, wanted: list[str]) -> dict[str, 
 def find_hits(content: Content, table: Any) -> Array:
     """Return whether each rule, and last the default, holds for each row."""
     columns = named_columns(content, table, _tested(content))
-    hits = np.ones((len(content.premises) + 1, len(table)), bool)
+    hits = np.ones((len(content.premises) + 1, table.shape[0]), bool)
     for holds, conditions in zip(hits, content.premises, strict=False):
         for condition in conditions:
             holds &= condition._passes(columns[condition.feature])

@@ -1,238 +1,185 @@
-"""The best decision list of each size, by adding, pruning and moving edges.
-
-A list is a sequence of boxes, and its last box, with no condition, is the default.
-"""
+"""The best rules of each size, by adding, revising and pruning them. It serves both forms."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
-from typing import TypeAlias
+from dataclasses import dataclass, field
 
 import numpy as np
 
 from .._runtime.typing import Array
-from ._bins import Bins, Box
+from ._bins import Box
+from ._problem import TOLERANCE, Fit, Slot, opposite
 
-DecisionList: TypeAlias = list[Box]
-
-# The most conditions that a rule starts with.
-_MAX_START = 5
-_MAX_WINDOWS = 10
-# A list grows this far past the wanted size before it is pruned back.
-_OVERSHOOT = 1.5
-# It does so this many times, from each of this many classes as the default.
-_N_CYCLES, _N_DEFAULTS = 2, 2
-# The new rules, of each origin, whose edges are moved before one is chosen.
-_N_FINALISTS = 3
-# What a bound costs, in rows, so that an interval is closed only for a reason.
-_EDGE_COST = 0.3
-# And what a rule costs, so that of two lists as good the shorter wins.
-_RULE_COST = 0.5
-_TOLERANCE = 1e-6
+# A new rule starts with at most this many conditions.
+_MAX_START = 4
+#: A step scans at most this many columns, drawn at random.
+MAX_SCANNED = 24
+# A step looks at this many rules, drawn at random, to tighten them or to relax them.
+_N_TIGHTENED, _N_RELAXED = 2, 8
+# This many of a step's options are fitted exactly.
+_N_FINALISTS = 2
+# Of the known boxes, a step weighs this many.
+_N_RECALLED = 64
+# Rules grow this many conditions, and this share, past the limit before they are pruned.
+_OVERSHOOT, _OVERSHOOT_SHARE = 3, 0.1
 
 
-def size(rules: DecisionList) -> int:
-    """Return the number of conditions."""
-    return sum(len(box.masks) for box in rules)
-
-
-def deciders(rules: DecisionList) -> Array:
-    """Return each row's deciding rule."""
-    deciding = np.full(len(rules[0].covered), len(rules) - 1)
-    for k in reversed(range(len(rules) - 1)):
-        np.putmask(deciding, rules[k].covered, k)
-    return deciding
+def obeying(fit: Fit) -> Fit:
+    """Return a fit without the rules that break a monotonic constraint."""
+    while fit.violations:
+        fit = fit.edited(fit.violations[-1], fit.violations[-1] + 1)
+    return fit
 
 
 @dataclass
 class Search:
-    """Maximises the summed value of the predictions.
+    """A local search, which remembers the best fit of each size.
 
     Attributes
     ----------
-    bins : Bins
-    values : ndarray of shape (n_classes, n_rows)
-        What predicting each class for each row is worth. A typical row adds up to 1.
+    known : list of Box
+        Candidates for rules: the network's boxes, and rules that were pruned.
+    chances : ndarray of shape (n_columns,)
+        How likely each column is to be scanned in a step, if not all can be.
     """
 
-    bins: Bins
-    values: Array
+    known: list[Box]
+    chances: Array
+    rng: np.random.Generator
+    best: dict[int, Fit] = field(default_factory=dict)
 
-    def earned(self, rules: DecisionList) -> Array:
-        """Return the value of each row's prediction."""
-        earned = self.values[rules[-1].label].copy()
-        for box in reversed(rules[:-1]):
-            np.putmask(earned, box.covered, self.values[box.label])
-        return earned
+    def _note(self, fit: Fit) -> Fit:
+        rival = self.best.get(fit.size)
+        if rival is None or fit.objective > rival.objective + TOLERANCE:
+            self.best[fit.size] = fit
+        return fit
 
-    def score(self, rules: DecisionList) -> float:
-        """Return the summed value."""
-        return float(self.earned(rules).sum())
+    def at_most(self, size: int) -> Fit:
+        """Return the best fit so far of no more conditions."""
+        fits = (self.best[n] for n in sorted(self.best) if n <= size)
+        return max(fits, key=lambda fit: round(fit.objective, 6))
 
-    def _gains(self, before: DecisionList, label: int, after: DecisionList) -> Array:
-        """Return what each row gains if a rule between two parts of a list takes it."""
-        gains = self.values[label] - self.earned(after)
-        for box in before:
-            gains *= ~box.covered
-        return gains
+    def _columns(self, most: int | None = None) -> Array:
+        keys = self.rng.exponential(size=len(self.chances)) / self.chances
+        return np.sort(keys.argsort()[: most or MAX_SCANNED])
 
-    def shorten(self, box: Box) -> Iterator[Box]:
-        """Yield ever shorter versions of a steepened unit's box."""
-        own = self.values[box.label]
-        others = self.values.sum(axis=0) - own
-        # Between one against the rest, and weighing the two sides equally.
-        gains = own - others * min(1, own.sum() / (others.sum() + _TOLERANCE)) ** 0.5
-        fails = {j: ~self.bins.passes(j, mask) for j, mask in box.masks.items()}
-        columns = sorted(fails, key=lambda j: np.dot(fails[j], gains))[:_MAX_WINDOWS]
-        while columns:
-            if len(columns) <= _MAX_START:
-                short = self.bins.box(box.label, {j: box.masks[j] for j in columns})
-                yield self._move_edges(short, gains)
-            alone = gains * (np.sum([fails[j] for j in columns], axis=0) == 1)
-            columns.remove(max(columns, key=lambda j: np.dot(fails[j], alone)))
+    def _some(self, count: int, most: int) -> list[int]:
+        return self.rng.permutation(count)[:most].tolist()
 
-    def _move_edges(self, box: Box, gains: Array, *, swap: bool = False) -> Box:
-        """Move each condition to its best cut; with `swap`, on any column."""
-        for column in list(box.masks):
-            rest = self.bins.without(box, column)
-            box = self.bins.tighten(rest, gains, _EDGE_COST, None if swap else column)
-        return box
+    def _revise(self, fit: Fit, k: int, *, swap: bool) -> Fit:
+        columns = self._columns() if swap else np.empty(0, int)
+        box = fit.slot(k).revise(fit.boxes[k], columns)
+        if box is fit.boxes[k]:
+            return fit
+        revised = fit.edited(k, k + 1, box)
+        return self._note(revised) if revised.objective > fit.objective else fit
 
-    def polish(self, rules: DecisionList) -> DecisionList:
-        """Move every edge and mend every label, once, and drop rules that do nothing."""
-        rules = list(rules)
-        for k in reversed(range(len(rules) - 1)):
-            gains = self._gains(rules[:k], rules[k].label, rules[k + 1 :])
-            rules[k] = self._move_edges(rules[k], gains, swap=True)
-            if np.dot(gains, rules[k].covered) < _TOLERANCE:
-                del rules[k]
-            elif not rules[k].masks:
-                del rules[k + 1 :]
-        deciding = deciders(rules)
-        totals = np.array([np.bincount(deciding, v, len(rules)) for v in self.values])
-        return [
-            replace(box, label=int(own.argmax())) if own.max() > own[box.label] else box
-            for box, own in zip(rules, totals.T, strict=True)
-        ]
+    def polish(self, fit: Fit, *, swap: bool = True, most: int | None = None) -> Fit:
+        """Move conditions to their best cuts; with `swap`, on any column."""
+        for k in self._some(len(fit.boxes), most or len(fit.boxes)):
+            fit = self._revise(fit, k, swap=swap)
+        return fit
 
-    def _exceptions(self, rules: DecisionList, earned: Array) -> Iterator[Box]:
-        """Yield boxes grown around the rows that are still wrong."""
-        regrets = np.maximum(self.values - earned, 0).sum(axis=1)
-        for label in np.argsort(-regrets, kind="stable")[:3].tolist():
-            for position in {0, len(rules) - 1}:
-                gains = self._gains(rules[:position], label, rules[position:])
-                wins, losses = np.maximum(gains, 0), np.maximum(-gains, 0)
-                box = self.bins.box(label, {})
-                for _ in range(_MAX_START - 1):
-                    won, lost = np.dot(wins, box.covered), np.dot(losses, box.covered)
-                    if min(won, lost) < _TOLERANCE:
-                        break
-                    # Weighing both sides equally finds a rare exception step by step.
-                    box = self.bins.tighten(
-                        box, wins - losses * (won / lost), _EDGE_COST
-                    )
-                    yield box
+    def _grown(self, slot: Slot, room: int) -> Iterator[Box]:
+        """Yield boxes that grow from both sides of a good cut, a condition at a time."""
+        problem, columns = slot.problem, self._columns()
+        # Some variety in the first cut finds rules whose conditions are weak alone.
+        few = self._columns(max(1, round(len(columns) * self.rng.uniform(0.3, 1.2))))
+        first = slot.tighten(problem.everywhere, few)
+        if first is None:
+            return
+        other = opposite(first.cuts[0], problem.bins)
+        for box in [first, *([problem.everywhere.plus(other)] if other else [])]:
+            yield box
+            while len(box) < min(room, _MAX_START):
+                tighter = slot.tighten(box, columns)
+                if tighter is None:
+                    break
+                yield tighter
+                before, after = slot.values([box, tighter])
+                if after < before + (after / len(tighter) / 2 if len(box) > 1 else 0):
+                    break
+                box = tighter
 
-    def _tighter(self, rules: DecisionList) -> Iterator[DecisionList]:
-        """Yield the list with one more condition in a rule."""
-        for k, box in enumerate(rules[:-1]):
-            gains = self._gains(rules[:k], box.label, rules[k + 1 :])
-            yield [
-                *rules[:k],
-                self.bins.tighten(box, gains, _EDGE_COST),
-                *rules[k + 1 :],
-            ]
+    def _larger(self, fit: Fit, room: int) -> Iterator[tuple[Fit, int]]:
+        """Yield fits with one more rule or condition, and the position of that rule."""
+        problem = fit.problem
+        boxes = [self.known[k] for k in self._some(len(self.known), _N_RECALLED)]
+        for slot in fit.openings(self.rng):
+            boxes += self._grown(slot, room)
+        boxes = [box for box in boxes if len(box) <= room]
+        if boxes:
+            gains, positions = fit.gains(boxes)
+            rates = (gains - list(map(problem.charge, boxes))) / list(map(len, boxes))
+            for i in np.argsort(-rates.round(7), kind="stable")[:_N_FINALISTS]:
+                k = int(positions[i])
+                yield fit.edited(k, k, boxes[i]), k
+        for k in self._some(len(fit.boxes), _N_TIGHTENED):
+            slot, box = fit.slot(k), fit.boxes[k]
+            tighter = slot.tighten(box, self._columns())
+            if tighter and np.diff(slot.values([box, tighter]))[0] > 0:
+                yield fit.edited(k, k + 1, tighter), k
 
-    def _folded(self, rules: DecisionList) -> Iterator[DecisionList]:
-        """Yield the list with an exception to the default written into another rule."""
-        for k, box in enumerate(rules[:-1]):
-            if len(box.masks) == 1 and box.label == rules[-1].label:
-                yield from self._tighter(rules[:k] + rules[k + 1 :])
+    def _smaller(self, fit: Fit) -> Iterator[tuple[Fit, int]]:
+        """Yield fits without one rule or condition, and the position of what is left of it."""
+        charges = list(map(fit.problem.charge, fit.boxes))
+        rates = (fit.losses() - charges) / list(map(len, fit.boxes))
+        for k in np.argsort(rates.round(7), kind="stable")[:_N_FINALISTS].tolist():
+            yield fit.edited(k, k + 1), -1
+        long = [k for k, box in enumerate(fit.boxes) if len(box) > 1]
+        options = []
+        for k in (long[i] for i in self._some(len(long), _N_RELAXED)):
+            box = fit.boxes[k]
+            shorter = [box.minus(cut) for cut in box.cuts]
+            before, *after = fit.slot(k).values([box, *shorter])
+            options.append((before - max(after), k, shorter[int(np.argmax(after))]))
+        for _, k, box in sorted(options)[:_N_FINALISTS]:
+            yield fit.edited(k, k + 1, box), k
 
-    def _larger(self, rules: DecisionList, pool: list[Box]) -> Iterator[DecisionList]:
-        """Yield the list with one more condition in a rule, or with one more rule."""
-        yield from self._tighter(rules)
-        earned, deciding = self.earned(rules), deciders(rules)
-        changes = self.values - earned
+    def _step(self, fit: Fit, options: Iterator[tuple[Fit, int]]) -> Fit:
+        """Take the option that gains most, or loses least, per condition."""
 
-        def placed(box: Box) -> tuple[float, int, Box]:
-            rows = np.flatnonzero(box.covered)
-            by_rule = np.bincount(deciding[rows], changes[box.label, rows], len(rules))
-            gains = by_rule[::-1].cumsum()
-            return (
-                gains.max() / len(box.masks),
-                len(rules) - 1 - int(gains.argmax()),
-                box,
-            )
+        def rate(option: tuple[Fit, int]) -> float:
+            change = option[0].objective - fit.objective
+            return round(change / abs(option[0].size - fit.size), 7)
 
-        ranked = sorted((placed(box) for box in pool if box.masks), key=lambda p: -p[0])
-        fresh = [placed(box) for box in self._exceptions(rules, earned) if box.masks]
-        # The longest of the fresh boxes may need its edges moved before it gains.
-        fresh.sort(key=lambda p: (-max(p[0], 0), -len(p[2].masks)))
-        for _, k, box in ranked[:_N_FINALISTS] + fresh[:_N_FINALISTS]:
-            box = self._move_edges(box, self._gains(rules[:k], box.label, rules[k:]))
-            if box.masks:
-                yield [*rules[:k], box, *rules[k:]]
+        chosen, k = max(options, key=rate, default=(fit, -1))
+        self._note(chosen)
+        return chosen if k < 0 else self._revise(chosen, k, swap=False)
 
-    def _smaller(self, rules: DecisionList) -> Iterator[DecisionList]:
-        """Yield the list without one rule, or without one condition."""
-        for k, box in enumerate(rules[:-1]):
-            yield rules[:k] + rules[k + 1 :]
-            gains = self._gains(rules[:k], box.label, rules[k + 1 :])
-            for column in box.masks:
-                rest = self._move_edges(self.bins.without(box, column), gains)
-                yield [*rules[:k], rest, *(rules[k + 1 :] if rest.masks else [])]
+    def grow(self, fit: Fit, limit: int) -> Fit:
+        """Add conditions up to a limit, while they are worth their charge."""
+        self._note(fit)
+        n_failures = 0
+        while fit.size < limit and n_failures < 2:
+            larger = self._step(fit, self._larger(fit, limit - fit.size))
+            if larger.objective > fit.objective + TOLERANCE:
+                fit, n_failures = self.polish(larger, swap=False, most=2), 0
+            else:
+                n_failures += 1
+        return fit
 
-    def _best_step(
-        self, rules: DecisionList, options: Iterator[DecisionList]
-    ) -> tuple[float, DecisionList]:
-        """Return the option that gains most, or loses least, per condition."""
-        score, n_conditions = self.score(rules), size(rules)
-        rates = [
-            (
-                (self.score(option) - score) / max(1, abs(size(option) - n_conditions)),
-                option,
-            )
-            for option in options
-        ]
-        return max(rates, key=lambda pair: pair[0], default=(0.0, rules))
+    def prune(self, fit: Fit, limit: int) -> Fit:
+        """Remove conditions down to a limit, and further while they are not worth their charge."""
+        while fit.boxes:
+            smaller = self._step(fit, self._smaller(fit))
+            if fit.size <= limit:  # The other rules may only have to move their edges.
+                smaller = self.polish(smaller, swap=False, most=_N_RELAXED)
+                if smaller.objective <= fit.objective:
+                    break
+            fit = smaller
+        return fit
 
-    def run(self, boxes: list[Box], max_conditions: int) -> list[DecisionList]:
-        """Return the best list found with at most 0, 1, ... `max_conditions`."""
-        boxes = [self.bins.box(box.label, box.masks) for box in boxes]
-        pool = [short for box in boxes for short in self.shorten(box)]
-        best: dict[int, tuple[float, DecisionList]] = {}
-
-        def note(rules: DecisionList) -> DecisionList:
-            score = self.score(rules) - _RULE_COST * len(rules)
-            if score > best.get(size(rules), (-np.inf,))[0] + _TOLERANCE:
-                best[size(rules)] = score, rules
-            return rules
-
-        ceiling = max(_OVERSHOOT * max_conditions, max_conditions + _MAX_START)
-        commonest = np.argsort(-self.values.sum(axis=1), kind="stable")
-        for default in commonest[:_N_DEFAULTS].tolist():
-            rules = note([self.bins.box(default, {})])
-            for cycle in range(_N_CYCLES):
-                for _ in range(int(2 * ceiling)):
-                    gain, larger = self._best_step(rules, self._larger(rules, pool))
-                    if gain < _EDGE_COST or size(rules) >= ceiling:
-                        break
-                    rules = note(self.polish(larger))
-                floor = (
-                    0
-                    if cycle == _N_CYCLES - 1
-                    else min(size(rules), max_conditions) // 2
-                )
-                while size(rules) > floor:
-                    rules = note(
-                        self.polish(self._best_step(rules, self._smaller(rules))[1])
-                    )
-
-        for _, rules in list(best.values()):
-            for option in self._folded(rules):
-                note(option)
-        lists = [best[0]]
-        for n in range(1, min(max_conditions, max(best)) + 1):
-            better = n in best and best[n][0] > lists[-1][0] + _TOLERANCE
-            lists.append(best[n] if better else lists[-1])
-        return [rules for _, rules in lists]
+    def run(self, fit: Fit, limit: int, n_rounds: int) -> Fit:
+        """Grow rules and prune them; then, round by round, drop some of the best and repeat."""
+        ceiling = round(limit * (1 + _OVERSHOOT_SHARE)) + _OVERSHOOT
+        for _ in range(n_rounds):
+            fit = self.polish(self.grow(fit, ceiling))
+            keys = {box.key for box in self.known}
+            self.known += [box for box in fit.boxes if box.key not in keys]
+            self.polish(self.prune(fit, limit))
+            fit = self.at_most(limit)
+            for _ in range(min(len(fit.boxes), int(self.rng.integers(1, 4)))):
+                k = int(self.rng.integers(len(fit.boxes)))
+                fit = fit.edited(k, k + 1)
+            fit = obeying(fit)
+        return self.at_most(limit)

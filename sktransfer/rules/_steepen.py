@@ -1,39 +1,58 @@
-"""From a network to boxes: distil it into plain biradial units, and steepen those."""
+"""From a network to candidate rules: steepen biradial units until they are boxes.
+
+The units are the network's own if it has sparse boxes or plain biradial units. Any other
+model is first distilled into plain biradial units.
+"""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from itertools import compress
+from typing import Any
 
 import numpy as np
 
 from .._models.rbf.network import Network
-from .._models.rbf.start import start_network
+from .._models.rbf.sparse import SparseBoxes
+from .._models.rbf.start import _assemble, start_network
 from .._runtime.progress import quiet
 from .._runtime.threads import Workers
 from .._runtime.typing import Array, Pass
+from .._tables.columns import as_table
 from .._tables.encoder import Encoder
-from .._training.adam import adam, count_batches
-from .._training.losses import LogLoss
-from .._training.objective import Data, Trainee, draw_rows
+from .._tables.sample import Sample
+from .._tables.schema import Schema
+from .._training.adam import adam
+from .._training.losses import SquaredError
+from .._training.objective import Data, Trainee
 from ..transfer import Biradial
-from ._bins import Bins, Box
+from ._bins import Box
+from ._cuts import Scoring
+from ._problem import Problem, Slot, stack_stats
+from ._teacher import Teacher
 
-_N_BOXES = 32
-_MAX_ROWS = 4000
+#: Units are steepened on at most this many rows.
+MAX_ROWS = 3000
+# Of the network's own units, the weightiest so many are taken. Distilling makes fewer.
+_N_OWN, _N_DISTILLED = 48, 32
 # The slope penalty of each round, per unit, against the mean loss.
 _GAMMAS = (0.0, 1e-3, 1e-2, 1e-1)
-_STEPS_PER_ROUND = 100
+# A round has this many passes over the rows.
+_PASSES = 6
 _ALPHA = 0.01
 # The weight, likewise, of the penalty sum 1 / b that widens windows.
 _WIDENING = 3e-3
-# A window with this share of the rows inside covers the data.
-_COVERS = 0.995
+# A box keeps at most this many of its unit's edges.
+_MAX_CONDITIONS = 4
+# In a box, a row inside the unit makes up for about two rows outside.
+_OUTSIDE_COST = 0.3
 
 
 @dataclass
 class _Steepening(Network, tag="steepening"):
-    """A biradial network whose gradient has, per row, that of two more penalties.
+    """A network of one group of boxes, whose gradient has that of further penalties.
 
-    They are gamma sum s^-2 (eq. 37), and a pull of each half-width towards infinity.
+    They are gamma sum s^-2 (eq. 37), and a pull of each window's half-width towards
+    infinity. Sparse boxes have edges and no windows.
     """
 
     gamma: float = 0.0
@@ -42,57 +61,154 @@ class _Steepening(Network, tag="steepening"):
         raw, vjp = super().forward(params, X, mask)
 
         def penalized(weights: Array) -> Array:
-            gradient = vjp(weights)
-            _, log_widths, log_slopes = np.hsplit(self.split(params)[0][0], 3)
-            _, by_width, by_slope = np.hsplit(self.split(gradient)[0][0], 3)
-            share = len(X) / self.n_units
-            by_slope -= share * self.gamma * 2 * np.exp(-2 * log_slopes)
-            by_width -= share * _WIDENING * np.exp(-log_widths)
+            gradient, share = vjp(weights), len(X) / self.n_units
+            logs, by_logs = (
+                self.split(v)[0][0].reshape(self.n_units, 3, -1)
+                for v in (params, gradient)
+            )
+            slopes = 1  # An edge's parameters are [t, log s, d], and a window's [t, log b, log s].
+            if isinstance(self.transfers[0], Biradial):
+                by_logs[:, 1] -= share * _WIDENING * np.exp(-logs[:, 1])
+                slopes = 2
+            by_logs[:, slopes] -= share * self.gamma * 2 * np.exp(-2 * logs[:, slopes])
             return gradient
 
         return raw, penalized
 
 
 def steepening_rounds(
-    data: Data, stand_ins: Array, rng: np.random.Generator, workers: Workers
+    network: Network, data: Data, rng: np.random.Generator, n_passes: int = _PASSES
 ) -> Iterator[Network]:
-    """Yield plain biradial units after each round of training, until they are boxes."""
-    data = data.take(draw_rows(data.weights, _MAX_ROWS, rng))
-    network = start_network(
-        [Biradial()], _N_BOXES, data, stand_ins, rng, linear=False, frozen=False
-    )
+    """Yield a network after each round of training, as its units turn into boxes."""
     fields = {name: getattr(network, name) for name in network.__dataclass_fields__}
     trainee = Trainee.start(_Steepening(**fields), data, rng, _ALPHA)
-    n_passes = max(1, _STEPS_PER_ROUND // count_batches(len(data)))
     for gamma in _GAMMAS:
         trainee.model = replace(trainee.trained(), gamma=gamma)
-        adam([trainee], n_passes, workers, quiet)
+        with Workers(1) as workers:
+            adam([trainee], n_passes, workers, quiet)
         yield replace(network, params=trainee.params.astype(float))
 
 
-def read_boxes(network: Network, encoder: Encoder, bins: Bins) -> list[Box]:
-    """Return each unit's box, without the windows that cover the data."""
-    (windows,), readout = network.split(network.params)
-    centers, log_widths, _ = np.hsplit(windows, 3)
-    # A table whose row b has, in each column, a value from that column's bin b.
-    cells = np.full((bins.n_bins.max() + 1, len(bins.tops)), np.nan)
-    for j, tops in enumerate(bins.tops):
-        cells[: len(tops), j] = tops
-    features = encoder.transform(cells)
-    labels = LogLoss(max(2, readout.shape[1])).predict(readout).argmax(axis=1)
-    shares = [
-        np.bincount(codes, minlength=size + 1) / len(codes)
-        for codes, size in zip(bins.codes, bins.n_bins, strict=True)
-    ]
-    boxes = []
-    for center, half_width, label in zip(
-        centers, np.exp(log_widths), labels, strict=False
-    ):
-        outside = abs(features - center) > half_width
-        masks = {}
-        for j in np.unique(encoder.columns[outside.any(axis=0)]).tolist():
-            mask = ~outside[: bins.n_bins[j] + 1, encoder.columns == j].any(axis=1)
-            if np.dot(mask, shares[j]) < _COVERS:
-                masks[j] = mask
-        boxes.append(bins.box(int(label), masks))
-    return boxes
+def imitation(features: Array, outputs: Array) -> Data:
+    """Return the task of following a teacher's raw outputs."""
+    outputs = (outputs - outputs.mean(axis=0)) / (outputs.std() + 1e-9)
+    features, outputs = features.astype(np.float32), outputs.astype(np.float32)
+    return Data(
+        np.ascontiguousarray(features), outputs, np.ones(len(outputs)), SquaredError()
+    )
+
+
+def fresh_units(
+    schema: Schema, cells: Array, outputs: Array, rng: np.random.Generator
+) -> tuple[Network, Data, Encoder]:
+    """Return biradial units to distil a teacher into, their task, and their encoder."""
+    rows = np.arange(len(cells))
+    sample = Sample(rows, np.ones(len(rows)), rows)
+    encoder = Encoder.fit(schema, cells, sample, warp=True, squeeze=True)
+    data, options = (
+        imitation(encoder.transform(cells), outputs),
+        {"linear": False, "frozen": False},
+    )
+    units = start_network(
+        [Biradial()], _N_DISTILLED, data, encoder.stand_ins, rng, **options
+    )
+    return units, data, encoder
+
+
+def _own_units(model: Any, X: Any, outputs: Array) -> tuple[Network, Data] | None:
+    """Return a network's weightiest boxes with a fresh readout, and their task, if it has any."""
+    network = getattr(model, "_network", None)
+    if not isinstance(network, Network):
+        return None
+    kind = next(
+        (type(u) for u in network.transfers if type(u) in (SparseBoxes, Biradial)), None
+    )
+    if kind is None:
+        return None
+    data = imitation(model._encoder.transform(model._schema.read(as_table(X))), outputs)
+    (geometry, readout), sample = (
+        network.split(network.params),
+        data.X[:256].astype(float),
+    )
+    is_own = [type(units) is kind for units in network.transfers]
+    effects = network.unit_outputs(sample).std(axis=0) * network.gains
+    effects *= np.linalg.norm(readout[: network.n_units], axis=1)
+    kept = np.argsort(
+        -effects[np.repeat(is_own, network.sizes)].round(6), kind="stable"
+    )[:_N_OWN]
+    groups: list[Any] = list(compress(network.transfers, is_own))
+    units = groups[0]
+    if kind is SparseBoxes:
+        units = SparseBoxes(np.vstack([group.features for group in groups])[kept])
+    params = np.vstack(list(compress(geometry, is_own)))[kept]
+    return _assemble(
+        [(units, params)], sample, data, network.stand_ins, linear=False
+    ), data
+
+
+@dataclass
+class Units:
+    """Gives the boxes of a teacher's steepened units.
+
+    Attributes
+    ----------
+    teacher : Teacher
+    schema, cells : the rules' own reading of the teacher's table
+    sources : ndarray of int
+        The table's column behind each column of the cells.
+    """
+
+    teacher: Teacher
+    schema: Schema
+    cells: Array
+    sources: Array
+
+    def boxes(
+        self, problem: Problem, rows: Array, columns: Array, rng: np.random.Generator
+    ) -> list[Box]:
+        """Return boxes on the bins of a problem, whose targets are the teacher's predictions.
+
+        `rows` are the problem's rows in the table. Units that may lean on any column are
+        read on `columns`.
+        """
+        outputs = problem.targets
+        if problem.power:
+            outputs = np.log(outputs + 1e-3 * problem.mean)
+        teacher, model = self.teacher, self.teacher.final
+        found = _own_units(model, teacher.transform(teacher.mix(rows, {})), outputs)
+        if found is None:
+            schema = Schema([self.schema.fields[k] for k in columns], [])
+            found = fresh_units(
+                schema, self.cells[np.ix_(rows, columns)], outputs, rng
+            )[:2]
+        *_, network = found[0], *steepening_rounds(*found, rng)
+        tested = [columns] * network.n_units
+        if isinstance(units := network.transfers[0], SparseBoxes) and not teacher.steps:
+            raw = [model._encoder.columns[own[own >= 0]] for own in units.features]
+            tested = [
+                np.flatnonzero((self.sources[:, None] == own).any(axis=1))
+                for own in raw
+            ]
+        heights = network.unit_outputs(found[1].X.astype(float)).T
+        boxes = {
+            box.key: box
+            for height, own in zip(heights, tested, strict=True)
+            for box in _read_boxes(problem, height > height.max() / 2, own)
+        }
+        return list(boxes.values())
+
+
+def _read_boxes(problem: Problem, inside: Array, columns: Array) -> Iterator[Box]:
+    """Yield boxes of ever more conditions that match the rows inside a unit.
+
+    An edge that all the rows are on one side of makes no condition. Matching rows, rather
+    than converting thresholds, works through any encoding and any Pipeline.
+    """
+    stats = stack_stats(np.ones(len(inside)), np.zeros((len(inside), 1)))
+    stats[:, 0], box = inside - _OUTSIDE_COST, problem.everywhere
+    scoring = Scoring(np.array([0.0, 1.0, 0.0]), 0.0, 0.0)
+    slot = Slot(problem, stats, scoring, box.covered, refits_rest=False)
+    while len(box) < _MAX_CONDITIONS and (tighter := slot.tighten(box, columns)):
+        if np.dot(box.covered & ~tighter.covered, stats[:, 0]) > -_OUTSIDE_COST:
+            return
+        yield (box := tighter)

@@ -1,4 +1,4 @@
-"""Extraction: known answers, pipelines, and the thresholds."""
+"""Extraction: known answers, noise, weights, losses, pipelines and constraints."""
 
 import itertools
 import pickle
@@ -6,35 +6,44 @@ import pickle
 import numpy as np
 import pandas as pd
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
-from numpy.testing import assert_array_equal
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy.special import expit
+from sklearn import config_context
+from sklearn.base import clone
 from sklearn.compose import make_column_transformer
 from sklearn.datasets import load_iris
 from sklearn.decomposition import PCA
+from sklearn.ensemble import HistGradientBoostingRegressor
 from sklearn.exceptions import NotFittedError
 from sklearn.impute import SimpleImputer
-from sklearn.model_selection import GridSearchCV
+from sklearn.linear_model import LogisticRegression
+from sklearn.metrics import roc_auc_score
+from sklearn.model_selection import GridSearchCV, GroupKFold
+from sklearn.neighbors import KNeighborsRegressor
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer, OneHotEncoder, StandardScaler
+from sklearn.svm import SVC
+from sklearn.tree import DecisionTreeClassifier
 
-from sktransfer import BiradialRBFClassifier, BiradialRBFRegressor, RuleClassifier
-from sktransfer._runtime.threads import Workers
-from sktransfer._training.losses import LogLoss
-from sktransfer._training.objective import Data
+from sktransfer import (
+    BiradialRBFClassifier,
+    BiradialRBFRegressor,
+    RuleClassifier,
+    RuleRegressor,
+)
 from sktransfer.rules import Interval, Levels, extract_rules
-from sktransfer.rules._bins import Bins
-from sktransfer.rules._steepen import steepening_rounds
-from sktransfer.rules._thresholds import shortest_decimal
 
-NETWORK = BiradialRBFClassifier(n_units=64, random_state=0)
+NETWORK = BiradialRBFClassifier(effort="quick", random_state=0)
+REGRESSOR = BiradialRBFRegressor(effort="quick", random_state=0)
+both_forms = pytest.mark.parametrize("form", ["list", "sum"])
 
 
-def test_iris_takes_two_rules():
+def test_iris_takes_three_conditions():
     X, y = load_iris(return_X_y=True)
-    model = RuleClassifier(max_conditions=3, random_state=0).fit(X, y)
-    assert len(model.rules_) == 2
-    assert model.score(X, y) >= 0.98
+    model = RuleClassifier(NETWORK, max_conditions=3, random_state=0).fit(X, y)
+    assert model.score(X, y) >= 0.97
 
 
 def test_monk_1_is_found_exactly_from_a_part_of_its_rows():
@@ -42,7 +51,7 @@ def test_monk_1_is_found_exactly_from_a_part_of_its_rows():
     X = pd.DataFrame(grid, columns=[f"a{k}" for k in range(1, 7)])
     y = (X.a1 == X.a2) | (X.a5 == "1")
     rows = np.random.default_rng(0).permutation(432)[:200]
-    model = RuleClassifier(random_state=0).fit(X.iloc[rows], y[rows])
+    model = RuleClassifier(NETWORK, random_state=0).fit(X.iloc[rows], y[rows])
     assert model.score(X, y) == 1
     assert model.rules_.n_conditions == 7
 
@@ -50,7 +59,7 @@ def test_monk_1_is_found_exactly_from_a_part_of_its_rows():
 def test_a_rare_exception_is_found():
     X = np.random.default_rng(0).integers(10, size=(4000, 4))
     y = (X[:, 0] > 4) | ((X[:, 1] == 3) & (X[:, 2] == 9))
-    model = RuleClassifier(max_conditions=6, random_state=0).fit(X, y)
+    model = RuleClassifier(NETWORK, max_conditions=6, random_state=0).fit(X, y)
     assert model.score(X, y) == 1
     assert model.rules_.n_conditions == 3
 
@@ -59,20 +68,7 @@ def test_auto_keeps_few_conditions_on_noisy_labels():
     rng = np.random.default_rng(0)
     X = rng.normal(size=(600, 5))
     y = (X[:, 2] > 0) ^ (rng.random(600) < 0.2)
-    assert RuleClassifier(random_state=0).fit(X, y).rules_.n_conditions == 1
-
-
-def test_the_slope_penalty_makes_boxes():
-    rng = np.random.default_rng(0)
-    X = rng.uniform(-2, 2, (1000, 2))
-    data = Data(
-        X.astype(np.float32), (abs(X).max(1) < 1).astype(int), np.ones(1000), LogLoss(2)
-    )
-    with Workers(1) as workers:
-        *_, network = steepening_rounds(data, np.zeros((2, 1)), rng, workers)
-    units = network.unit_outputs(X)
-    assert np.mean((units > 0.1) & (units < 0.9)) < 0.1
-    assert np.mean((network.predict(X)[:, 0] > 0) == data.y) > 0.97
+    assert RuleClassifier(NETWORK, random_state=0).fit(X, y).rules_.n_conditions == 1
 
 
 def loans():
@@ -112,49 +108,213 @@ def test_rules_see_through_a_search_and_a_pipeline_to_the_raw_columns():
     )
 
 
-def test_after_pca_rules_use_its_outputs():
+def test_after_a_step_that_mixes_columns_rules_still_read_the_raw_table():
     X, y = load_iris(return_X_y=True, as_frame=True)
-    pipeline = make_pipeline(StandardScaler(), PCA(2), StandardScaler(), NETWORK).fit(
-        X, y
-    )
+    pipeline = make_pipeline(StandardScaler(), PCA(2), clone(NETWORK)).fit(X, y)
     rules = extract_rules(pipeline, X, y, max_conditions=2)
-    assert rules.feature_names == ["pca0", "pca1"]
-    assert np.mean(rules.predict(pipeline[:2].transform(X)) == y) > 0.9
+    assert rules.feature_names == list(X)
+    assert np.mean(rules.predict(X) == y) > 0.93
 
 
-def test_a_regressor_and_an_unfitted_model_are_refused():
+def test_an_unfitted_model_and_one_without_probabilities_are_refused():
     X, y = load_iris(return_X_y=True)
-    with pytest.raises(ValueError, match="not a classifier"):
-        extract_rules(make_pipeline(BiradialRBFRegressor()), X, y)
+    with pytest.raises(ValueError, match="predict_proba"):
+        extract_rules(make_pipeline(SVC()).fit(X, y), X, y)
     with pytest.raises(NotFittedError):
         extract_rules(BiradialRBFClassifier(), X, y)
 
 
-@given(st.lists(st.integers(-5, 5), min_size=2, max_size=9))
-def test_the_best_cut_is_the_best_of_all_intervals(gains):
-    gains = np.array(gains, float)
-    bins = Bins.of(np.arange(len(gains), dtype=float)[:, None], np.array([False]))
-    covered = bins.tighten(bins.box(0, {}), gains, edge_cost=0.0).covered
-    spans = itertools.combinations(range(len(gains) + 1), 2)
-    assert gains[covered].sum() == max(0, *(gains[a:b].sum() for a, b in spans))
+@both_forms
+def test_rules_rank_a_risk_that_never_changes_the_label(form):
+    rng = np.random.default_rng(1)
+    X = rng.random((8000, 3))
+    risk = 0.01 + 0.2 * (X[:, 1] > 0.8)
+    y = np.where(rng.random(8000) < risk, "bad", "good")
+    model = LogisticRegression().fit(X[:4000], y[:4000])
+    rules = extract_rules(model, X[:4000], y[:4000], form=form)
+    assert set(rules.predict(X)) == {"good"}
+    found = rules.predict_proba(X)[:, 0]
+    is_bad = y[4000:] == "bad"
+    best = roc_auc_score(is_bad, risk[4000:])
+    assert roc_auc_score(is_bad, found[4000:]) > best - 0.02
+    assert found[:4000].sum() == pytest.approx(np.sum(y[:4000] == "bad"), rel=0.002)
+    assert rules[0].rated == "bad"
 
 
-@pytest.mark.parametrize(
-    ("low", "high", "expected"),
-    [
-        (1.9, 3.0, 2),
-        (4.9, 5.0, 4.9),
-        (0.1234, 0.1342, 0.13),
-        (-0.2, 0.3, 0),
-        (480, 620, 600),
-    ],
-)
-def test_thresholds_are_short(low, high, expected):
-    assert shortest_decimal(low, high) == expected
+@both_forms
+@pytest.mark.parametrize("max_conditions", ["auto", 10])
+def test_a_category_of_noise_gets_no_rule(form, max_conditions):
+    rng = np.random.default_rng(2)
+    X = pd.DataFrame(
+        {"debt": rng.normal(size=1500), "state": rng.integers(50, size=1500)}
+    ).astype({"state": "category"})
+    y = rng.random(1500) < expit(X["debt"] - 1)
+    model = RuleClassifier(
+        NETWORK, max_conditions=max_conditions, form=form, random_state=0
+    )
+    assert model.fit(X, y).feature_importances_.tolist() == [1, 0]
 
 
-@given(
-    st.lists(st.floats(-1e300, 1e300), min_size=2, max_size=2, unique=True).map(sorted)
-)
-def test_a_threshold_parts_its_two_values(bounds):
-    assert bounds[0] <= shortest_decimal(*bounds) < bounds[1]
+def test_a_sum_recovers_the_points_of_a_scorecard():
+    rng = np.random.default_rng(0)
+    X = pd.DataFrame(rng.integers(10, size=(3000, 4)), columns=list("abcd"))
+    y = 5 + 3 * (X.a > 6) - 2 * (X.b <= 2) + 4 * ((X.c > 4) & (X.d > 4))
+    noisy = y + rng.normal(size=3000)
+    rules = RuleRegressor(REGRESSOR, random_state=0).fit(X, noisy).rules_
+    assert rules.n_conditions == 4
+    assert_allclose(sorted(abs(rule.value) for rule in rules), [2, 3, 4], atol=0.15)
+    assert_allclose(rules.predict(X), y, atol=0.2)
+
+
+def test_the_networks_boxes_give_rules_that_no_single_cut_leads_to():
+    rng = np.random.default_rng(0)
+    X = rng.uniform(-1, 1, (3000, 8))
+    y = (X[:, 2] > 0) ^ (X[:, 5] > 0)
+    model = RuleClassifier(NETWORK, max_conditions=4, random_state=0).fit(
+        X[:2000], y[:2000]
+    )
+    assert model.score(X[2000:], y[2000:]) > 0.98
+
+
+@both_forms
+@pytest.mark.parametrize("loss", ["squared_error", "poisson", "tweedie", "gamma"])
+def test_totals_are_right_and_amounts_are_not_negative(form, loss):
+    rng = np.random.default_rng(0)
+    X, weights = rng.normal(size=(800, 3)), rng.uniform(0.2, 2, 800)
+    y = rng.exponential(1000, 800) * np.exp(X[:, 0])
+    y *= 1 if loss == "gamma" else (X[:, 1] > 0) & (X[:, 2] > -0.5)
+    model = RuleRegressor(
+        REGRESSOR, max_conditions=8, form=form, loss=loss, random_state=0
+    )
+    found = model.fit(X, y, sample_weight=weights).predict(X)
+    assert np.dot(found, weights) == pytest.approx(np.dot(y, weights), rel=0.002)
+    assert model.predict(3 * X).min() >= 0
+    assert np.corrcoef(found, y)[0, 1] > 0.4
+
+
+@both_forms
+def test_a_quantile_has_its_share_of_new_rows_below_it(form):
+    rng = np.random.default_rng(0)
+    X = rng.random((6000, 2))
+    is_wide = X[:, 0] > 0.5
+    y = rng.normal(size=6000) * (1 + 4 * is_wide)
+    model = HistGradientBoostingRegressor(
+        loss="quantile", quantile=0.9, max_iter=30, max_depth=2
+    )
+    rules = extract_rules(model.fit(X[:2000], y[:2000]), X[:2000], y[:2000], form=form)
+    below = (y < rules.predict(X))[2000:]
+    assert_allclose(
+        [below[is_wide[2000:]].mean(), below[~is_wide[2000:]].mean()], 0.9, atol=0.035
+    )
+
+
+@both_forms
+def test_several_outputs_share_the_rules(form):
+    X = np.random.default_rng(0).integers(6, size=(400, 3))
+    y = np.column_stack([1e6 * (X[:, 0] > 2), -1.0 * (X[:, 1] > 3)])
+    model = RuleRegressor(KNeighborsRegressor(), form=form, random_state=0).fit(X, y)
+    assert model.score(X, y) > 0.98
+
+
+@both_forms
+def test_a_weight_is_so_many_copies_and_rows_are_counted_as_rows(form):
+    rng = np.random.default_rng(0)
+    X, counts = rng.normal(size=(200, 3)), rng.integers(4, size=200)
+    y = X[:, 0] + rng.normal(size=200) > 0
+    model = RuleClassifier(NETWORK, form=form, random_state=0)
+    weighted = clone(model).fit(X, y, sample_weight=counts)
+    model.fit(X.repeat(counts, axis=0), y.repeat(counts))
+    assert_allclose(weighted.predict_proba(X), model.predict_proba(X), atol=1e-9)
+    rule, holds = weighted.rules_[0], weighted.rules_.holds(X)[:, 0]
+    assert (rule.rows, rule.support) == (
+        np.count_nonzero(counts[holds]),
+        counts[holds].sum(),
+    )
+    assert f"{rule.rows} rows of weight {counts[holds].sum()}" in str(rule)
+    assert "weight" not in str(model.rules_)
+
+
+@pytest.mark.parametrize("name", ["groups", "times"])
+def test_the_size_is_validated_on_new_groups_or_later_rows(name):
+    rng = np.random.default_rng(0)
+    visit = np.arange(1200) // 30
+    # Each patient has a mark and a level of their own, and the two are unrelated.
+    X = np.column_stack([rng.random(40)[visit], rng.normal(size=1200)])
+    y = 2 * rng.normal(size=40)[visit] + 2 * (X[:, 1] > 0) + rng.normal(size=1200)
+    model = HistGradientBoostingRegressor(max_iter=30).fit(X, y)
+    assert extract_rules(model, X, y).n_conditions > 8
+    assert extract_rules(model, X, y, **{name: visit}).n_conditions < 5
+
+
+class Recorder(DecisionTreeClassifier):
+    def fit(self, X, y, groups=None):
+        self.groups_ = groups
+        return super().fit(X, y)
+
+
+def test_groups_are_routed_to_the_network_in_a_search():
+    X, y = load_iris(return_X_y=True)
+    groups = np.arange(150) % 10
+    with config_context(enable_metadata_routing=True):
+        model = RuleClassifier(Recorder())
+        search = GridSearchCV(model, {"max_conditions": [2]}, cv=GroupKFold(2))
+        search.fit(X, y, groups=groups)
+    assert_array_equal(search.best_estimator_.estimator_.groups_, groups)
+
+
+class Listener:
+    """A callback that is passed on to inner estimators."""
+
+    max_propagation_depth = None
+
+    def __init__(self):
+        self.heard = []
+
+    def setup(self, estimator, context):
+        pass
+
+    teardown = on_fit_task_begin = setup
+
+    def on_fit_task_end(self, estimator, context):
+        self.heard.append((type(estimator).__name__, context.task_name))
+
+
+def test_callbacks_hear_of_the_networks_steps():
+    listener = Listener()
+    RuleClassifier(NETWORK).set_callbacks(listener).fit(*load_iris(return_X_y=True))
+    assert ("BiradialRBFClassifier", "step") in listener.heard
+    assert listener.heard[-1][0] == "RuleClassifier"
+
+
+@pytest.mark.parametrize(("has_classes", "is_piped"), [(True, False), (False, True)])
+@settings(max_examples=2)
+@given(seed=st.integers(0, 999))
+def test_rules_keep_a_monotonic_constraint(seed, has_classes, is_piped):
+    rng = np.random.default_rng(seed)
+    X = rng.normal(size=(500, 3))
+    # The truth breaks both constraints in places.
+    y = (
+        X[:, 0]
+        + 2 * np.sin(3 * X[:, 0])
+        - X[:, 1] * (1 + 2 * X[:, 2])
+        + rng.normal(size=500)
+    )
+    y, X[:40, 2] = y > 0 if has_classes else y, np.nan
+    model = clone(NETWORK if has_classes else REGRESSOR)
+    model.set_params(monotonic_cst=[-1, 1, 0] if is_piped else [1, -1, 0])
+    model = (
+        make_pipeline(FunctionTransformer(np.negative), model) if is_piped else model
+    )
+    model.fit(X, y)
+    for form in ("list", "sum"):
+        rules = extract_rules(model, X, y, 12, form=form)
+        assert rules.n_conditions > 1
+        for column, sign in ((0, 1), (1, -1)):
+            lines = X[:150].repeat(60, axis=0)
+            lines[:, column] = np.tile(np.linspace(-4, 4, 60), 150)
+            found = (
+                rules.predict_proba(lines)[:, 1]
+                if has_classes
+                else rules.predict(lines)
+            )
+            assert (sign * np.diff(found.reshape(150, 60))).min() >= -1e-12

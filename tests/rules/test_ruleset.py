@@ -1,72 +1,30 @@
-"""A rule set means the same in Python, JSON, SQL and print."""
+"""A rule set's figures, its text and its stored form."""
 
 import json
-import sqlite3
-from contextlib import closing
+import pickle
+from pathlib import Path
 from xml.etree import ElementTree
 
 import numpy as np
 import pandas as pd
 import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
+from scipy.special import expit
+from sklearn.base import clone
 
-from sktransfer import RuleClassifier
+from sktransfer import (
+    BiradialRBFClassifier,
+    BiradialRBFRegressor,
+    RuleClassifier,
+    RuleRegressor,
+)
 from sktransfer.rules import Interval, Levels, RuleSet
-from sktransfer.rules._format import Content
 
-NUMBERS = ["sepal length (cm)", 'it\'s "x"']
-TEXT = "größe; DROP TABLE t --"
-LEVELS = ["a", "O'Brien", "<b>", "1st, 2nd", "back\\slash"]
-BOUNDS = [-1e-7, 0.0, 0.1, 0.3, 1e22]
+from .sql_cases import CONDITIONS, handmade
 
-
-@st.composite
-def premises(draw):
-    conditions = []
-    for name in draw(
-        st.sets(st.sampled_from([*NUMBERS, TEXT]), min_size=1).map(sorted)
-    ):
-        missing = draw(st.booleans())
-        if name == TEXT:
-            levels = draw(st.lists(st.sampled_from(LEVELS), min_size=1, unique=True))
-            conditions.append(Levels(name, tuple(levels), missing))
-        else:
-            bounds = sorted(draw(st.sampled_from(BOUNDS)) for _ in range(2))
-            low, high = (bound if draw(st.booleans()) else None for bound in bounds)
-            conditions.append(Interval(name, low, high, missing))
-    return tuple(conditions)
-
-
-def every_kind_of_row():
-    numbers = [*BOUNDS, *np.nextafter(BOUNDS, np.inf), 0.1 + 0.2, -5, np.nan]
-    levels = [*LEVELS, " a ", "", "A", "unseen", None]
-    rows = [(a, b, level) for a in numbers for b in numbers for level in levels]
-    return pd.DataFrame(rows, columns=[*NUMBERS, TEXT])
-
-
-def run_sql(expression, X):
-    with closing(sqlite3.connect(":memory:")) as database:
-        X.to_sql("t", database)
-        return [row[0] for row in database.execute(f"SELECT {expression} FROM t")]
-
-
-@settings(max_examples=60)
-@given(st.lists(premises(), max_size=4))
-def test_predict_json_and_sql_agree_on_every_row(rules):
-    X, classes = every_kind_of_row(), [f"class '{k}'" for k in range(5)]
-    labels, tallies = list(range(len(rules) + 1)), [("0" * len(rules), 0, 0, 1.0)]
-    ruleset = RuleSet(
-        Content(list(X), True, classes, rules, labels, tallies, [1.0] * 5, 1.0)
-    )
-    copy = RuleSet.from_json(ruleset.to_json())
-    assert copy == ruleset
-    assert (
-        copy.predict(X).tolist()
-        == ruleset.predict(X).tolist()
-        == run_sql(ruleset.to_sql(), X)
-    )
+NETWORK = BiradialRBFClassifier(effort="quick")
+LEVELS = ["a", "O'Brien", "<b>"]
+STORED = Path(__file__).parents[1] / "stored" / "1"
 
 
 @pytest.fixture(scope="module")
@@ -80,14 +38,15 @@ def fitted():
         ~(X["<age>"] <= 60), "<high>", np.where(X["ward"] == "<b>", "mid", "low")
     )
     y[::20] = "low"
-    model = RuleClassifier(max_conditions=2, random_state=0).fit(X, y)
+    model = RuleClassifier(NETWORK, max_conditions=3, random_state=0).fit(X, y)
     return model.rules_, X, y, model.estimator_.predict(X)
 
 
-def test_the_printed_rules_say_what_a_missing_value_does(fitted):
-    rules, X, *_ = fitted
-    assert str(rules[0]).startswith("if (<age> > 60 or missing) then <high>")
-    assert run_sql(rules.to_sql(), X) == rules.predict(X).tolist()
+def test_the_printed_rules_say_what_a_missing_value_does():
+    rules = handmade([(Interval("id", 60.0, missing=True), Levels("gene", ("AA",)))])
+    assert str(rules[0]).startswith("if (id > 60 or missing) and gene = 'AA' then")
+    X = pd.DataFrame({"id": [np.nan, 70, 50], "gene": ["AA", None, "AA"]})
+    assert rules.apply(X).tolist() == [0, 1, 1]
 
 
 @pytest.mark.parametrize(
@@ -99,7 +58,10 @@ def test_support_precision_and_agreement_are_those_of_the_training_rows(fitted, 
     deciding = rules.apply(X)
     for k, rule in enumerate([*rules, rules.default]):
         own = y[deciding == k]
-        assert rule.support == len(own)
+        assert rule.support == rule.rows == len(own)
+        assert rule.lift == pytest.approx(
+            np.mean(own == rule.label) / np.mean(y == rule.label)
+        )
         assert rule.precision == pytest.approx(np.mean(own == rule.label))
         shares = [np.mean(own == label) for label in rules.classes]
         assert_allclose(rules.predict_proba(X[deciding == k])[0], shares, atol=0.01)
@@ -118,11 +80,13 @@ def test_columns_are_found_by_name(fitted):
 
 def test_explain_names_what_failed_and_what_decided(fitted):
     rules, row = fitted[0], {"<age>": 35, "ward": "<b>"}
-    text = rules.explain(row)
-    assert text.startswith("Rule 0 needs (<age> > 60 or missing), but <age> is 35.")
-    assert " mid " in text.splitlines()[-1]
+    *failures, last = (text := rules.explain(row)).splitlines()
+    assert len(failures) == rules.apply(pd.DataFrame([row]))[0]
+    assert " mid " in last
     for same in (pd.Series(row), pd.DataFrame([row]), [35, "<b>"]):
         assert rules.explain(same) == text
+    text = handmade([(Interval("id", 60.0),)]).explain({"id": 35})
+    assert text.startswith("Rule 0 needs id > 60, but id is 35.\nThe default decides")
 
 
 def test_html_keeps_users_text_as_text(fitted):
@@ -147,8 +111,90 @@ def damaged(node):
 
 def test_malformed_json_gets_a_clear_error(fitted):
     document = json.loads(fitted[0].to_json())
-    for text in ["", "[]", "[" * 100_000, *map(json.dumps, damaged(document))]:
+    kinds = tuple({type(condition): condition for condition in CONDITIONS}.values())
+    other = json.loads(handmade([kinds], "sum", "poisson").to_json())
+    broken = map(json.dumps, [*damaged(document), *damaged(other)])
+    for text in [
+        "",
+        "[]",
+        "[" * 100_000,
+        '{"format": "sktransfer.RuleSet", "format_version": 1}',
+        *broken,
+    ]:
         with pytest.raises(ValueError, match="rule set"):
             RuleSet.from_json(text)
     with pytest.raises(ValueError, match="Upgrade sktransfer"):
-        RuleSet.from_json(json.dumps(document | {"format_version": 2}))
+        RuleSet.from_json(json.dumps(document | {"format_version": 99}))
+
+
+@pytest.fixture(scope="module")
+def scorecard():
+    rng = np.random.default_rng(0)
+    X = pd.DataFrame(rng.integers(10, size=(2000, 2)), columns=["late", "years"])
+    chances = expit(2 * (X["late"] > 6) - 1.5 * (X["years"] > 3) - 1)
+    y = np.where(rng.random(2000) < chances, "bad", "good")
+    return (
+        RuleClassifier(NETWORK, max_conditions=2, form="sum", random_state=0)
+        .fit(X, y)
+        .rules_,
+        X,
+        y,
+    )
+
+
+def test_a_scorecards_printed_points_add_up_to_the_log_odds_of_the_rarer_class(
+    scorecard,
+):
+    rules, X, y = scorecard
+    *lines, _, note = str(rules).splitlines()
+    points = [float(line.split("  [")[0].split()[-1]) for line in lines]
+    totals = rules.holds(X) @ points[:-1] + points[-1]
+    assert "log odds of bad" in note
+    assert_allclose(rules.predict_proba(X)[:, 0], expit(totals))
+    assert_array_equal(rules.predict(X) == "bad", totals > 0)
+    for rule, holds in zip(rules, rules.holds(X).T, strict=True):
+        assert (rule.rows, rule.rate) == (
+            holds.sum(),
+            pytest.approx(np.mean(y[holds] == "bad")),
+        )
+    assert f"{expit(abs(totals[0])):.1%}" in rules.explain(X.iloc[0])
+    with pytest.raises(ValueError, match="holds"):
+        rules.apply(X)
+
+
+@pytest.mark.parametrize("form", ["list", "sum"])
+def test_a_regressor_without_a_rule_keeps_its_total(scorecard, form):
+    X = scorecard[1]
+    y = 30.0 * (X["late"] > 4) + 7 * (X["years"] > 2) - 100
+    rules = (
+        RuleRegressor(BiradialRBFRegressor(effort="quick"), form=form, random_state=0)
+        .fit(X, y)
+        .rules_
+    )
+    fewer = rules.drop(0)
+    assert fewer.predict(X).mean() == pytest.approx(y.mean(), abs=0.05)
+    assert fewer.to_frame()["rows"].iloc[-1] >= rules.default.rows
+    assert rules.agreement > 0.95
+    assert np.isnan(fewer.agreement)
+    assert RuleSet.from_json(rules.to_json()) == rules
+    assert "lift" not in str(rules)  # It means nothing for a negative target.
+    with pytest.raises(ValueError, match="no probabilities"):
+        rules.predict_proba(X)
+
+
+def test_rules_of_format_1_print_their_weights_and_can_be_stored_again():
+    old = json.loads((STORED / "rules.json").read_text())
+    rules = RuleSet.from_json(json.dumps(old))
+    assert str(rules[0]).startswith(
+        "if (-1 < size <= 1 or missing) and (kind != 'a' or missing) then 0  [weight 69,"
+    )
+    assert (rules.agreement, rules[0].rows) == (1, None)
+    # That release matched levels only as they were spelled.
+    assert rules.predict([[0, "a"], [0, "A"]]).tolist() == [1, 0]
+    assert RuleSet.from_json(rules.to_json()) == rules
+
+
+def test_a_classifier_of_format_1_clones_and_tells_its_columns():
+    model = pickle.loads((STORED / "RuleClassifier.pkl").read_bytes())
+    assert clone(model).form == "list"
+    assert model.column_kinds_["size"] == "number"
