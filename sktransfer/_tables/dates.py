@@ -6,6 +6,7 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from datetime import datetime, timedelta, timezone
 from functools import lru_cache
+from typing import Any
 from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
 import numpy as np
@@ -25,23 +26,26 @@ WEEKDAYS = [
 ]
 _DAY = 86_400
 _EPOCH = datetime(1970, 1, 1)
+# The days in 400 years and in 4, and from 1 March of the year 0 to 1970.
+_ERA, _LEAP_CYCLE, _DAYS_TO_EPOCH = 146_097, 1461, 719_468
 
 
-def _month_and_day(seconds: Array) -> tuple[Array, Array]:
-    days = np.nan_to_num(seconds // _DAY).astype(np.int64).view("M8[D]")
-    months, blanks = days.astype("M8[M]"), 0 * seconds
-    return months.view(np.int64) % 12 + 1 + blanks, (days - months).view(
-        np.int64
-    ) + 1 + blanks
+def _fifths(seconds: Any) -> Any:
+    """Return the time since 1 March in fifths of a day, of which a month has 153 on average."""
+    # In a year that begins with March the leap day comes last, and the months' lengths
+    # repeat every five months.
+    of_century = (4 * (seconds // _DAY + _DAYS_TO_EPOCH) + 3) % _ERA // 4
+    return 5 * ((4 * of_century + 3) % _LEAP_CYCLE // 4) + 2
 
 
-#: Each part of a date, from the seconds since 1970 on its local clock.
-PARTS: dict[str, Callable[[Array], Array]] = {
+#: Each part of a date, from the seconds since 1970 on its local clock. They are plain
+#: arithmetic, which serves a float, an array and an exported graph alike.
+PARTS: dict[str, Callable[[Any], Any]] = {
     "elapsed": lambda seconds: seconds / _DAY,
     "hour": lambda seconds: seconds % _DAY / 3600,
     "weekday": lambda seconds: (seconds // _DAY + 3) % 7,
-    "day": lambda seconds: _month_and_day(seconds)[1],
-    "month": lambda seconds: _month_and_day(seconds)[0],
+    "day": lambda seconds: _fifths(seconds) % 153 // 5 + 1,
+    "month": lambda seconds: (_fifths(seconds) // 153 + 2) % 12 + 1,
     "duration": lambda seconds: seconds / 3600,
 }
 #: The days that a column must span for a cycle to be told from the time elapsed.
@@ -169,9 +173,8 @@ class Calendar(Record, tag="calendar"):
                     return (
                         _DAY * int(match["days"] or 0) + _clock(match).total_seconds()
                     )
-            elif _ISO.fullmatch(text):
-                with suppress(ValueError, OverflowError):
-                    return self._local(datetime.fromisoformat(text))
+            elif (found := self.parse_iso(text)) is not None:
+                return found
             text = " ".join(text.split())
             match = _STAMP.fullmatch(text) or _STAMP.fullmatch(_SUFFIX.sub("", text))
             if match and not is_duration:
@@ -181,6 +184,13 @@ class Calendar(Record, tag="calendar"):
             return np.nan if text.lower() in _BLANKS else np.inf
 
         return np.array(list(map(seconds, texts)))
+
+    def parse_iso(self, text: str) -> float | None:
+        """Return the seconds of a date in ISO's spelling, or None for any other text."""
+        if _ISO.fullmatch(text):
+            with suppress(ValueError, OverflowError):
+                return self._local(datetime.fromisoformat(text))
+        return None
 
     def _local(self, moment: datetime) -> float:
         if moment.tzinfo:

@@ -3,6 +3,7 @@
 import re
 import unicodedata
 from dataclasses import dataclass
+from datetime import datetime
 from decimal import Decimal
 from functools import cached_property
 from typing import Any
@@ -218,6 +219,12 @@ class DatePart(Field, Record, tag="date_part"):
             lambda: self.calendar.seconds(column, is_duration=self.part == "duration"),
         )
         return PARTS[self.part](seconds)
+
+    def read_plain(self, cell: Any) -> float | None:
+        if self.part == "duration" or not isinstance(cell, str | datetime):
+            return None
+        seconds = self.calendar.parse_iso(str(cell))
+        return None if seconds is None else float(PARTS[self.part](seconds))
 
     def decode(self, cells: Array) -> Array:
         """Return Python's dates for "elapsed", and its durations for "duration"."""

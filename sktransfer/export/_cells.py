@@ -14,9 +14,6 @@ from .._tables.schema import Schema
 from .._tables.scores import SparseScore
 from ._text import as_numbers, has_word, read_levels
 
-# The days in 400 years and in 4, and from 1 March of the year 0 to 1970.
-_ERA, _LEAP_CYCLE, _EPOCH = 146_097, 1461, 719_468
-
 
 def _takes_text(field: Field) -> bool:
     if isinstance(field, Category):  # A double cannot hold a very long integer.
@@ -35,17 +32,6 @@ def text_columns(fields: Sequence[Field]) -> dict[int, bool]:
     return {j: j in texts for j in sorted({f.source for f in fields} - {WHOLE})}
 
 
-def _date_part(part: str, seconds: Any) -> Any:
-    if part not in ("day", "month"):
-        return PARTS[part](seconds)
-    # In years that begin with March the leap day comes last, and any five months that
-    # start with March or August have 153 days.
-    days = seconds // 86_400 + _EPOCH
-    of_century = (4 * days + 3) % _ERA // 4
-    fifths = 5 * ((4 * of_century + 3) % _LEAP_CYCLE // 4) + 2
-    return fifths % 153 // 5 + 1 if part == "day" else (fifths // 153 + 2) % 12 + 1
-
-
 def read_field(field: Field, column: Any) -> Any:
     """Return one field's cells, of shape (n_rows, 1)."""
     if isinstance(field, Ignored):
@@ -58,7 +44,7 @@ def read_field(field: Field, column: Any) -> Any:
     if isinstance(field, Category):
         return numbers.look_up(field.levels, range(len(field.levels)), np.nan)
     if isinstance(field, DatePart):
-        return _date_part(field.part, numbers)
+        return PARTS[field.part](numbers)
     if isinstance(field, SparseScore):
         terms = numbers[:, field.terms]
         scaled = np.where(np.isnan(terms), 0, np.clip(terms / field.limits, -1, 1))
