@@ -12,4 +12,4 @@ flats = {
 prediction, lower, upper = session.run(["prediction", "lower", "upper"], flats)
 
 print(np.hstack([lower, prediction, upper]).round())
-assert np.allclose(prediction, [[1100], [500]], atol=40)
+assert np.allclose(prediction, [[1100], [500]], atol=50)

@@ -56,7 +56,7 @@ _COMPOSED: dict[str, Callable[..., Any]] = {
 }
 
 
-def element_type(dtype: Any) -> int:
+def _element_type(dtype: Any) -> int:
     """Return ONNX's code for a dtype. Strings have the dtype object."""
     return helper.np_dtype_to_tensor_dtype(np.dtype(dtype))
 
@@ -107,7 +107,7 @@ class Tensor(NDArrayOperatorsMixin):
     def astype(self, dtype: Any) -> Any:
         if self.dtype == dtype:
             return self
-        return self.graph.add("Cast", self, dtype=dtype, to=element_type(dtype))
+        return self.graph.add("Cast", self, dtype=dtype, to=_element_type(dtype))
 
     def reshape(self, *shape: int) -> Any:
         return self.graph.add("Reshape", self, shape)
@@ -170,7 +170,9 @@ class Tensor(NDArrayOperatorsMixin):
 
     def describe(self, shape: Sequence[Any] | None = None) -> ValueInfoProto:
         """Return its declaration as an input or an output."""
-        return helper.make_tensor_value_info(self.name, element_type(self.dtype), shape)
+        return helper.make_tensor_value_info(
+            self.name, _element_type(self.dtype), shape
+        )
 
 
 class Graph:

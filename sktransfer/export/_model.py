@@ -8,11 +8,14 @@ from sklearn.utils.validation import check_is_fitted
 
 from .. import __version__
 from .._estimators.rbf import _BiradialRBF
+from .._estimators.rules import _Rules
 from .._estimators.tamlp import _TAMLP
 from .._runtime.checks import check_between
 from .._tables.columns import WHOLE
+from ..rules import RuleSet
 from ._graph import OPSETS, Graph, Tensor
 from ._networks import network_source
+from ._rules import rules_source
 from ._source import Source
 
 # The file format that came with `OPSETS`. An older runtime refuses a newer one.
@@ -33,6 +36,8 @@ def as_source(model: Any, coverage: float | None = None) -> Source:
             )
     if isinstance(model, _BiradialRBF | _TAMLP):
         return network_source(model, coverage)
+    if isinstance(model, RuleSet | _Rules):
+        return rules_source(getattr(model, "rules_", model))
     raise TypeError(
         f"{type(model).__name__} has no ONNX graph here. to_onnx takes the BiradialRBF, TAMLP "
         "and Rule estimators, and rule sets; skl2onnx.to_onnx takes a Pipeline that ends in "

@@ -14,7 +14,7 @@ from ..rules._conditions import show
 
 # The text that a runtime can cast to a double without an error.
 _NUMERAL = r" *[-+]?(\d{1,99}(\.\d{0,99})?|\.\d{1,99})([eE][-+]?0?\d{1,2})? *"
-# The spaces between a level's first words are ignored. Their number is a power of 2.
+# Spaces are ignored between this many of a level's words. It must be a power of 2.
 _N_WORDS = 8
 _LOWER = str.maketrans(string.ascii_uppercase, string.ascii_lowercase)
 _UNKNOWN = -1
@@ -40,6 +40,23 @@ def has_word(texts: Any, word: str) -> Any:
     return np.where(_matches(texts, " *"), np.nan, _matches(texts, f"(?is){pattern}"))
 
 
+def _split(texts: Any, n_words: int) -> Any:
+    """Return each text's first words, the last with all the rest, or else empty strings."""
+    graph = texts.graph
+    words = graph.add("StringSplit", texts.reshape(-1), maxsplit=n_words - 1)
+    graph.more_outputs(np.int64)
+    shape = np.concatenate(
+        [graph.add("Shape", words, dtype=np.int64, end=1), [n_words]]
+    )
+    blanks = graph.add("Expand", graph.constant("", object), shape)
+    return np.concatenate([words, blanks], axis=1)[:, np.arange(n_words)]
+
+
+def stripped(texts: Any) -> Any:
+    """Return a column of strings without their padding."""
+    return _split(texts, 1)
+
+
 def _simplified(level: str) -> str:
     """Return a level in lower case and without spaces, as `_simplify` leaves it."""
     words = re.split(" +", level.strip(" "), maxsplit=_N_WORDS - 1)
@@ -53,12 +70,7 @@ def _simplify(texts: Any) -> Any:
     lower = graph.add(
         "StringNormalizer", texts.reshape(-1), case_change_action="LOWER", locale="C"
     )
-    words = graph.add("StringSplit", lower, maxsplit=_N_WORDS - 1)
-    graph.more_outputs(np.int64)
-    blanks = np.where(
-        _matches(texts, ""), np.full(_N_WORDS, "", object), graph.constant("", object)
-    )
-    words, count = np.concatenate([words, blanks], axis=1), _N_WORDS
+    words, count = _split(lower, _N_WORDS), _N_WORDS
     while count := count // 2:
         firsts = 2 * np.arange(count)
         words = graph.add("StringConcat", words[:, firsts], words[:, firsts + 1])
@@ -87,16 +99,17 @@ def _spelled(level: Any) -> str:
     return level if isinstance(level, str) else show(level)
 
 
+def exact_levels(field: Category, texts: Any, unseen: float) -> Any:
+    """Return the level that each text spells exactly, or else `unseen`, or NaN if it is empty."""
+    codes = [*range(len(field.levels)), np.nan]
+    return texts.look_up([*map(_spelled, field.levels), ""], codes, unseen)
+
+
 def read_levels(fields: Sequence[Category], columns: Sequence[Any]) -> Any:
     """Return the cells of some categories of text, of shape (n_rows, n_fields)."""
     graph = columns[0].graph
     found = [
-        column.look_up(
-            [*map(_spelled, field.levels), ""],
-            [*range(len(field.levels)), np.nan],
-            _UNKNOWN,
-        )
-        for field, column in zip(fields, columns, strict=True)
+        exact_levels(*pair, _UNKNOWN) for pair in zip(fields, columns, strict=True)
     ]
     codes: Any = np.concatenate(found, axis=1)
     unknown = codes == _UNKNOWN
