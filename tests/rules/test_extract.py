@@ -42,8 +42,8 @@ both_forms = pytest.mark.parametrize("form", ["list", "sum"])
 
 def test_iris_takes_three_conditions():
     X, y = load_iris(return_X_y=True)
-    model = RuleClassifier(NETWORK, max_conditions=3, random_state=0).fit(X, y)
-    assert model.score(X, y) >= 0.97
+    model = RuleClassifier(max_conditions=3, random_state=0).fit(X, y)
+    assert model.score(X, y) >= 0.98
 
 
 def test_monk_1_is_found_exactly_from_a_part_of_its_rows():
@@ -51,7 +51,7 @@ def test_monk_1_is_found_exactly_from_a_part_of_its_rows():
     X = pd.DataFrame(grid, columns=[f"a{k}" for k in range(1, 7)])
     y = (X.a1 == X.a2) | (X.a5 == "1")
     rows = np.random.default_rng(0).permutation(432)[:200]
-    model = RuleClassifier(NETWORK, random_state=0).fit(X.iloc[rows], y[rows])
+    model = RuleClassifier(random_state=0).fit(X.iloc[rows], y[rows])
     assert model.score(X, y) == 1
     assert model.rules_.n_conditions == 7
 
