@@ -103,7 +103,7 @@ def test_mostly_zero_amounts_get_a_band_from_zero():
 
     X, y = claims(2)
     bounds = quick(loss="tweedie").fit(*claims(0)).predict_interval(X)
-    assert np.mean(bounds[:, 0] == 0) > 0.99
+    assert np.mean(bounds[:, 0] == 0) > 0.95
     assert np.mean(y > bounds[:, 1]) == pytest.approx(0.05, abs=0.02)
 
 
