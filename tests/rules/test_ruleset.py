@@ -59,6 +59,9 @@ def test_support_precision_and_agreement_are_those_of_the_training_rows(fitted, 
     for k, rule in enumerate([*rules, rules.default]):
         own = y[deciding == k]
         assert rule.support == rule.rows == len(own)
+        if not len(own):  # In reverse order, a rule may have lost all its rows.
+            assert np.isnan(rule.precision)
+            continue
         assert rule.lift == pytest.approx(
             np.mean(own == rule.label) / np.mean(y == rule.label)
         )
