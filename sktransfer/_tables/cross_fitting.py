@@ -2,7 +2,7 @@
 
 A network would trust a feature too much that had seen the row's target. So each such
 feature is learned once per *view*. A training row gets the view of its fold, which is
-made of the other folds, or with times of the earlier ones. The last view is made of all
+made of other folds, or with times of the earlier ones. The last view is made of all
 the folds, and serves new rows.
 """
 
@@ -15,6 +15,9 @@ from .folds import deal_folds
 from .sample import Sample
 
 N_FOLDS = 10
+# A view is made of this many folds. Were it all nine others, a mean below its level's
+# usual one would give away that the row's own fold holds the high targets.
+_VISIBLE_FOLDS = 6
 #: The view of a row that training did not have.
 SERVED = -1
 #: A feature is used if it predicts other folds by this many deviations above chance.
@@ -49,8 +52,10 @@ class CrossFit:
         """Deal the folds. `y` has a target for each row of the sample."""
         # Folds of equal means would let a row's target show in what the others lack.
         folds = deal_folds(sample, np.zeros(len(y)), N_FOLDS, np.random.default_rng(0))
-        shape = N_FOLDS + 1, N_FOLDS
-        visible = 1 - np.eye(*shape) if sample.times is None else np.tri(*shape, -1)
+        visible = np.tri(N_FOLDS + 1, N_FOLDS, -1)
+        if sample.times is None:
+            behind = np.subtract.outer(np.arange(N_FOLDS), np.arange(N_FOLDS)) % N_FOLDS
+            visible[:N_FOLDS] = (behind > 0) & (behind <= _VISIBLE_FOLDS)
         return cls(
             sample.rows,
             folds,
