@@ -40,6 +40,18 @@ def problem(model, n_rows=200, seed=0):
     return X, target(model, X[:, 0])
 
 
+def bent_problem(model):
+    """Return 600 rows whose target follows the size of the first feature, as no line can."""
+    X = np.random.default_rng(0).uniform(-2, 2, (600, 3))
+    return X, target(model, abs(X[:, 0]) - 1)
+
+
+def unseen_score(model, X, y):
+    """Fit on two thirds of the rows, and score on the rest."""
+    cut = 2 * len(y) // 3
+    return model.fit(X[:cut], y[:cut]).score(X[cut:], y[cut:])
+
+
 def frame_problem(model, n_rows=200):
     """Return a number, a category and a flag, and a target that follows the category."""
     rng = np.random.default_rng(0)

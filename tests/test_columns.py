@@ -131,7 +131,7 @@ def orders():
     return X, np.where(X["placed"].dt.day_of_week.isin([1, 2, 5]), 1.0, -1.0)
 
 
-@each(lambda model: type(model).__name__[:4] not in ("IncN", "Rule"))
+@each()
 def test_a_weekday_is_learned_and_an_empty_column_stays_ignored(model, orders):
     X, y = orders[0], target(model, orders[1])
     assert model.fit(X[:300], y[:300]).score(X[300:], y[300:]) > 0.9

@@ -15,7 +15,15 @@ from sklearn.impute import SimpleImputer
 from sklearn.pipeline import make_pipeline
 from sklearn.utils.validation import has_fit_parameter
 
-from .models import each, frame_problem, outputs, problem, target
+from .models import (
+    bent_problem,
+    each,
+    frame_problem,
+    outputs,
+    problem,
+    target,
+    unseen_score,
+)
 
 
 @each(is_classifier)
@@ -71,22 +79,22 @@ def test_a_constant_target_is_predicted(model):
 @each()
 @pytest.mark.parametrize(("unit", "offset"), [(1e9, 0), (1e-9, 0), (1, 1e9)])
 def test_units_and_offsets_do_not_matter(model, unit, offset):
-    X, y = problem(model)
-    score = clone(model).fit(X, y).score(X, y)
+    X, y = bent_problem(model)
+    score = unseen_score(clone(model), X, y)
     X, y = X * unit + offset, y if is_classifier(model) else y * unit + offset
-    assert score > 0.9
-    assert model.fit(X, y).score(X, y) == pytest.approx(score, abs=0.02)
+    assert score > 0.85
+    assert unseen_score(model, X, y) == pytest.approx(score, abs=0.04)
 
 
 @each()
 def test_a_wild_cell_a_constant_an_empty_column_and_row_ids_do_no_harm(model):
-    X, y = problem(model)
+    X, y = bent_problem(model)
     X = pd.DataFrame(X).assign(
-        constant=3, empty=np.nan, id=[f"r{k}" for k in range(200)]
+        constant=3, empty=np.nan, id=[f"r{k}" for k in range(600)]
     )
     X.columns = X.columns.astype(str)
     X.iloc[7, 0] = 1e12 * np.sign(X.iloc[7, 0])
-    assert model.fit(X, y).score(X[8:], y[8:]) > 0.9
+    assert unseen_score(model, X, y) > 0.85
 
 
 @each()
@@ -144,7 +152,7 @@ def test_that_a_value_is_missing_is_learned(model):
     y = target(model, np.sign(X[:, 0]))
     X = X[:, 1:].copy()
     X[y > 0, 0] = np.nan
-    assert model.fit(X, y).score(X, y) > 0.95
+    assert unseen_score(model, X, y) > 0.95
 
 
 @each()
@@ -239,7 +247,7 @@ def test_10000_levels_cost_little_and_the_other_columns_still_count(model):
     X = pd.DataFrame({"size": X[:, 0], "code": [f"c{code}" for code in codes]})
     if "max_iter" in model.get_params():
         model.set_params(max_iter=2)
-    assert model.fit(X, y).score(X, y) > 0.9
+    assert unseen_score(model, X, y) > 0.9
     assert len(pickle.dumps(model)) < 1_000_000
 
 

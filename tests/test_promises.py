@@ -18,7 +18,7 @@ from sktransfer import BiradialRBFClassifier, BiradialRBFRegressor, TAMLPClassif
 from sktransfer._runtime import threads
 from sktransfer._runtime.threads import count_threads
 
-from .models import each, outputs, problem, stream_options, target
+from .models import each, outputs, problem, stream_options
 
 
 @each()
@@ -83,13 +83,6 @@ def test_a_blas_with_a_limit_per_thread_is_held_in_every_thread(monkeypatch):
         assert library.n_threads == 1
         assert set(workers.map(lambda _: library.n_threads, range(9))) == {1}
     assert library.n_threads == 8
-
-
-@each()
-def test_hidden_units_learn_what_no_line_can(model):
-    X = np.random.default_rng(0).uniform(-2, 2, (1400, 2))
-    y = target(model, 1 - abs(X[:, 0]))
-    assert model.fit(X[:1000], y[:1000]).score(X[1000:], y[1000:]) > 0.8
 
 
 @each(lambda model: "max_iter" in model.get_params())

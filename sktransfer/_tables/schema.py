@@ -115,11 +115,6 @@ class Schema(Record, tag="schema"):
         """Whether each field is a category whose levels have an order."""
         return np.array([getattr(field, "ordered", False) for field in self.fields])
 
-    @property
-    def parsed(self) -> list[bool]:
-        """Whether each field is a number that came as text."""
-        return [getattr(field, "parsed", False) for field in self.fields]
-
     @cached_property
     def sources(self) -> Array:
         """For each field, the table's column that it comes from."""
@@ -358,15 +353,3 @@ def _categorical_mask(choice: Any, names: list[Any]) -> Array:
         'categorical_features must be "from_dtype", None, a boolean per column, or a '
         f"list of names or positions among X's {len(names)} columns; got {choice!r}."
     )
-
-
-def as_numbers(column: Column, parsed: bool) -> Array:
-    """Return a column that must be numeric."""
-    return Number(0, parsed).read(column)
-
-
-def as_codes(column: Column, levels: list[Any]) -> Array:
-    """Return each cell's index in `levels`, as it is spelled, or else NaN."""
-    field = Category(0, levels)
-    field.check_type(column)
-    return column.spread(field.codes.get(v, np.nan) for v in column.factorized[0])
