@@ -27,6 +27,7 @@ _OPERATORS = {
     "exp": "Exp",
     "expit": "Sigmoid",
     "floor": "Floor",
+    "gemm": "Gemm",
     "log": "Log",
     "matmul": "MatMul",
     # What these two make of NaN is up to the runtime.
@@ -74,6 +75,10 @@ class Tensor(NDArrayOperatorsMixin):
         name = ufunc.__name__
         if name in _COMPOSED:
             return _COMPOSED[name](*operands)
+        if name == "matmul" and self.dtype == float:
+            # Older runtimes fuse a MatMul of doubles into an operator that they lack.
+            constant = next(x for x in operands if not isinstance(x, Tensor))
+            name = "gemm" if constant.ndim == 2 else name
         operands = self.graph.alike(*operands)
         if name in _TESTS:
             return self.graph.add(_TESTS[name], *operands, dtype=bool)
@@ -119,8 +124,11 @@ class Tensor(NDArrayOperatorsMixin):
     def sum(self, axis: int | None = None, keepdims: bool = False) -> Any:
         return self._reduce("ReduceSum", axis, keepdims)
 
-    def prod(self, axis: int | None = None, keepdims: bool = False) -> Any:
-        return self._reduce("ReduceProd", axis, keepdims)
+    def prod(self, axis: int) -> Any:
+        """Multiply factors that are not negative."""
+        if self.dtype == float:  # Older runtimes have no product of doubles.
+            return np.exp(self.graph.add("Log", self).sum(axis))
+        return self._reduce("ReduceProd", axis, False)
 
     def max(self, axis: int | None = None, keepdims: bool = False) -> Any:
         return self._reduce("ReduceMax", axis, keepdims)
