@@ -40,7 +40,7 @@ _FEWEST_UNITS = 12
 # A plain one has as many more as this many parameters pay for, which keeps it near a blend's time.
 _AUTO_PARAMS = 4000
 # More networks are averaged on a table with fewer rows than this.
-_FEW_ROWS = 4000
+_FEW_ROWS = 6000
 # A blend's networks start with this many units for a number, and for classes at least.
 _FIRST_UNITS = {False: 40, True: 64}
 # From the third stage on, each multiplies their units by this.
