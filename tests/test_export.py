@@ -115,6 +115,12 @@ def test_one_row_of_a_frame_is_predicted_as_in_a_batch(regressor):
         assert_allclose(alone, model.predict(rows)[:40], 1e-9, 1e-9)
 
 
+@pytest.mark.parametrize("n_rows", [5, 7, 67])
+def test_equal_rows_get_equal_predictions(regressor, n_rows):
+    for k in range(10):
+        assert np.ptp(regressor.predict(X.iloc[[k] * n_rows])) == 0
+
+
 def test_the_bounds_are_the_intervals(regressor):
     several = st.TAMLPRegressor(n_units=4, random_state=0).fit(X, np.c_[Y, 1e9 - Y])
     for model in (regressor, several):

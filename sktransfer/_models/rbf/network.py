@@ -5,7 +5,6 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property, reduce
 from itertools import accumulate, pairwise
-from operator import itemgetter
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -16,14 +15,12 @@ from ...transfer._base import Rows, Units
 from ...transfer._catalogue import check_has_graph
 from .imputation import Imputer
 from .kinds import Kind
-from .readout import pull_back, read_out
+from .readout import add_share, pull_back, read_out
 
 # The linear term's penalty, relative to that of a unit's weight.
 _LINEAR_PENALTY = 3.0
 # Learning rates, relative to the geometry's.
 _READOUT_RATE, _LINEAR_RATE = 0.8, 0.5
-# Up to this many rows are predicted in as few calls as can be.
-_FEW_ROWS = 8
 
 _Backward: TypeAlias = Callable[[Array, Array, Array], None]
 
@@ -239,24 +236,19 @@ class Network(Record, tag="network"):
 
     def predict(self, X: Array) -> Array:
         """Return the raw outputs of a block of rows, in the precision of `X`."""
-        if len(X) <= _FEW_ROWS:
-            return self._predict_few(X)
-        # Unlike `forward` this lets go of each group's arrays, so they stay in the cache.
-        shares = self._shares(self.params.astype(X.dtype, copy=False), X, None)
-        return reduce(np.add, map(itemgetter(0), shares)).T
-
-    def _predict_few(self, X: Array) -> Array:
-        """Do `predict` with one readout for all the groups, as calls cost more than sums here."""
         geometry, readout = self.split(self.params.astype(X.dtype, copy=False))
-        rows, (offsets, gains) = self._rows(X), self.constants[X.dtype.char][1].T
-        hidden = np.concatenate(
-            [out for out, _ in self._unit_passes(geometry, rows)], axis=1
-        )
-        inputs = [(hidden - offsets) * gains, *[rows.filled] * self.linear]
-        return (
-            np.dot(np.concatenate(inputs, axis=1, dtype=X.dtype), readout[:-1])
-            + readout[-1]
-        )
+        rows, (scaling, unscaled) = self._rows(X), self.constants[X.dtype.char][1:]
+        raw = readout[-1:].T.repeat(len(X), axis=1)
+        # Unlike `forward` this lets go of each group's arrays, so they stay in the cache.
+        for units, own, (span, _) in zip(
+            self.transfers, geometry, self._spans, strict=True
+        ):
+            hidden = np.ascontiguousarray(units._evaluate(own, rows)[0].T, X.dtype)
+            add_share(hidden, scaling[span], readout[span], raw)
+        if self.linear:
+            columns = np.ascontiguousarray(rows.filled.T)
+            add_share(columns, unscaled, readout[self.n_units : -1], raw)
+        return raw.T
 
     def graph(self, X: Array) -> Array:
         """State `predict` for `export`. `X` is of shape (n_features, n_rows)."""

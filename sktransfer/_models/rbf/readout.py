@@ -8,7 +8,7 @@ An empty `mask` hides nothing.
 import numpy as np
 
 from ..._runtime.compile import Kernel
-from ..._runtime.scalar import ONE
+from ..._runtime.scalar import ONE, ZERO
 from ..._runtime.typing import Array
 
 
@@ -33,6 +33,20 @@ def read_out(
         for row in range(n_rows):
             inputs[n_units + i, row] = columns[i, row] if i < len(columns) else ONE
     np.dot(readout.T, inputs, raw)
+
+
+@Kernel
+def add_share(hidden: Array, scaling: Array, readout: Array, raw: Array) -> None:
+    """Add some inputs' share to `raw`, for predictions. `scaling` may be empty."""
+    is_scaled = len(scaling) > 0
+    for unit in range(len(hidden)):
+        offset = scaling[unit, 0] if is_scaled else ZERO
+        gain = scaling[unit, 1] if is_scaled else ONE
+        # Unlike BLAS, this loop rounds every row alike, so equal rows get equal outputs.
+        for output in range(len(raw)):
+            weight = gain * readout[unit, output]
+            for row in range(hidden.shape[1]):
+                raw[output, row] += weight * (hidden[unit, row] - offset)
 
 
 @Kernel
