@@ -73,9 +73,10 @@ def test_means_are_shrunk_means_of_the_folds_in_view(rng):
         fit = CrossFit.of(Sample(np.arange(200), weights, np.arange(200), times), y)
         sums, counts = (fit.fold_sums(codes, 3, v) for v in (y, 1.0))
         for view, level in np.ndindex(11, 3):
-            used = (codes == level) & (
-                fit.folds != view if times is None else fit.folds < view
-            )
+            seen = range(view)
+            if times is None and view < 10:
+                seen = [(view - back) % 10 for back in range(1, 7)]
+            used = (codes == level) & np.isin(fit.folds, seen)
             assert_allclose((fit.visible @ sums)[view, level], weights[used] @ y[used])
             assert_allclose((fit.visible @ counts)[view, level], weights[used].sum())
 

@@ -140,7 +140,7 @@ def test_an_interrupted_batch_leaves_the_model_as_it_was(rng, monkeypatch):
 def test_levels_past_the_memory_limit_are_refused(rng, monkeypatch):
     X, shop = shops(rng, 3000, 1000)
     model = IncNetRegressor(solver="lms").partial_fit(X[:50], shop[:50])
-    monkeypatch.setattr("sktransfer._estimators.incnet._MAX_CELLS", 10_000)
+    monkeypatch.setattr("sktransfer._estimators.online._MAX_CELLS", 10_000)
     with pytest.raises(ValueError, match="many levels"):
         model.partial_fit(X, shop)
 

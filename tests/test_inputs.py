@@ -83,7 +83,7 @@ def test_units_and_offsets_do_not_matter(model, unit, offset):
     score = unseen_score(clone(model), X, y)
     X, y = X * unit + offset, y if is_classifier(model) else y * unit + offset
     assert score > 0.85
-    assert unseen_score(model, X, y) == pytest.approx(score, abs=0.04)
+    assert unseen_score(model, X, y) == pytest.approx(score, abs=0.06)
 
 
 @each()

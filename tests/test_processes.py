@@ -88,7 +88,7 @@ def test_requests_too_large_are_refused_under_a_memory_cap():
     script = """
 import resource, numpy as np, sktransfer as st
 X = np.random.default_rng(0).normal(size=(60, 3000))
-y = X[:, 0] > 0
+y = X.sum(axis=1) > 0  # No few columns stand out, so none is screened away.
 st.BiradialRBFRegressor(n_units=2, max_iter=1, n_jobs=1).fit(X[:, :2], y)
 used = int(open("/proc/self/statm").read().split()[0]) * resource.getpagesize()
 resource.setrlimit(resource.RLIMIT_AS, (used + 2**29,) * 2)

@@ -142,6 +142,8 @@ def visits():
 @each(is_classifier)
 def test_groups_keep_near_copies_from_being_trusted(model):
     X, y, patient = visits()
+    if "max_iter" in model.get_params():
+        model.set_params(max_iter="auto")
     model.fit(X[:840], y[:840], groups=patient[:840])
     assert log_loss(y[840:], model.predict_proba(X[840:])) < 0.85
 

@@ -48,14 +48,16 @@ class CrossFit:
     visible: Array
 
     @classmethod
-    def of(cls, sample: Sample, y: Array) -> "CrossFit":
+    def of(
+        cls, sample: Sample, y: Array, n_visible: int = _VISIBLE_FOLDS
+    ) -> "CrossFit":
         """Deal the folds. `y` has a target for each row of the sample."""
         # Folds of equal means would let a row's target show in what the others lack.
         folds = deal_folds(sample, np.zeros(len(y)), N_FOLDS, np.random.default_rng(0))
         visible = np.tri(N_FOLDS + 1, N_FOLDS, -1)
         if sample.times is None:
             behind = np.subtract.outer(np.arange(N_FOLDS), np.arange(N_FOLDS)) % N_FOLDS
-            visible[:N_FOLDS] = (behind > 0) & (behind <= _VISIBLE_FOLDS)
+            visible[:N_FOLDS] = (behind > 0) & (behind <= n_visible)
         return cls(
             sample.rows,
             folds,

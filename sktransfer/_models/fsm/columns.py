@@ -7,7 +7,7 @@ import numpy as np
 
 from ..._runtime.storage import Record
 from ..._runtime.typing import Array
-from ..._tables.cross_fitting import CrossFit
+from ..._tables.cross_fitting import N_FOLDS, CrossFit
 from ..._tables.encoder import NUMBER, Encoder, encode_rows
 from ..._tables.sample import Sample
 from ..._tables.schema import MAX_LEVELS, Schema
@@ -71,7 +71,9 @@ class DensityColumns(Record, tag="density_columns"):
         cls, schema: Schema, cells: Array, y: Array, sample: Sample, warp: bool
     ) -> tuple["DensityColumns", Array]:
         """Return the mapping, and the sample's features."""
-        own, fit = cells[sample.rows].astype(float), CrossFit.of(sample, y[sample.rows])
+        own = cells[sample.rows].astype(float)
+        # A mixture only sorts levels by their means, which gives no row's target away.
+        fit = CrossFit.of(sample, y[sample.rows], N_FOLDS - 1)
         sizes = {
             j: len(levels)
             for j, levels in enumerate(schema.levels)
