@@ -63,13 +63,23 @@ def _loss(stream: Stream, data: Data) -> Array:
     return np.dot(data.weights, losses) / (data.weights.sum() or 1)
 
 
-def _finish(stream: Stream, data: Data, rng: np.random.Generator) -> None:
-    """Make the predicted totals equal the observed, and find the trends that go on."""
+def _temperature(stream: Stream, held_out: Data) -> float:
+    """Return what the raw outputs should be divided by, to suit held-out rows."""
+    raw = _raw(stream, held_out.X)
+    return held_out.loss.temperature(lambda divisor: held_out.mean_loss(raw / divisor))
+
+
+def _finish(
+    stream: Stream, data: Data, temperature: float, rng: np.random.Generator
+) -> None:
+    """Calibrate, make the predicted totals right, and find the trends that go on."""
+    readout = stream.network.split(stream.network.params)[1]
+    readout /= temperature
+    stream.levels.sums[:, -len(readout) :, 0] /= temperature
     ranges, numeric = stream.extrapolation, ~stream.categorical
     raw = _raw(stream, data.X)
     y = data.y if stream.is_classifier else _without_outliers(stream, raw, data.y)
-    intercepts = stream.network.split(stream.network.params)[1][:, -1]
-    intercepts += data.loss.best_shift(raw, y, data.weights.astype(float))
+    readout[:, -1] += data.loss.best_shift(raw, y, data.weights.astype(float))
     columns, rows = np.flatnonzero(numeric), rng.permutation(len(data))[:_TREND_ROWS]
     if len(columns) > _MAX_TRENDS:
         features = stream.encoder.transform(data.X[rows])[:, columns]
@@ -118,7 +128,7 @@ def learn_table(
         curve.append(float(_loss(stream, shown).mean()))
         return curve[-1]
 
-    unseen_loss = np.array([np.inf])
+    unseen_loss, temperature = np.array([np.inf]), 1.0
     if n_passes is None and most > 1 and (splits := hold_out(sample, data.y, 1, rng)):
         best, n_best, held_out = stream, 0, data.take(splits[0].held_out)
         with progress.phase("validation", most, lambda: stream) as report:
@@ -131,13 +141,14 @@ def learn_table(
                 if report(float(loss.mean())) or is_stale:
                     break
         stream, n_passes = best, 1 + n_best // 4
+        temperature = _temperature(best, held_out)
         del curve[n_best:]
     n_passes = n_passes or min(most, 4)
     with progress.phase("training", n_passes, lambda: stream) as report:
         for count in range(n_passes):
             if report(run(np.arange(len(cells)), count, n_passes)):
                 break
-    _finish(stream, data, rng)
+    _finish(stream, data, temperature, rng)
     if np.isfinite(unseen_loss).all() and not stream.is_classifier:
         # Errors on rows that were learned before understate the noise.
         noise = stream.network.noise
