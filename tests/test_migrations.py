@@ -1,15 +1,18 @@
 """The chain of migrations, and what a model of an earlier format can still do."""
 
+import json
 import pickle
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
-from numpy.testing import assert_array_equal
+from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.base import clone
 
+import sktransfer
 from sktransfer._runtime.migrations import migrate
+from sktransfer.rules import RuleSet
 
 from .models import outputs, target
 
@@ -56,3 +59,21 @@ def test_an_old_network_goes_on_with_a_warm_start(name):
     model.set_params(warm_start=True, max_iter=40).fit(X[:150], -y[:150])
     assert model.score(X[150:], -y[150:]) > max(before, 0.5)
     assert model.n_units_ == n_units
+
+
+def test_models_of_format_2_predict_what_they_did():
+    rows = pd.DataFrame(
+        {
+            "size": [-1.0, 0.5, np.nan],
+            "kind": ["a", None, "new"],
+            "town": ["t1", "t30", "far"],
+            "day": ["2020-02-01", None, "2021-01-01"],
+            "note": ["late paid", "red", None],
+        }
+    )
+    expected = json.loads((STORED / "2" / "predictions.json").read_text())
+    for name in sktransfer.__all__:
+        model = pickle.loads((STORED / "2" / f"{name}.pkl").read_bytes())
+        assert_allclose(outputs(model, rows), expected[name], rtol=1e-6)
+    rules = RuleSet.from_json((STORED / "2" / "rules.json").read_text())
+    assert_allclose(rules.predict(rows), expected["RuleRegressor"])
