@@ -223,13 +223,12 @@ class Blend(_OneLayer):
     def forecaster(self) -> "Blend | None":
         # Sparse boxes test few columns each, so they still hold where the future brings
         # new combinations of values. There a single network of them is erratic.
+        if not (is_auto(self.n_units) and self.data.sample):
+            return None
+        # One late period would stop them too early, so they hold out scattered times.
+        data = replace(self.data, sample=replace(self.data.sample, times=None))
         count = self.effort.n_networks[0] + 1
-        sizes: dict[str, Any] = {"n_units": "auto", "n_networks": count}
-        return (
-            replace(self, kinds=(SparseBoxes,), **sizes)
-            if is_auto(self.n_units)
-            else None
-        )
+        return replace(self, data=data, kinds=(SparseBoxes,), n_networks=count)
 
 
 @dataclass
