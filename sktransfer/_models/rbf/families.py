@@ -15,7 +15,7 @@ from ..._runtime.typing import Array
 from ..._training.adam import Run
 from ..._training.driver import Candidate, Family
 from ..._training.objective import Trainee
-from ..._training.plan import Effort, Plan, check_size, make_plan
+from ..._training.plan import EFFORTS, Effort, Plan, check_size, make_plan
 from ...transfer import Transfer
 from .constant_input import in_network
 from .imputation import Imputer
@@ -227,8 +227,12 @@ class Blend(_OneLayer):
             return None
         # One late period would stop them too early, so they hold out scattered times.
         data = replace(self.data, sample=replace(self.data.sample, times=None))
-        count = self.effort.n_networks[0] + 1
-        return replace(self, data=data, kinds=(SparseBoxes,), n_networks=count)
+        # More effort than the usual did not make forecasts any better.
+        effort = min(self.effort, EFFORTS["normal"], key=lambda effort: effort.width)
+        count = effort.n_networks[0] + 1
+        return replace(
+            self, data=data, effort=effort, kinds=(SparseBoxes,), n_networks=count
+        )
 
 
 @dataclass
