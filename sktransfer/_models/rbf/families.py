@@ -41,6 +41,8 @@ _FEWEST_UNITS = 12
 _AUTO_PARAMS = 4000
 # More networks are averaged on a table with fewer rows than this.
 _FEW_ROWS = 6000
+# With more outputs than this the readout sets the time, so each row counts as several.
+_FEW_OUTPUTS = 16
 # A blend's networks start with this many units for a number, and for classes at least.
 _FIRST_UNITS = {False: 40, True: 64}
 # From the third stage on, each multiplies their units by this.
@@ -83,7 +85,8 @@ class _OneLayer(Family):
 
     def _per_kind(self) -> int:
         """Return how many networks of one kind "auto" averages."""
-        return self.effort.n_networks[len(self.data) >= _FEW_ROWS]
+        work = len(self.data) * max(1, len(self.data.baseline) / _FEW_OUTPUTS)
+        return self.effort.n_networks[work >= _FEW_ROWS]
 
     def _sizes(
         self, count: int, size: float, per_unit: int, least: int = 1

@@ -39,11 +39,11 @@ def read_out(
 def add_share(hidden: Array, scaling: Array, readout: Array, raw: Array) -> None:
     """Add some inputs' share to `raw`, for predictions. `scaling` may be empty."""
     is_scaled = len(scaling) > 0
-    for unit in range(len(hidden)):
-        offset = scaling[unit, 0] if is_scaled else ZERO
-        gain = scaling[unit, 1] if is_scaled else ONE
-        # Unlike BLAS, this loop rounds every row alike, so equal rows get equal outputs.
-        for output in range(len(raw)):
+    # Unlike BLAS, this loop rounds every row alike, so equal rows get equal outputs.
+    for output in range(len(raw)):
+        for unit in range(len(hidden)):
+            offset = scaling[unit, 0] if is_scaled else ZERO
+            gain = scaling[unit, 1] if is_scaled else ONE
             weight = gain * readout[unit, output]
             for row in range(hidden.shape[1]):
                 raw[output, row] += weight * (hidden[unit, row] - offset)
