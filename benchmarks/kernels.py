@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from sktransfer._models.rbf.start import start_network
+from sktransfer._models.rbf.plain import start_network
 from sktransfer._runtime.threads import Workers, count_threads, row_blocks
 from sktransfer._training.losses import SquaredError
 from sktransfer._training.objective import Data, Trainee

@@ -7,7 +7,7 @@ from scipy.optimize import approx_fprime
 from sklearn import metrics
 
 from sktransfer._models.rbf.network import average
-from sktransfer._models.rbf.start import start_network
+from sktransfer._models.rbf.plain import start_network
 from sktransfer._runtime import scalar as _scalar
 from sktransfer._runtime.compile import inlined
 from sktransfer._runtime.threads import Workers

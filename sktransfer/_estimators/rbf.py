@@ -5,8 +5,9 @@ from typing import Any, Self
 
 import numpy as np
 
-from .._models.rbf.families import MONOTONE_KINDS, Blend, Plain, Resumed
+from .._models.rbf.families import MONOTONE_KINDS, Blend, Resumed
 from .._models.rbf.monotone import read_constraints
+from .._models.rbf.plain import Plain
 from .._runtime import checks
 from .._runtime.checks import is_auto
 from .._runtime.threads import Workers

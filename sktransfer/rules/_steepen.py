@@ -12,8 +12,9 @@ from typing import Any
 import numpy as np
 
 from .._models.rbf.network import Network
+from .._models.rbf.plain import start_network
 from .._models.rbf.sparse import SparseBoxes
-from .._models.rbf.start import _assemble, start_network
+from .._models.rbf.start import _assemble
 from .._runtime.progress import quiet
 from .._runtime.threads import Workers
 from .._runtime.typing import Array, Pass

@@ -7,7 +7,7 @@ from scipy.special import softmax
 from ..._runtime.threads import row_blocks
 from ..._runtime.typing import Array
 from ..._training.objective import Data, Trainee, draw_rows
-from ..rbf.start import cluster
+from ..rbf.plain import cluster
 from .mixture import Mixture
 
 _SAMPLE_ROWS = 4000

@@ -1,23 +1,19 @@
-"""The candidates of a BiradialRBF estimator: a plain network, a blend, or a fitted one."""
+"""The candidates of a BiradialRBF estimator: a blend, or a fitted one."""
 
-from collections.abc import Sequence
 from dataclasses import KW_ONLY, dataclass, field, replace
 from functools import partial
-from itertools import zip_longest
 from typing import Any
 
 import numpy as np
 
 from ..._runtime.checks import is_auto
-from ..._runtime.progress import Report, quiet
+from ..._runtime.progress import Report
 from ..._runtime.threads import Workers
 from ..._runtime.typing import Array
 from ..._training.adam import Run
 from ..._training.driver import Candidate, Family
 from ..._training.objective import Trainee
 from ..._training.plan import EFFORTS, Effort, Plan, check_size, make_plan
-from ...transfer import Transfer
-from .constant_input import in_network
 from .imputation import Imputer
 from .kinds import Kind
 from .monotone import constrain
@@ -25,7 +21,7 @@ from .network import Network, average
 from .oblique import ObliqueBoxes
 from .ridges import Ridges
 from .sparse import SparseBoxes
-from .start import grow, start_kind, start_network
+from .start import grow, start_kind
 from .steps import CompiledRun
 
 #: Oblique boxes win where the surface curves in many columns, sparse boxes where
@@ -37,8 +33,6 @@ MONOTONE_KINDS: tuple[type[Kind], ...] = (SparseBoxes, Ridges)
 _AUTO_UNITS = 128
 # And it has this many at least.
 _FEWEST_UNITS = 12
-# A plain one has as many more as this many parameters pay for, which keeps it near a blend's time.
-_AUTO_PARAMS = 4000
 # More networks are averaged on a table with fewer rows than this.
 _FEW_ROWS = 6000
 # With more outputs than this the readout sets the time, so each row counts as several.
@@ -104,66 +98,6 @@ class _OneLayer(Family):
         sizes = [min(size, max(len(self.data), least)) for size in sizes]
         check_size(sum(sizes) * (per_unit + len(self.data.baseline)), "n_units")
         return sizes
-
-
-@dataclass
-class Plain(_OneLayer):
-    """Networks of the transfer functions that the user named, started by k-means."""
-
-    transfers: Sequence[Transfer]
-
-    def candidates(self) -> list[Candidate]:
-        per_unit = max(
-            1, *(one.n_params(len(self.stand_ins)) for one in self.transfers)
-        )
-        if is_auto(self.n_units):
-            count = self._per_kind() + 1
-        else:
-            count = max(1, self.n_units // _AUTO_UNITS)
-        size = min(_AUTO_UNITS, _FEWEST_UNITS + _AUTO_PARAMS / per_unit)
-        sizes = self._sizes(count, size, per_unit, len(self.transfers))
-
-        def start(k: int, rows: Array, rng: np.random.Generator) -> Network:
-            options = {"linear": self.linear, "frozen": self.frozen}
-            layer = self.layers()[0]
-            network = start_network(
-                layer, sizes[k], self.data, self.stand_ins, rng, **options
-            )
-            return constrain(network, self.directions)
-
-        name = " + ".join(one.name or type(one).__name__ for one in self.transfers)
-        return [Candidate(name, len(sizes), start)]
-
-    def plan(self, model: Network, run_type: type[Run] = Run) -> Plan:
-        plan = super().plan(model)
-
-        def refit(
-            trainees: list[Trainee], length: int, workers: Workers, report: Report
-        ) -> list[float]:
-            curve = plan.solver(trainees, length, workers, report)
-            layers = self.layers()
-            for layer in layers[1:]:
-                for trainee in trainees:
-                    frozen = self.frozen or layer is layers[-1]
-                    trainee.model = replace(
-                        trainee.model, transfers=layer, frozen=frozen
-                    )
-                plan.solver(trainees, plan.stage_length, workers, quiet)
-            return curve
-
-        return replace(plan, refit=refit)
-
-    def layers(self) -> list[list[Any]]:
-        """Return the layers to train in turn: any smooth surrogates, then the real one."""
-        steps = zip_longest(*(transfer.surrogates() for transfer in self.transfers))
-        smooth = [
-            [
-                surrogate or own
-                for surrogate, own in zip(step, self.transfers, strict=True)
-            ]
-            for step in steps
-        ]
-        return [list(map(in_network, layer)) for layer in (*smooth, self.transfers)]
 
 
 @dataclass

@@ -4,62 +4,22 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
-from sklearn.cluster import KMeans
 
-from ..._runtime.threads import Workers, serial_openmp
+from ..._runtime.threads import Workers
 from ..._runtime.typing import Array
 from ..._training.objective import Data, Trainee, draw_rows
-from ...transfer import Transfer
 from ...transfer._base import Rows, Units, fill_missing
 from .kinds import Kind, Seed
 from .network import Network
 
-# A local unit starts with this mean output over the rows, as a share of its peak.
-COVERAGE = 0.15
 # The penalty on moving such a unit, relative to that on its weight.
 _STIFFNESS = 0.4
 # The gains scale the units so that their variances add up to the square of this.
 _SPREAD = 3.0
-# k-means sees this many rows per centre.
-_ROWS_PER_CENTER = 20
 # Widths and gains are measured on this many rows.
 _SAMPLE_ROWS = 256
 # A blend's units start from this many rows.
 _SEED_ROWS = 6000
-
-
-def cluster(points: Array, count: int, rng: np.random.Generator) -> Array:
-    """Return `count` k-means centres, or fewer if there are fewer distinct points."""
-    points = np.unique(points.astype(float).round(3), axis=0)
-    if count >= len(points):
-        return rng.permutation(points)
-    model = KMeans(count, n_init=1, max_iter=10, random_state=rng.integers(2**31))
-    with serial_openmp():
-        return model.fit(points).cluster_centers_
-
-
-def start_network(
-    transfers: Sequence[Transfer],
-    n_units: int,
-    data: Data,
-    stand_ins: Array,
-    rng: np.random.Generator,
-    *,
-    linear: bool,
-    frozen: bool,
-) -> Network:
-    """Return a network of transfer functions, placed by k-means."""
-    rows = draw_rows(data.weights, max(_SAMPLE_ROWS, _ROWS_PER_CENTER * n_units), rng)
-    points = fill_missing(data.X[rows], stand_ins).astype(float)
-    centers = cluster(points, n_units, rng)
-    centers = np.resize(centers, (max(len(centers), len(transfers)), points.shape[1]))
-    sample = rng.permutation(points)[:_SAMPLE_ROWS]
-    shares = zip(transfers, np.array_split(centers, len(transfers)), strict=True)
-    groups = [
-        (transfer, transfer.initialize(own, sample, COVERAGE, rng))
-        for transfer, own in shares
-    ]
-    return _assemble(groups, sample, data, stand_ins, linear=linear, frozen=frozen)
 
 
 def start_kind(

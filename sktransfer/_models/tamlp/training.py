@@ -15,7 +15,7 @@ from ..._training.objective import Trainee, draw_rows
 from ..._training.plan import Plan, check_size, make_plan
 from ..._training.search import Choice
 from ...transfer._base import Activated, fill_missing
-from ..rbf.start import COVERAGE
+from ..rbf.plain import COVERAGE
 from . import inner, relevance
 from .ensemble import Ensemble
 from .network import AdaptiveNetwork
