@@ -85,7 +85,7 @@ def compare_frameworks(shape: tuple[int, int, int], workers: Workers) -> None:
     trainee = make_trainee("biradial", *shape)
 
     def ours() -> np.ndarray:
-        return trainee.objective(trainee.params, 0.0, workers)[1]
+        return trainee.objective(trainee.params, workers)[1]
 
     seconds = {"sktransfer": best_seconds(ours, 30)}
     for name, make in {"PyTorch": torch_gradient, "JAX": jax_gradient}.items():
@@ -102,7 +102,7 @@ def compare_transfers(shape: tuple[int, int, int], workers: Workers) -> None:
     seconds = dict.fromkeys(trainees, np.inf)
     for _ in range(3):  # In turns, so that a slow spell of the machine hits them all.
         for name, t in trainees.items():
-            spent = best_seconds(lambda t=t: t.objective(t.params, 0.0, workers), 5)
+            spent = best_seconds(lambda t=t: t.objective(t.params, workers), 5)
             seconds[name] = min(seconds[name], spent)
     print(f"\nTime over the biradial's, at {shape}")
     for name, spent in seconds.items():

@@ -9,12 +9,11 @@ from sklearn import metrics
 from sktransfer._models.rbf.network import average
 from sktransfer._models.rbf.plain import start_network
 from sktransfer._runtime import scalar as _scalar
-from sktransfer._runtime.compile import inlined
 from sktransfer._runtime.threads import Workers
 from sktransfer._training.losses import LogLoss, Pinball, SquaredError, Tweedie
 from sktransfer._training.objective import Data, Trainee
 from sktransfer.transfer import get_transfer
-from sktransfer.transfer._loops import OutputFunction
+from sktransfer.transfer._algebra import elementwise
 
 from .models import directional_check
 
@@ -23,9 +22,8 @@ from .models import directional_check
 def test_exp_and_log_agree_with_numpy(dtype, error):
     exp, log = _scalar.exp, _scalar.log
 
-    @OutputFunction
-    @inlined
-    def exp_and_log(a, _):
+    @elementwise
+    def exp_and_log(a):
         return exp(a), log(abs(a))
 
     x = np.r_[np.linspace(-34.9, 34.9, 1000), np.logspace(-30, 1, 100)].astype(dtype)

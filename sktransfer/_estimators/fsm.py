@@ -19,7 +19,7 @@ from .._tables.supervised import Observations
 from .._training.driver import Family
 from .._training.objective import Data
 from ..transfer import Transfer
-from ..transfer._base import Normalizable
+from ..transfer._composed import Normalizable
 from .base import parameters
 from .batch import SHARED_PARAMETERS
 from .tasks import Classification

@@ -17,7 +17,7 @@ from .._runtime.typing import Array
 from .._training.driver import Family, Result
 from .._training.objective import Data
 from ..transfer import Transfer
-from ..transfer._base import Activated
+from ..transfer._composed import Activated
 from .base import parameters
 from .batch import SHARED_PARAMETERS
 from .contributions import ExplainedEstimator

@@ -1,4 +1,4 @@
-"""The activations that several families share: fan-in, and distances."""
+"""The operations that several families share: distances, and output functions."""
 
 from typing import Any
 
@@ -6,15 +6,12 @@ import numpy as np
 
 from .._runtime.compile import inlined
 from .._runtime.scalar import ONE, TINY, TWO, ZERO, exp, positive, sigmoid
-from .._runtime.typing import Array, Pass
-from ._loops import OutputFunction, PerFeature
-
-
-def fan_in(params: Array, X: Array) -> Pass:
-    """Return I = W.x + theta, for parameters [W, theta]."""
-    inputs = np.empty((X.shape[1] + 1, len(X)), X.dtype)
-    inputs[:-1], inputs[-1] = X.T, 1
-    return np.dot(params, inputs).T, lambda weights: np.dot(weights.T, inputs.T)
+from .._runtime.typing import Array
+from ._algebra import (
+    elementwise,
+)
+from ._per_feature import per_feature
+from ._program import Node
 
 
 @inlined
@@ -43,50 +40,64 @@ def scaled_squared_offset(x: float, _: float, unpacked: Any) -> Any:
 
 
 #: D^2 = sum (x_i - t_i)^2, for parameters [t].
-squared_distance = PerFeature(_unpack_center, _squared_offset, n_kinds=1, product=False)
+squared_distance = per_feature(
+    _unpack_center, _squared_offset, n_kinds=1, product=False, stackable=True
+)
 
 #: D^2 = sum ((x_i - t_i) / b_i)^2, for parameters [t, log b].
-scaled_distance = PerFeature(
+scaled_distance = per_feature(
     unpack_center_and_width, scaled_squared_offset, n_kinds=2, product=False
 )
 
 
-@OutputFunction
+@elementwise
+def over_squared_width(a: float, log_width: float) -> Any:
+    """a / b^2."""
+    inverse = positive(-log_width)
+    scale = inverse * inverse
+    return a * scale, scale, -TWO * a * scale
+
+
+def relative_distance(params: Array, x: Node) -> Node:
+    """Return D^2 / b^2, for parameters [t, log b]."""
+    distances = squared_distance(params[:, :-1], x)
+    return over_squared_width(distances, params=params[:, -1:])
+
+
 @inlined
-def logistic(a: float, _: float) -> Any:
-    """1 / (1 + e^-a)."""
+def logistic_with_slope(a: float) -> Any:
+    """Return 1 / (1 + e^-a) and its derivative."""
     value = sigmoid(a)
     return value, value * (ONE - value)
 
 
-@OutputFunction
-@inlined
-def decay(a: float, _: float) -> Any:
+logistic = elementwise(logistic_with_slope)
+
+
+@elementwise
+def decay(a: float) -> Any:
     """e^-a."""
     value = exp(-a)
     value = value if value > TINY else ZERO
     return value, -value
 
 
-@OutputFunction
-@inlined
-def reciprocal(a: float, _: float) -> Any:
+@elementwise
+def reciprocal(a: float) -> Any:
     """1 / (1 + a)."""
     value = ONE / (ONE + a)
     return value, -value * value
 
 
-@OutputFunction
-@inlined
-def lorentzian(a: float, _: float) -> Any:
+@elementwise
+def lorentzian(a: float) -> Any:
     """1 / (1 + a^2)."""
     value = ONE / (ONE + a * a)
     return value, -TWO * (a * value) * value
 
 
-@OutputFunction
-@inlined
-def square_root(a: float, _: float) -> Any:
+@elementwise
+def square_root(a: float) -> Any:
     """The root of a, with a derivative of 0 at the tip of the cone."""
     value = np.sqrt(a)
     return value, ONE / (value + value) if value > TINY else ZERO

@@ -6,10 +6,11 @@ import numpy as np
 
 from .._runtime.compile import inlined
 from .._runtime.scalar import ONE, exp, sigmoid
-from .._runtime.typing import Array, Pass
+from .._runtime.typing import Array
 from ._activations import scaled_squared_offset, unpack_center_and_width
-from ._base import Transfer
-from ._loops import PerFeature
+from ._composed import Composed
+from ._per_feature import per_feature
+from ._program import Node
 from ._starts import with_blocks
 
 
@@ -40,11 +41,11 @@ def _rise(x: float, _: float, unpacked: Any) -> Any:
     return height * rise, (-steepness * slope, steepness * (x - center), rise)
 
 
-_bumps = PerFeature(_unpack_bump, _bump, n_kinds=3, product=False)
-_rises = PerFeature(_unpack_rise, _rise, n_kinds=3, product=False)
+_bumps = per_feature(_unpack_bump, _bump, n_kinds=3, product=False)
+_rises = per_feature(_unpack_rise, _rise, n_kinds=3, product=False)
 
 
-class GaussianBar(Transfer):
+class GaussianBar(Composed):
     """sum_i v_i exp(-((x_i - t_i) / b_i)^2). A unit's 3N parameters: [t, log b, v]."""
 
     name, equation = "gaussian_bar", "20"
@@ -57,11 +58,11 @@ class GaussianBar(Transfer):
     ) -> Array:
         return np.hstack([with_blocks(centers, 0), rng.normal(size=centers.shape)])
 
-    def forward(self, params: Array, X: Array) -> Pass:
-        return _bumps(params, X)
+    def _compose(self, params: Array, x: Node) -> Node:
+        return _bumps(params, x)
 
 
-class SigmoidalBar(Transfer):
+class SigmoidalBar(Composed):
     """sum_i v_i sigma(W_i (x_i - t_i)). A unit's 3N parameters are [t, W, v].
 
     The paper prints a square inside the sigmoid, with which it would not be one.
@@ -77,5 +78,5 @@ class SigmoidalBar(Transfer):
     ) -> Array:
         return np.hstack([with_blocks(centers, 4), rng.normal(size=centers.shape)])
 
-    def forward(self, params: Array, X: Array) -> Pass:
-        return _rises(params, X)
+    def _compose(self, params: Array, x: Node) -> Node:
+        return _rises(params, x)

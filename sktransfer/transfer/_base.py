@@ -8,7 +8,6 @@ import numpy as np
 from sklearn.base import BaseEstimator
 
 from .._runtime.typing import Array, Pass
-from ._algebra import chain
 
 
 def fill_missing(X: Array, stand_ins: Array) -> Array:
@@ -52,6 +51,11 @@ class Units(ABC):
     """What a network asks of a group of hidden units."""
 
     local: ClassVar[bool] = True
+
+    @property
+    def _is_compiled(self) -> bool:
+        """Whether a method `_compose` states the units as a program's operations."""
+        return False
 
     @abstractmethod
     def _layer_shape(self, n_units: int, n_features: int) -> tuple[int, ...]:
@@ -182,72 +186,3 @@ class Transfer(BaseEstimator, Units):
         if rows.filled is rows.X:
             return self.forward(params, rows.X)
         return self.marginalize(params, rows.X, rows.stand_ins)
-
-
-class Separable(Transfer):
-    """A product of factors, which can work in the features that are present."""
-
-    separable = True
-
-    @abstractmethod
-    def marginalize(self, params: Array, X: Array, stand_ins: Array | None) -> Pass:
-        """Average a NaN's factor over `stand_ins`, or leave it out if there are none."""
-
-    def forward(self, params: Array, X: Array) -> Pass:
-        """Evaluate the units on a block of rows."""
-        return self.marginalize(params, X, None)
-
-
-class Normalizable(Separable):
-    """A separable function whose factors have known integrals, so that it is a density.
-
-    A unit's parameters begin with its centre.
-    """
-
-    heavy_tailed: ClassVar[bool] = False
-
-    @abstractmethod
-    def log_density(self, params: Array, X: Array) -> Pass:
-        """Return the log of each unit over its integral, in the features present."""
-
-    @abstractmethod
-    def with_moments(self, centers: Array, spreads: Array) -> Array:
-        """Return one unit's parameters, for about these standard deviations."""
-
-    @abstractmethod
-    def limits(self, floors: Array) -> tuple[Array, Array]:
-        """Return bounds on a unit's parameters that keep its spreads above `floors`."""
-
-    @abstractmethod
-    def draw(self, params: Array, rng: np.random.Generator) -> Array:
-        """Return one random point from each unit."""
-
-
-class Activated(Transfer):
-    """An output function of one number per unit, its activation. It can be stacked."""
-
-    @abstractmethod
-    def activation(self, params: Array, X: Array) -> Pass:
-        """Return the activations, and their vjp."""
-
-    @abstractmethod
-    def input_gradient(self, params: Array, X: Array, weights: Array) -> Array:
-        """Return the gradient in X of the activations' weighted sum."""
-
-    @abstractmethod
-    def output(self, activations: Array) -> tuple[Array, Array]:
-        """Return the output function's values and derivatives."""
-
-    def forward(self, params: Array, X: Array) -> Pass:
-        """Evaluate the units on a block of rows."""
-        activation = self.activation(params, X)
-        return chain(activation, *self.output(activation[0]))
-
-    def _activation_graph(self, params: Array, X: Array) -> Array:
-        raise NotImplementedError
-
-    def _output_graph(self, a: Array) -> Array:
-        raise NotImplementedError
-
-    def _graph(self, params: Array, rows: Rows) -> Array:
-        return self._output_graph(self._activation_graph(params, rows.filled))

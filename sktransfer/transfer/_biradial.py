@@ -19,10 +19,14 @@ from .._runtime.scalar import (
     log,
     positive,
 )
-from .._runtime.typing import Array, Pass
-from ._algebra import from_log
-from ._base import Normalizable, Rows, Separable, per_feature_graph
-from ._loops import PerFeature
+from .._runtime.typing import Array
+from ._algebra import (
+    from_log,
+)
+from ._base import Rows, per_feature_graph
+from ._composed import Normalizable, Separable
+from ._per_feature import per_feature
+from ._program import Node
 from ._starts import covering, with_blocks
 
 # A window starts with s b this far above ln 2N, which puts the unit's peak near 0.8.
@@ -155,16 +159,16 @@ def _log_window(x: float, p: float, unpacked: Any) -> Any:
     return log(value) - beyond + log_scale, partials
 
 
-_log_windows = PerFeature(
+_log_windows = per_feature(
     _unpack_density, _log_window, n_kinds=3, product=False, prepare=_log_window_power
 )
-_windows = PerFeature(
+_windows = per_feature(
     unpack_window, window, n_kinds=3, product=True, prepare=window_power
 )
-_two_slope_windows = PerFeature(
+_two_slope_windows = per_feature(
     _unpack_two_slopes, _two_slope_window, n_kinds=4, product=True
 )
-_semi_windows = PerFeature(
+_semi_windows = per_feature(
     _unpack_semi_window, _semi_window, n_kinds=5, product=True, can_grow=True
 )
 
@@ -185,6 +189,7 @@ class Biradial(Normalizable):
     """
 
     name, equation, local = "biradial", "35", True
+    _log_factors = _log_windows
 
     def n_params(self, n_features: int) -> int:
         return 3 * n_features
@@ -199,8 +204,8 @@ class Biradial(Normalizable):
 
         return covering(self, build, centers, X, coverage)
 
-    def marginalize(self, params: Array, X: Array, stand_ins: Array | None) -> Pass:
-        return _windows(params, X, stand_ins)
+    def _compose(self, params: Array, x: Node) -> Node:
+        return _windows(params, x)
 
     def _graph(self, params: Array, rows: Rows) -> Array:
         t, log_b, log_s = np.split(params.T[:, :, None], 3)
@@ -208,9 +213,6 @@ class Biradial(Normalizable):
         return per_feature_graph(
             lambda x: expit(s * (x - (t - b))) * expit(s * ((t + b) - x)), rows
         ).prod(axis=0)
-
-    def log_density(self, params: Array, X: Array) -> Pass:
-        return _log_windows(params, X)
 
     def with_moments(self, centers: Array, spreads: Array) -> Array:
         # The variance is b^2 / 3 + pi^2 / (3 s^2).
@@ -247,8 +249,8 @@ class TwoSlopeBiradial(Separable):
         params = Biradial().initialize(centers, X, coverage, rng)
         return np.hstack([params, params[:, -X.shape[1] :]])
 
-    def marginalize(self, params: Array, X: Array, stand_ins: Array | None) -> Pass:
-        return _two_slope_windows(params, X, stand_ins)
+    def _compose(self, params: Array, x: Node) -> Node:
+        return _two_slope_windows(params, x)
 
 
 class SemiBiradial(Separable):
@@ -283,10 +285,7 @@ class SemiBiradial(Separable):
         extra = self.n_params(X.shape[1]) - params.shape[1]
         return np.pad(params, [(0, 0), (0, extra)], constant_values=NEARLY_LOCAL)
 
-    def marginalize(self, params: Array, X: Array, stand_ins: Array | None) -> Pass:
-        if self.per_feature:
-            return _semi_windows(params, X, stand_ins)
-        repeats = np.r_[np.ones(3 * X.shape[1], int), X.shape[1], X.shape[1]]
-        outputs, vjp = _semi_windows(params.repeat(repeats, axis=1), X, stand_ins)
-        starts = repeats.cumsum() - repeats
-        return outputs, lambda weights: np.add.reduceat(vjp(weights), starts, axis=1)
+    def _compose(self, params: Array, x: Node) -> Node:
+        if not self.per_feature:
+            params = params.repeat([1] * 3 * x.height + [x.height] * 2, axis=1)
+        return _semi_windows(params, x)

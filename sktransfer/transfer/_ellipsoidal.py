@@ -3,33 +3,31 @@
 A unit's 2N parameters are [t, log b].
 """
 
-from collections.abc import Iterator
 from typing import Any, ClassVar
 
 import numpy as np
 
 from .._runtime.compile import inlined
-from .._runtime.scalar import MAX_LOG_SCALE, ONE, TWO, log, sigmoid
-from .._runtime.typing import Array, Pass
+from .._runtime.scalar import ONE, TWO, ZERO, log, positive, sigmoid
+from .._runtime.typing import Array
 from ._activations import (
     decay,
-    fan_in,
     logistic,
     reciprocal,
     scaled_distance,
     scaled_squared_offset,
     unpack_center_and_width,
 )
-from ._base import Normalizable, Transfer
-from ._loops import OutputFunction, PerFeature
+from ._algebra import elementwise
+from ._composed import Composed, Normalizable
+from ._per_feature import per_feature
+from ._program import Arrays, Node, Operation, OperationKernel
 from ._starts import covering, random_hyperplanes, with_blocks
 
-# Mahalanobis units are evaluated in groups of about this many whitened numbers.
-_GROUP_SIZE = 2**17
 _LOG_PI: Any = np.float32(np.log(np.pi))
 
 
-class _Ellipsoidal(Transfer):
+class _Ellipsoidal(Composed):
     def n_params(self, n_features: int) -> int:
         return 2 * n_features
 
@@ -66,29 +64,25 @@ def _log_gaussian(x: float, x_next: float, unpacked: Any) -> Any:
     return log_scale - square - _LOG_PI / TWO, (-by_center, -by_width - ONE)
 
 
-_log_gaussians = PerFeature(_unpack_density, _log_gaussian, n_kinds=2, product=False)
+_log_gaussians = per_feature(_unpack_density, _log_gaussian, n_kinds=2, product=False)
 
 
 class EllipsoidalGaussian(_EllipsoidalDensity):
     """exp(-D^2), with D^2 = sum_i ((x_i - t_i) / b_i)^2."""
 
     name, equation, local = "ellipsoidal_gaussian", "22", True
-    _width = 2**0.5
+    _width, _log_factors = 2**0.5, _log_gaussians
 
-    def marginalize(self, params: Array, X: Array, stand_ins: Array | None) -> Pass:
-        return decay(scaled_distance(params, X, stand_ins))
-
-    def log_density(self, params: Array, X: Array) -> Pass:
-        return _log_gaussians(params, X)
+    def _compose(self, params: Array, x: Node) -> Node:
+        return decay(scaled_distance(params, x))
 
     def draw(self, params: Array, rng: np.random.Generator) -> Array:
         centers, log_widths = np.hsplit(params, 2)
         return rng.normal(centers, np.exp(log_widths) / self._width)
 
 
-@OutputFunction
-@inlined
-def _logistic_decay(a: float, _: float) -> Any:
+@elementwise
+def _logistic_decay(a: float) -> Any:
     half = sigmoid(-a)
     return TWO * half, TWO * half * (half - ONE)
 
@@ -98,8 +92,8 @@ class EllipsoidalLogistic(_Ellipsoidal):
 
     name, equation, local = "ellipsoidal_logistic", "24", True
 
-    def forward(self, params: Array, X: Array) -> Pass:
-        return _logistic_decay(scaled_distance(params, X))
+    def _compose(self, params: Array, x: Node) -> Node:
+        return _logistic_decay(scaled_distance(params, x))
 
 
 class EllipsoidalQuadratic(_Ellipsoidal):
@@ -107,8 +101,8 @@ class EllipsoidalQuadratic(_Ellipsoidal):
 
     name, equation, local = "ellipsoidal_quadratic", "28", True
 
-    def forward(self, params: Array, X: Array) -> Pass:
-        return reciprocal(scaled_distance(params, X))
+    def _compose(self, params: Array, x: Node) -> Node:
+        return reciprocal(scaled_distance(params, x))
 
 
 @inlined
@@ -118,7 +112,7 @@ def _cauchy_factor(x: float, x_next: float, unpacked: Any) -> Any:
     return value, (-value * by_center, -value * by_width)
 
 
-_cauchy_factors = PerFeature(
+_cauchy_factors = per_feature(
     unpack_center_and_width, _cauchy_factor, n_kinds=2, product=True
 )
 
@@ -130,24 +124,33 @@ def _log_cauchy(x: float, x_next: float, unpacked: Any) -> Any:
     return log_scale + log(value) - _LOG_PI, (by_center, by_width - ONE)
 
 
-_log_cauchys = PerFeature(_unpack_density, _log_cauchy, n_kinds=2, product=False)
+_log_cauchys = per_feature(_unpack_density, _log_cauchy, n_kinds=2, product=False)
 
 
 class QuadraticProduct(_EllipsoidalDensity):
     """prod_i 1 / (1 + ((x_i - t_i) / b_i)^2)."""
 
     name, equation, local = "quadratic_product", "27", True
-    heavy_tailed, _width = True, 0.7
+    heavy_tailed, _width, _log_factors = True, 0.7, _log_cauchys
 
-    def marginalize(self, params: Array, X: Array, stand_ins: Array | None) -> Pass:
-        return _cauchy_factors(params, X, stand_ins)
-
-    def log_density(self, params: Array, X: Array) -> Pass:
-        return _log_cauchys(params, X)
+    def _compose(self, params: Array, x: Node) -> Node:
+        return _cauchy_factors(params, x)
 
     def draw(self, params: Array, rng: np.random.Generator) -> Array:
         centers, log_widths = np.hsplit(params, 2)
         return centers + np.exp(log_widths) * rng.standard_cauchy(centers.shape)
+
+
+@inlined
+def _log_odds(x: float, _: float, unpacked: Any) -> Any:
+    center, inverse_width = unpacked
+    by_center = x * (TWO * inverse_width) * (TWO * inverse_width)
+    return center * by_center, (by_center, -TWO * center * by_center)
+
+
+_gaussian_odds = per_feature(
+    unpack_center_and_width, _log_odds, n_kinds=2, product=False
+)
 
 
 class NormalizedGaussian(_Ellipsoidal):
@@ -169,56 +172,62 @@ class NormalizedGaussian(_Ellipsoidal):
             normals[:, -1:] += thresholds
         return with_blocks(normals, np.log(2))
 
-    def forward(self, params: Array, X: Array) -> Pass:
-        centers, log_widths = np.hsplit(params, 2)
-        scales = 4 * np.exp(-2 * np.clip(log_widths, -MAX_LOG_SCALE, MAX_LOG_SCALE))
-        normals = centers * scales
-        outputs, plane_vjp = logistic(fan_in(np.pad(normals, [(0, 0), (0, 1)]), X))
-
-        def vjp(weights: Array) -> Array:
-            by_normal = plane_vjp(weights)[:, :-1]
-            return np.hstack([by_normal * scales, -2 * by_normal * normals])
-
-        return outputs, vjp
+    def _compose(self, params: Array, x: Node) -> Node:
+        return logistic(_gaussian_odds(params, x))
 
 
-def _mahalanobis_distance(params: Array, X: Array) -> Pass:
-    n_units, (n_rows, n_features) = len(params), X.shape
-    diagonal, below = np.arange(n_features), np.tril_indices(n_features, -1)
-    centers, log_widths, shears = np.hsplit(params, [n_features, 2 * n_features])
-    scales = np.exp(-np.clip(log_widths, -MAX_LOG_SCALE, MAX_LOG_SCALE))
-    # Each unit's map x -> L(x - t), as one matrix that acts on [x, 1].
-    maps = np.zeros((n_units, n_features, n_features + 1), params.dtype)
-    maps[:, diagonal, diagonal] = scales
-    maps[:, *below] = shears / n_features
-    factors = maps[:, :, :-1]
-    maps[:, :, -1] = -np.einsum("uij,uj->ui", factors, centers)
-    rows = np.column_stack([X, np.ones(n_rows, X.dtype)])
-    step = max(1, _GROUP_SIZE // rows.size)
-
-    def whitened() -> Iterator[tuple[slice, Array]]:
-        for start in range(0, n_units, step):
-            group = slice(start, start + step)
-            z = np.dot(maps[group].reshape(-1, n_features + 1), rows.T)
-            yield group, z.reshape(-1, n_features, n_rows)
-
-    def vjp(weights: Array) -> Array:
-        by_map = np.empty_like(maps)
-        for group, z in whitened():
-            z *= 2 * weights.T[group, None, :]
-            by_map[group] = np.dot(z.reshape(-1, n_rows), rows).reshape(
-                maps[group].shape
-            )
-        by_factor = by_map[:, :, :-1] - by_map[:, :, -1:] * centers[:, None, :]
-        by_center = -np.einsum("uij,ui->uj", factors, by_map[:, :, -1])
-        by_width = -by_factor[:, diagonal, diagonal] * scales
-        return np.hstack([by_center, by_width, by_factor[:, *below] / n_features])
-
-    squares = [np.einsum("uir,uir->ur", z, z) for _, z in whitened()]
-    return np.vstack(squares).T, vjp
+@inlined
+def _whiten(params: Array, X: Array, factor: Array, offsets: Array, z: Array) -> None:
+    """Fill in the lower half of one unit's L, x - t, and z = L (x - t)."""
+    n, share = len(X), X.dtype.type(1 / len(X))
+    for i in range(n):
+        factor[i, i] = positive(-params[n + i])
+        for j in range(i):
+            factor[i, j] = share * params[2 * n + i * (i - 1) // 2 + j]
+        for row in range(X.shape[1]):
+            offsets[i, row] = X[i, row] - params[i]
+    np.dot(factor, offsets, z)
 
 
-class Mahalanobis(Transfer):
+@OperationKernel
+def _whitened_distance(node: Arrays) -> None:
+    X, out, offsets = node.first, node.out, node.memo
+    factor, z = np.zeros((len(X), len(X)), X.dtype), np.empty(X.shape, X.dtype)
+    for unit in range(len(out)):
+        _whiten(node.params[unit], X, factor, offsets, z)
+        for row in range(X.shape[1]):
+            out[unit, row] = ZERO
+        for i in range(len(X)):
+            for row in range(X.shape[1]):
+                out[unit, row] += z[i, row] * z[i, row]
+
+
+@OperationKernel
+def _whitened_distance_back(node: Arrays, by: Arrays) -> None:
+    X, weights, offsets, n = node.first, by.out, node.memo, len(node.first)
+    factor, by_factor = np.zeros((n, n), X.dtype), np.zeros((n, n), X.dtype)
+    z, share = np.empty(X.shape, X.dtype), X.dtype.type(1 / n)
+    for unit in range(len(weights)):
+        _whiten(node.params[unit], X, factor, offsets, z)
+        gradient = by.params[unit]
+        for i in range(n):
+            total = gradient[i] = ZERO
+            for row in range(X.shape[1]):
+                z[i, row] *= TWO * weights[unit, row]
+                total += z[i, row]
+            for j in range(i + 1):
+                gradient[j] -= factor[i, j] * total
+        np.dot(z, offsets.T, by_factor)
+        for i in range(n):
+            gradient[n + i] = -by_factor[i, i] * factor[i, i]
+            for j in range(i):
+                gradient[2 * n + i * (i - 1) // 2 + j] = share * by_factor[i, j]
+
+
+_mahalanobis_distance = Operation(_whitened_distance, _whitened_distance_back)
+
+
+class Mahalanobis(Composed):
     """exp(-norm(L (x - t))^2), a Gaussian with a full covariance (L'L)^-1 / 2.
 
     L is lower triangular. A unit's N (N + 3) / 2 parameters are t, minus the logarithm
@@ -237,5 +246,5 @@ class Mahalanobis(Transfer):
         extra = self.n_params(X.shape[1]) - params.shape[1]
         return np.pad(params, [(0, 0), (0, extra)])
 
-    def forward(self, params: Array, X: Array) -> Pass:
-        return decay(_mahalanobis_distance(params, X))
+    def _compose(self, params: Array, x: Node) -> Node:
+        return decay(_mahalanobis_distance(params, x, n_memo=x.height))

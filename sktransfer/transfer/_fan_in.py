@@ -10,11 +10,17 @@ from scipy.special import expit
 
 from .._runtime.checks import check_between, check_count
 from .._runtime.compile import inlined
-from .._runtime.scalar import HALF, ONE, ZERO, clip, tanh
-from .._runtime.typing import Array, Pass
-from ._activations import fan_in, logistic, lorentzian
-from ._base import Activated, Transfer, Units
-from ._loops import OutputFunction
+from .._runtime.scalar import HALF, ONE, TWO, ZERO, clip, tanh
+from .._runtime.typing import Array
+from ._activations import logistic, logistic_with_slope, lorentzian
+from ._algebra import (
+    Elementwise,
+    elementwise,
+    fan_in,
+)
+from ._base import Transfer, Units
+from ._composed import Activated
+from ._program import Arrays, Node, OperationKernel
 from ._starts import random_hyperplanes
 
 _STEEPNESSES = (1, 2, 4, 8, 16)
@@ -47,38 +53,47 @@ class FanIn(Activated):
     ) -> Array:
         return random_hyperplanes(centers, X, rng)
 
-    def activation(self, params: Array, X: Array) -> Pass:
-        return fan_in(params, X)
+    def _activation(self, params: Array, x: Node) -> Node:
+        return fan_in(params, x)
 
     def _activation_graph(self, params: Array, X: Array) -> Array:
         return fan_in_graph(params, X)
 
-    def input_gradient(self, params: Array, X: Array, weights: Array) -> Array:
-        return np.dot(params[:, :-1].T, weights.T).T
 
-
-@OutputFunction
-@inlined
+@elementwise
 def _staircase(a: float, n_steps: float) -> Any:
     level = np.floor(a + HALF * (n_steps + ONE))
     return min(max(level, ZERO), n_steps) / n_steps, ZERO
 
 
+@OperationKernel
+def _smooth_staircase(node: Arrays) -> None:
+    options, a, _, _, slopes, out, _ = node
+    for unit in range(len(out)):
+        n_steps, steepness = options[unit, 0], options[unit, 1]
+        for row in range(out.shape[1]):
+            out[unit, row] = slopes[unit, row] = ZERO
+        for step in range(int(n_steps)):
+            threshold = np.float32(step) - HALF * (n_steps - ONE)
+            for row in range(out.shape[1]):
+                value, slope = logistic_with_slope(
+                    steepness * (a[unit, row] - threshold)
+                )
+                out[unit, row] += value / n_steps
+                slopes[unit, row] += slope * steepness / n_steps
+
+
 class _SmoothSteps(FanIn):
     """The mean of a sigmoid at each threshold of :class:`Multistep`."""
+
+    _function = Elementwise(_smooth_staircase)
 
     def __init__(self, n_steps: int, steepness: float) -> None:
         self.n_steps = n_steps
         self.steepness = steepness
 
-    def output(self, activations: Array) -> tuple[Array, Array]:
-        values, slopes = np.zeros_like(activations), np.zeros_like(activations)
-        for step in range(self.n_steps):
-            shifted = activations - (step - (int(self.n_steps) - 1) / 2)
-            value, slope = logistic.evaluate(self.steepness * shifted)
-            values += value
-            slopes += slope
-        return values / int(self.n_steps), slopes * float(self.steepness / self.n_steps)
+    def _options(self) -> tuple[float, ...]:
+        return self.n_steps, self.steepness
 
 
 class Step(FanIn):
@@ -88,10 +103,10 @@ class Step(FanIn):
     readout is then fitted to the hard outputs.
     """
 
-    name, equation = "step", "section 2"
+    name, equation, _function = "step", "section 2", _staircase
 
-    def output(self, activations: Array) -> tuple[Array, Array]:
-        return _staircase.evaluate(activations, 1)
+    def _options(self) -> tuple[float, ...]:
+        return (1,)
 
     def _output_graph(self, a: Array) -> Array:
         return (a >= 0).astype(a.dtype)
@@ -110,7 +125,7 @@ class Multistep(FanIn):
     n_steps : int, default=4
     """
 
-    name, equation = "multistep", "section 2"
+    name, equation, _function = "multistep", "section 2", _staircase
 
     def __init__(self, n_steps: int = 4) -> None:
         self.n_steps = n_steps
@@ -118,8 +133,8 @@ class Multistep(FanIn):
     def check_options(self) -> None:
         check_count("n_steps", self.n_steps)
 
-    def output(self, activations: Array) -> tuple[Array, Array]:
-        return _staircase.evaluate(activations, self.n_steps)
+    def _options(self) -> tuple[float, ...]:
+        return (self.n_steps,)
 
     def _output_graph(self, a: Array) -> Array:
         return np.clip(np.floor(a + (self.n_steps + 1) / 2) / self.n_steps, 0, 1)
@@ -128,19 +143,15 @@ class Multistep(FanIn):
         return [_SmoothSteps(self.n_steps, 3 * steepness) for steepness in _STEEPNESSES]
 
 
-@OutputFunction
-@inlined
-def _ramp(a: float, _: float) -> Any:
+@elementwise
+def _ramp(a: float) -> Any:
     return HALF + HALF * clip(a, ONE), HALF if abs(a) < ONE else ZERO
 
 
 class Semilinear(FanIn):
     """0 below I = -1, 1 above I = 1, and linear between."""
 
-    name, equation = "semilinear", "section 2"
-
-    def output(self, activations: Array) -> tuple[Array, Array]:
-        return _ramp.evaluate(activations)
+    name, equation, _function = "semilinear", "section 2", _ramp
 
     def _output_graph(self, a: Array) -> Array:
         return (1 + np.clip(a, -1, 1)) / 2
@@ -149,18 +160,14 @@ class Semilinear(FanIn):
 class Logistic(FanIn):
     """1 / (1 + e^-I), the unit of a multilayer perceptron."""
 
-    name, equation = "logistic", "2"
-
-    def output(self, activations: Array) -> tuple[Array, Array]:
-        return logistic.evaluate(activations)
+    name, equation, _function = "logistic", "2", logistic
 
     def _output_graph(self, a: Array) -> Array:
         return expit(a)
 
 
-@OutputFunction
-@inlined
-def _tanh(a: float, _: float) -> Any:
+@elementwise
+def _tanh(a: float) -> Any:
     value = tanh(a)
     return value, ONE - value * value
 
@@ -168,31 +175,37 @@ def _tanh(a: float, _: float) -> Any:
 class Tanh(FanIn):
     """tanh(I)."""
 
-    name, equation = "tanh", "3"
-
-    def output(self, activations: Array) -> tuple[Array, Array]:
-        return _tanh.evaluate(activations)
+    name, equation, _function = "tanh", "3", _tanh
 
     def _output_graph(self, a: Array) -> Array:
         return np.tanh(a)
 
 
+@elementwise
+def _arctan(a: float) -> Any:
+    # The library's function would stop vectorisation. Halving the angle twice makes its
+    # tangent z small, and then Gauss's continued fraction converges fast.
+    run = ONE + np.sqrt(ONE + a * a)
+    z = a / (run + np.sqrt(run * run + a * a))
+    top, bottom = np.float32(19), ONE
+    for k in range(9, 0, -1):
+        odd, square = np.float32(2 * k - 1), np.float32(k * k)
+        top, bottom = odd * top + square * z * z * bottom, top
+    return TWO * TWO * z * bottom / top, ONE / (ONE + a * a)
+
+
 class Arctan(FanIn):
     """arctan(I)."""
 
-    name, equation = "arctan", "section 2"
-
-    def output(self, activations: Array) -> tuple[Array, Array]:
-        return np.arctan(activations), lorentzian.evaluate(activations)[0]
+    name, equation, _function = "arctan", "section 2", _arctan
 
     def _output_graph(self, a: Array) -> Array:
         # onnxruntime has this function in single precision only.
         return np.arctan(a.astype(np.float32)).astype(a.dtype)
 
 
-@OutputFunction
-@inlined
-def _softsign(a: float, _: float) -> Any:
+@elementwise
+def _softsign(a: float) -> Any:
     inverse = ONE / (abs(a) + ONE)
     return a * inverse, inverse * inverse
 
@@ -200,18 +213,14 @@ def _softsign(a: float, _: float) -> Any:
 class Softsign(FanIn):
     """I / (abs(I) + 1)."""
 
-    name, equation = "softsign", "5"
-
-    def output(self, activations: Array) -> tuple[Array, Array]:
-        return _softsign.evaluate(activations)
+    name, equation, _function = "softsign", "5", _softsign
 
     def _output_graph(self, a: Array) -> Array:
         return a / (abs(a) + 1)
 
 
-@OutputFunction
-@inlined
-def _algebraic(a: float, _: float) -> Any:
+@elementwise
+def _algebraic(a: float) -> Any:
     q = np.sqrt(ONE + a * a)
     slope = ONE / (q * (ONE + q))
     return a * q * slope, slope
@@ -220,10 +229,7 @@ def _algebraic(a: float, _: float) -> Any:
 class Algebraic(FanIn):
     """I / (1 + sqrt(1 + I^2))."""
 
-    name, equation = "algebraic", "6"
-
-    def output(self, activations: Array) -> tuple[Array, Array]:
-        return _algebraic.evaluate(activations)
+    name, equation, _function = "algebraic", "6", _algebraic
 
     def _output_graph(self, a: Array) -> Array:
         return a / (1 + np.sqrt(1 + a * a))
@@ -236,7 +242,7 @@ def hyperbola(a: float, smoothness: float) -> Any:
     return value, a / value
 
 
-_hyperbola = OutputFunction(hyperbola)
+_hyperbola = elementwise(hyperbola)
 
 
 class RidgeMultiquadric(FanIn):
@@ -248,7 +254,7 @@ class RidgeMultiquadric(FanIn):
         The paper's Delta. Towards 0 the function becomes abs(I).
     """
 
-    name, equation = "ridge_multiquadric", "9"
+    name, equation, _function = "ridge_multiquadric", "9", _hyperbola
     _rises = False
 
     def __init__(self, smoothness: float = 0.3) -> None:
@@ -257,8 +263,8 @@ class RidgeMultiquadric(FanIn):
     def check_options(self) -> None:
         check_between("smoothness", self.smoothness, 1e-12, 1e12)
 
-    def output(self, activations: Array) -> tuple[Array, Array]:
-        return _hyperbola.evaluate(activations, self.smoothness)
+    def _options(self) -> tuple[float, ...]:
+        return (self.smoothness,)
 
     def _output_graph(self, a: Array) -> Array:
         return np.sqrt(a * a + self.smoothness**2)
@@ -267,11 +273,8 @@ class RidgeMultiquadric(FanIn):
 class Lorentzian(FanIn):
     """1 / (1 + I^2): a ridge, which is local only along W."""
 
-    name, equation = "lorentzian", "29"
+    name, equation, _function = "lorentzian", "29", lorentzian
     _rises = False
-
-    def output(self, activations: Array) -> tuple[Array, Array]:
-        return lorentzian.evaluate(activations)
 
     def _output_graph(self, a: Array) -> Array:
         return 1 / (1 + a * a)

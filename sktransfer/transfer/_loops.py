@@ -11,8 +11,7 @@ import numpy as np
 
 from .._runtime.compile import Kernel, inlined
 from .._runtime.scalar import ONE, TINY, ZERO, add_scaled
-from .._runtime.typing import Array, Pass
-from ._algebra import chain
+from .._runtime.typing import Array
 
 # Keeps a product of factors above 1 finite in float32.
 _MAX_PRODUCT: Any = np.float32(1e12)
@@ -197,73 +196,3 @@ class PerFeature:
         self.n_kinds = n_kinds
         self.forward = Kernel(forward, formula.__name__)
         self.backward = Kernel(backward, formula.__name__)
-
-    def __call__(
-        self,
-        params: Array,
-        X: Array,
-        stand_ins: Array | None = None,
-        picks: Array = _NO_PICKS,
-    ) -> Pass:
-        """Evaluate units whose `params` are (n_units, n_kinds * n_features).
-
-        In place of a NaN's factor or term goes its mean over that feature's row of
-        `stand_ins`. Without stand-ins it is left out. `picks` has each unit's features,
-        up to the first that is negative.
-        """
-        n_rows, n_features = X.shape
-        shape = (len(params), self.n_kinds, params.shape[1] // self.n_kinds)
-        shaped = np.ascontiguousarray(params).reshape(shape)
-        dtype = shaped.dtype
-        if stand_ins is None:
-            stand_ins = np.empty((n_features, 0), dtype)
-        outputs = np.empty((len(shaped), n_rows), dtype)
-        columns = np.ascontiguousarray(X.T, dtype)
-        arguments = (
-            shaped,
-            columns,
-            np.ascontiguousarray(stand_ins, dtype),
-            picks,
-            outputs,
-        )
-        self.forward(*arguments)
-
-        def vjp(weights: Array) -> Array:
-            gradient = np.zeros(shaped.shape, dtype)
-            zeros = (dtype.type(0),) * self.n_kinds
-            weights = np.ascontiguousarray(weights.T, dtype)
-            self.backward(*arguments, weights, zeros, gradient)
-            return gradient.reshape(params.shape)
-
-        return outputs.T, vjp
-
-
-class OutputFunction:
-    """A function of one number, applied to every unit's activation.
-
-    Parameters
-    ----------
-    formula : inlined function
-        ``formula(activation, option)`` gives the value and its derivative.
-    """
-
-    def __init__(self, formula: Callable[..., Any]) -> None:
-        def apply(activations: Array, option: float, out: Array, slopes: Array) -> None:
-            for unit in range(out.shape[0]):
-                for row in range(out.shape[1]):
-                    value, slope = formula(activations[unit, row], option)
-                    out[unit, row] = value
-                    slopes[unit, row] = slope
-
-        self._apply = Kernel(apply, formula.__name__)
-
-    def evaluate(self, activations: Array, option: float = 0.0) -> tuple[Array, Array]:
-        """Return the values and the derivatives."""
-        by_unit = np.ascontiguousarray(activations.T)
-        outputs, slopes = np.empty_like(by_unit), np.empty_like(by_unit)
-        self._apply(by_unit, by_unit.dtype.type(option), outputs, slopes)
-        return outputs.T, slopes.T
-
-    def __call__(self, activation: Pass, option: float = 0.0) -> Pass:
-        """Compose the function with an activation."""
-        return chain(activation, *self.evaluate(activation[0], option))

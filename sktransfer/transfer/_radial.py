@@ -3,33 +3,59 @@
 A unit's N + 1 parameters are [t, log b], where b is its width.
 """
 
+from typing import Any
+
 import numpy as np
 
 from .._runtime.checks import check_between
-from .._runtime.typing import Array, Pass
-from ._activations import decay, lorentzian, reciprocal, square_root, squared_distance
-from ._algebra import add, chain, from_log, multiply, power_of_scale
-from ._base import Rows, Separable, Transfer, per_feature_graph
+from .._runtime.scalar import HALF, TINY, TWO, exp, log, positive
+from .._runtime.typing import Array
+from ._activations import (
+    decay,
+    lorentzian,
+    reciprocal,
+    relative_distance,
+    square_root,
+    squared_distance,
+)
+from ._algebra import (
+    elementwise,
+    from_log,
+)
+from ._base import Rows, per_feature_graph
+from ._composed import Composed, Separable
+from ._program import Node
 from ._starts import covering, typical_distance, with_columns
 
 # The multiquadrics start with a width of this share of the typical distance.
 _CORE = 0.25
+# A smaller base would take a negative power's slope past the range of float32.
+_LEAST_BASE: Any = np.float32(1e-7)
 
 
-def relative_distance(params: Array, X: Array, stand_ins: Array | None = None) -> Pass:
-    """Return D^2 / b^2, for parameters [t, log b]."""
-    distances = squared_distance(params[:, :-1], X, stand_ins)
-    return multiply(distances, power_of_scale(params[:, -1], -2))
+@elementwise
+def _shifted_power(a: float, log_width: float, exponent: float) -> Any:
+    """(a + b^2)^exponent."""
+    width = positive(log_width)
+    base = a + width * width
+    base = base if base > _LEAST_BASE else _LEAST_BASE
+    value = exp(exponent * log(base))
+    slope = exponent * value / base
+    return value, slope, TWO * width * width * slope
 
 
-def _multiquadric(params: Array, X: Array, exponent: float) -> Pass:
-    inner = add(squared_distance(params[:, :-1], X), power_of_scale(params[:, -1], 2))
-    bases = np.maximum(inner[0], 1e-7)  # So that a negative power fits a float32.
-    values = np.exp(exponent * np.log(bases))
-    return chain(inner, values, exponent * values / bases)
+def _multiquadric(params: Array, x: Node, exponent: float) -> Node:
+    distances = squared_distance(params[:, :-1], x)
+    return _shifted_power(distances, params=params[:, -1:], options=[exponent])
 
 
-class _Radial(Transfer):
+@elementwise
+def _spline(a: float) -> Any:
+    half_log = HALF * log(a + TINY * TINY)
+    return a * half_log, half_log + HALF
+
+
+class _Radial(Composed):
     def n_params(self, n_features: int) -> int:
         return n_features + 1
 
@@ -46,8 +72,8 @@ class Gaussian(_Radial, Separable):
 
     name, equation, local = "gaussian", "14", True
 
-    def marginalize(self, params: Array, X: Array, stand_ins: Array | None) -> Pass:
-        return decay(relative_distance(params, X, stand_ins))
+    def _compose(self, params: Array, x: Node) -> Node:
+        return decay(relative_distance(params, x))
 
     def _graph(self, params: Array, rows: Rows) -> Array:
         t, b = params.T[:-1, :, None], from_log(params[:, -1:])
@@ -60,8 +86,8 @@ class InverseQuadratic(_Radial):
 
     name, equation, local = "inverse_quadratic", "12", True
 
-    def forward(self, params: Array, X: Array) -> Pass:
-        return reciprocal(relative_distance(params, X))
+    def _compose(self, params: Array, x: Node) -> Node:
+        return reciprocal(relative_distance(params, x))
 
 
 class InverseQuartic(_Radial):
@@ -69,11 +95,11 @@ class InverseQuartic(_Radial):
 
     name, equation, local = "inverse_quartic", "13", True
 
-    def forward(self, params: Array, X: Array) -> Pass:
-        return lorentzian(relative_distance(params, X))
+    def _compose(self, params: Array, x: Node) -> Node:
+        return lorentzian(relative_distance(params, x))
 
 
-class Distance(Transfer):
+class Distance(Composed):
     """D itself. A unit's N parameters are [t]."""
 
     name, equation = "distance", "15"
@@ -86,8 +112,8 @@ class Distance(Transfer):
     ) -> Array:
         return centers.copy()
 
-    def forward(self, params: Array, X: Array) -> Pass:
-        return square_root(squared_distance(params, X))
+    def _compose(self, params: Array, x: Node) -> Node:
+        return square_root(squared_distance(params, x))
 
 
 class _Quadric(_Radial):
@@ -113,8 +139,8 @@ class InverseMultiquadric(_Quadric):
     def check_options(self) -> None:
         check_between("exponent", self.exponent, 0, 4)
 
-    def forward(self, params: Array, X: Array) -> Pass:
-        return _multiquadric(params, X, -float(self.exponent))
+    def _compose(self, params: Array, x: Node) -> Node:
+        return _multiquadric(params, x, -self.exponent)
 
 
 class Multiquadric(_Quadric):
@@ -133,8 +159,8 @@ class Multiquadric(_Quadric):
     def check_options(self) -> None:
         check_between("exponent", self.exponent, 0, 1)
 
-    def forward(self, params: Array, X: Array) -> Pass:
-        return _multiquadric(params, X, float(self.exponent))
+    def _compose(self, params: Array, x: Node) -> Node:
+        return _multiquadric(params, x, self.exponent)
 
 
 class ThinPlate(_Radial):
@@ -149,7 +175,5 @@ class ThinPlate(_Radial):
         # is all that tells units apart from one quadratic, counts for most.
         return with_columns(centers, np.log(typical_distance(centers, X)) + 0.5)
 
-    def forward(self, params: Array, X: Array) -> Pass:
-        inner = relative_distance(params, X)
-        half_logs = np.log(inner[0] + 1e-30) / 2
-        return chain(inner, inner[0] * half_logs, half_logs + 0.5)
+    def _compose(self, params: Array, x: Node) -> Node:
+        return _spline(relative_distance(params, x))

@@ -9,11 +9,14 @@ from typing import Any
 import numpy as np
 
 from .._runtime.compile import inlined
-from .._runtime.scalar import MAX_LOG_SCALE, ONE, TINY, TWO
-from .._runtime.typing import Array, Pass
-from ._activations import fan_in, logistic
-from ._algebra import add, multiply, per_unit
-from ._base import Transfer
+from .._runtime.scalar import ONE, TINY, TWO, positive
+from .._runtime.typing import Array
+from ._activations import logistic, logistic_with_slope
+from ._algebra import (
+    elementwise,
+    fan_in,
+    of_two,
+)
 from ._biradial import (
     NEARLY_LOCAL,
     Biradial,
@@ -23,8 +26,13 @@ from ._biradial import (
     window,
     window_power,
 )
-from ._loops import PerFeature
+from ._composed import Composed
+from ._per_feature import per_feature
+from ._program import Node
 from ._starts import FAN_IN_SPREAD, random_hyperplanes, with_blocks
+
+# The last feature has no next one, so its shear is a constant.
+_LAST_SHEAR = (0.0,)
 
 
 @inlined
@@ -85,36 +93,39 @@ def _sheared_semi(x: float, x_next: float, unpacked: Any) -> Any:
     return value, (*by_shape, *by_leaks, (up - down) * x_next)
 
 
-_differences = PerFeature(_unpack_difference, _difference, n_kinds=3, product=True)
-_sheared_differences = PerFeature(
+_differences = per_feature(_unpack_difference, _difference, n_kinds=3, product=True)
+_sheared_differences = per_feature(
     _unpack_with_coefficient, _sheared_difference, n_kinds=4, product=True
 )
-_weighted_differences = PerFeature(
+_weighted_differences = per_feature(
     _unpack_with_coefficient, _weighted_difference, n_kinds=4, product=False
 )
-_sheared_semis = PerFeature(
+_sheared_semis = per_feature(
     _unpack_sheared_semi, _sheared_semi, n_kinds=6, product=True
 )
 
 
-def _sheared(loops: PerFeature, params: Array, X: Array) -> Pass:
-    # The last feature has no next one, so its shear is a constant 0.
-    outputs, vjp = loops(np.hstack([params, np.zeros_like(params[:, :1])]), X)
-    return outputs, lambda weights: vjp(weights)[:, :-1]
+@elementwise
+def _slab(a: float, log_half_width: float) -> Any:
+    half_width = positive(log_half_width)
+    rise, up = logistic_with_slope(a + half_width)
+    fall, down = logistic_with_slope(a - half_width)
+    return rise - fall, up - down, (up + down) * half_width
 
 
-def _oblique_window(params: Array, X: Array) -> Pass:
+def _oblique_window(params: Array, x: Node) -> Node:
     """Return sigma(I + b) - sigma(I - b), for parameters [K, theta, log b]."""
-    activations, activation_vjp = fan_in(params[:, :-1], X)
-    half_widths = np.exp(np.clip(params[:, -1], -MAX_LOG_SCALE, MAX_LOG_SCALE))
-    rise, up = logistic.evaluate(activations + half_widths)
-    fall, down = logistic.evaluate(activations - half_widths)
+    return _slab(fan_in(params[:, :-1], x), params=params[:, -1:])
 
-    def vjp(weights: Array) -> Array:
-        by_width = (weights * (up + down)).sum(axis=0) * half_widths
-        return np.column_stack([activation_vjp(weights * (up - down)), by_width])
 
-    return rise - fall, vjp
+@of_two
+def _product(a: float, b: float) -> Any:
+    return a * b, b, a
+
+
+@of_two
+def _add_weighted(a: float, b: float, weight: float, bias: float) -> Any:
+    return a + weight * b + bias, ONE, weight, b, ONE
 
 
 def _start_oblique(centers: Array, X: Array, rng: np.random.Generator) -> Array:
@@ -122,7 +133,7 @@ def _start_oblique(centers: Array, X: Array, rng: np.random.Generator) -> Array:
     return np.column_stack([planes, np.full(len(planes), np.log(FAN_IN_SPREAD))])
 
 
-class RotatedBiradial(Transfer):
+class RotatedBiradial(Composed):
     """prod_i L_i(x_i - t_i + k_i x_(i+1)), with L(u) = sigma(s(u+b)) - sigma(s(u-b)).
 
     The paper's C_P. What it calls a rotation is a shear k of each feature along the
@@ -140,11 +151,11 @@ class RotatedBiradial(Transfer):
         shears = np.zeros_like(centers[:, 1:])
         return np.hstack([Biradial().initialize(centers, X, coverage, rng), shears])
 
-    def forward(self, params: Array, X: Array) -> Pass:
-        return _sheared(_sheared_differences, params, X)
+    def _compose(self, params: Array, x: Node) -> Node:
+        return _sheared_differences(params, x, options=_LAST_SHEAR)
 
 
-class RotatedSemiBiradial(Transfer):
+class RotatedSemiBiradial(Composed):
     """prod_i (p_i sigma(s_i (u_i + b_i)) + r_i sigma(s_i (u_i - b_i))).
 
     The paper's SC_P, with u_i = x_i - t_i + k_i x_(i+1). A unit's 6N - 1 parameters
@@ -163,11 +174,11 @@ class RotatedSemiBiradial(Transfer):
         rest = with_blocks(centers, NEARLY_LOCAL, NEARLY_LOCAL, 0)[:, X.shape[1] : -1]
         return np.hstack([Biradial().initialize(centers, X, coverage, rng), rest])
 
-    def forward(self, params: Array, X: Array) -> Pass:
-        return _sheared(_sheared_semis, params, X)
+    def _compose(self, params: Array, x: Node) -> Node:
+        return _sheared_semis(params, x, options=_LAST_SHEAR)
 
 
-class ObliqueWindowProduct(Transfer):
+class ObliqueWindowProduct(Composed):
     """(sigma(I + h) - sigma(I - h)) prod_(i<N) L_i(x_i - t_i), with I = K.x + theta.
 
     A slab in any direction, times windows L(u) = sigma(s(u+b)) - sigma(s(u-b)) on all
@@ -187,13 +198,12 @@ class ObliqueWindowProduct(Transfer):
         axes = np.delete(windows, np.arange(1, 4) * X.shape[1] - 1, axis=1)
         return np.hstack([axes, _start_oblique(centers, X, rng)])
 
-    def forward(self, params: Array, X: Array) -> Pass:
-        split = 3 * (X.shape[1] - 1)
-        axes = _differences(params[:, :split], X[:, :-1])
-        return multiply(axes, _oblique_window(params[:, split:], X))
+    def _compose(self, params: Array, x: Node) -> Node:
+        axes, slab = np.hsplit(params, [3 * (x.height - 1)])
+        return _product(_differences(axes, x), _oblique_window(slab, x))
 
 
-class ObliqueWindowSum(Transfer):
+class ObliqueWindowSum(Composed):
     """sigma(sum_(i<N) W_i L_i(x_i - t_i) + W_N (sigma(I + h) - sigma(I - h)) + W_0).
 
     The windows of :class:`ObliqueWindowProduct`, added and thresholded. A unit's 5N
@@ -215,16 +225,14 @@ class ObliqueWindowSum(Transfer):
         params = np.column_stack(
             [axes, weights[:, :-1], oblique, weights[:, -1], np.zeros(n_units)]
         )
-        params[:, -1] = -np.quantile(self._activation(params, X)[0], 0.7, axis=0)
+        activations = self._run(self._activation, params, X)[0]
+        params[:, -1] = -np.quantile(activations, 0.7, axis=0)
         return params
 
-    def _activation(self, params: Array, X: Array) -> Pass:
-        split = 4 * (X.shape[1] - 1)
-        axes = _weighted_differences(params[:, :split], X[:, :-1])
-        slab = multiply(
-            _oblique_window(params[:, split:-2], X), per_unit(params[:, -2])
-        )
-        return add(add(axes, slab), per_unit(params[:, -1]))
+    def _activation(self, params: Array, x: Node) -> Node:
+        axes, slab, weights = np.hsplit(params, [4 * (x.height - 1), -2])
+        windows = _weighted_differences(axes, x), _oblique_window(slab, x)
+        return _add_weighted(*windows, params=weights)
 
-    def forward(self, params: Array, X: Array) -> Pass:
-        return logistic(self._activation(params, X))
+    def _compose(self, params: Array, x: Node) -> Node:
+        return logistic(self._activation(params, x))

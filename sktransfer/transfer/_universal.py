@@ -1,31 +1,63 @@
 """Functions of both a fan-in and a distance, which learn how local to be."""
 
+from typing import Any
+
 import numpy as np
 from scipy.spatial.distance import cdist
 from scipy.special import expit
 
-from .._runtime.typing import Array, Pass
+from .._runtime.compile import inlined
+from .._runtime.scalar import ONE, TWO, ZERO
+from .._runtime.typing import Array
 from ._activations import (
     decay,
-    fan_in,
     logistic,
+    over_squared_width,
     reciprocal,
+    relative_distance,
     square_root,
     squared_distance,
 )
-from ._algebra import add, chain, multiply, per_unit, power_of_scale
-from ._base import Activated, Transfer
+from ._algebra import (
+    fan_in,
+    of_three,
+    of_two,
+    weighted_sum,
+)
+from ._composed import Activated, Composed
 from ._fan_in import fan_in_graph
-from ._radial import Gaussian, InverseQuadratic, relative_distance
+from ._per_feature import per_feature
+from ._program import Arrays, Node, Operation, OperationKernel
+from ._radial import Gaussian, InverseQuadratic
 from ._starts import random_hyperplanes
 
 
 class _Sigmoidal(Activated):
-    def output(self, activations: Array) -> tuple[Array, Array]:
-        return logistic.evaluate(activations)
+    _function = logistic
 
     def _output_graph(self, a: Array) -> Array:
         return expit(a)
+
+
+@OperationKernel
+def _append_bowl(node: Arrays) -> None:
+    """Give [x, 1, the mean of x^2]."""
+    X, out, n = node.first, node.out, len(node.first)
+    for row in range(X.shape[1]):
+        out[n, row], out[n + 1, row] = ONE, ZERO
+    for i in range(n):
+        for row in range(X.shape[1]):
+            out[i, row] = X[i, row]
+            out[n + 1, row] += X[i, row] * X[i, row] / np.float32(n)
+
+
+@OperationKernel
+def _drop_bowl(node: Arrays, by: Arrays) -> None:
+    X, weights, by_X, n = node.first, by.out, by.first, len(node.first)
+    for i in range(n):
+        for row in range(X.shape[1]):
+            through_bowl = TWO * X[i, row] * weights[n + 1, row] / np.float32(n)
+            by_X[i, row] += weights[i, row] + through_bowl
 
 
 class Circular(_Sigmoidal):
@@ -44,22 +76,18 @@ class Circular(_Sigmoidal):
     ) -> Array:
         return np.pad(random_hyperplanes(centers, X, rng), [(0, 0), (0, 1)])
 
-    def input_gradient(self, params: Array, X: Array, weights: Array) -> Array:
-        bowl = np.dot(weights, params[:, -1:]) * X * (2 / X.shape[1])
-        return np.dot(weights, params[:, :-2]) + bowl
-
-    def activation(self, params: Array, X: Array) -> Pass:
-        mean_squares = np.square(X).mean(axis=1)
-
-        def vjp(weights: Array) -> Array:
-            return np.dot(mean_squares, weights)[:, None]
-
-        bowl = np.outer(params[:, -1], mean_squares).T, vjp
-        return add(fan_in(params[:, :-1], X), bowl)
+    def _activation(self, params: Array, x: Node) -> Node:
+        terms = Operation(_append_bowl, _drop_bowl).node(x.height + 2, x)
+        return weighted_sum(params, terms)
 
     def _activation_graph(self, params: Array, X: Array) -> Array:
         bowls = params[:, -1:] / (params.shape[1] - 2)
         return fan_in_graph(params[:, :-1], X) + bowls * np.square(X).sum(axis=0)
+
+
+@of_two
+def _cone(plane: float, distance: float, opening: float) -> Any:
+    return plane + opening * distance, ONE, opening, distance
 
 
 class Conic(_Sigmoidal):
@@ -81,18 +109,10 @@ class Conic(_Sigmoidal):
         planes[:, -1] += np.quantile(cdist(centers, X), 0.2, axis=1)
         return np.column_stack([planes, centers, -np.ones(len(centers))])
 
-    def input_gradient(self, params: Array, X: Array, weights: Array) -> Array:
-        planes, centers, openings = np.hsplit(params, [X.shape[1] + 1, -1])
-        slopes = square_root.evaluate(squared_distance(centers, X)[0])[1]
-        pulls = 2 * weights * slopes * openings.T
-        cones = pulls.sum(axis=1, keepdims=True) * X - np.dot(pulls, centers)
-        return np.dot(weights, planes[:, :-1]) + cones
-
-    def activation(self, params: Array, X: Array) -> Pass:
-        planes, centers, openings = np.hsplit(params, [X.shape[1] + 1, -1])
-        distances = square_root(squared_distance(centers, X))
-        cones = multiply(distances, per_unit(openings[:, 0]))
-        return add(fan_in(planes, X), cones)
+    def _activation(self, params: Array, x: Node) -> Node:
+        planes, centers, openings = np.hsplit(params, [x.height + 1, -1])
+        distances = square_root(squared_distance(centers, x))
+        return _cone(fan_in(planes, x), distances, params=openings)
 
     def _activation_graph(self, params: Array, X: Array) -> Array:
         planes, centers, openings = np.hsplit(params, [params.shape[1] // 2, -1])
@@ -100,7 +120,12 @@ class Conic(_Sigmoidal):
         return fan_in_graph(planes, X) + openings * np.sqrt(squares)
 
 
-class GaussianLorentzian(Transfer):
+@of_two
+def _square_and_add(a: float, b: float) -> Any:
+    return a * a + b, TWO * a, ONE
+
+
+class GaussianLorentzian(Composed):
     """1 / (1 + I^2 + norm(x - t)^2 / b^2), with I = W.x + theta.
 
     The paper's alpha is part of W and theta, and its beta is 1 / b^2. A unit's 2N + 2
@@ -119,32 +144,46 @@ class GaussianLorentzian(Transfer):
         spheres[:, -1] += 0.5  # The ridge narrows the unit too.
         return np.hstack([random_hyperplanes(centers, X, rng), spheres])
 
-    def forward(self, params: Array, X: Array) -> Pass:
+    def _compose(self, params: Array, x: Node) -> Node:
         planes, spheres = np.hsplit(params, 2)
-        ridge = fan_in(planes, X)
-        squares = chain(ridge, np.square(ridge[0]), 2 * ridge[0])
-        return reciprocal(add(squares, relative_distance(spheres, X)))
+        return reciprocal(
+            _square_and_add(fan_in(planes, x), relative_distance(spheres, x))
+        )
 
 
-def _stretched_distance(params: Array, X: Array) -> Pass:
-    """Return norm(x - t)^2 - (W.(x - t))^2 / (1 + norm(W)^2), for parameters [W, t]."""
-    normals, centers = np.hsplit(params, 2)
-    shrink = 1 / np.sqrt(1 + np.square(normals).sum(axis=1, keepdims=True))
-    axes = normals * shrink
-    along, along_vjp = fan_in(np.column_stack([axes, -(axes * centers).sum(axis=1)]), X)
-    distances, distance_vjp = squared_distance(centers, X)
-
-    def vjp(weights: Array) -> Array:
-        by_axis, by_bias = np.hsplit(along_vjp(-2 * weights * along), [-1])
-        by_axis = by_axis - by_bias * centers
-        by_normal = by_axis - axes * (axes * by_axis).sum(axis=1, keepdims=True)
-        return np.hstack([by_normal * shrink, distance_vjp(weights) - by_bias * axes])
-
-    # Rounding can take the difference below 0.
-    return np.maximum(distances - np.square(along), 0), vjp
+@inlined
+def _unpack_axis(params: Array, unit: int, i: int) -> Any:
+    return params[unit, 0, i], params[unit, -1, i]
 
 
-class ExpQuadratic(Transfer):
+@inlined
+def _along_axis(x: float, _: float, unpacked: Any) -> Any:
+    weight, center = unpacked
+    return weight * (x - center), (x - center, -weight)
+
+
+@inlined
+def _squared_weight(x: float, _: float, unpacked: Any) -> Any:
+    return unpacked[0] * unpacked[0], (TWO * unpacked[0],)
+
+
+_projection = per_feature(_unpack_axis, _along_axis, n_kinds=2, product=False)
+_squared_norm = per_feature(_unpack_axis, _squared_weight, n_kinds=1, product=False)
+
+
+@of_three
+def _stretched(squared_distance: float, along: float, squared_norm: float) -> Any:
+    ratio = along / (ONE + squared_norm)
+    value = squared_distance - along * ratio  # Rounding can take it below 0.
+    return (
+        value if value > ZERO else ZERO,
+        ONE,
+        -TWO * ratio,
+        ratio * ratio,
+    )
+
+
+class ExpQuadratic(Composed):
     """exp(alpha I^2 - beta norm(x - t)^2), with I = W.(x - t): a Gaussian drawn out along W.
 
     It would diverge if alpha norm(W)^2 passed beta, so beta = 1 / b^2 and
@@ -162,6 +201,11 @@ class ExpQuadratic(Transfer):
         normals = rng.normal(size=centers.shape) / np.sqrt(X.shape[1])
         return np.hstack([normals, Gaussian().initialize(centers, X, coverage, rng)])
 
-    def forward(self, params: Array, X: Array) -> Pass:
-        distances = _stretched_distance(params[:, :-1], X)
-        return decay(multiply(distances, power_of_scale(params[:, -1], -2)))
+    def _compose(self, params: Array, x: Node) -> Node:
+        normals, centers, log_widths = np.hsplit(params, [x.height, -1])
+        distances = _stretched(
+            squared_distance(centers, x),
+            _projection(params[:, :-1], x),
+            _squared_norm(normals, x),
+        )
+        return decay(over_squared_width(distances, params=log_widths))

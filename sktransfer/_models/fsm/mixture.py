@@ -9,7 +9,7 @@ from scipy.special import softmax
 from ..._runtime.storage import Record
 from ..._runtime.typing import Array, Pass
 from ..._training.losses import LogLoss
-from ...transfer._base import Normalizable
+from ...transfer._composed import Normalizable
 
 # Every level keeps at least this share of a unit's mass, over the number of levels.
 LEVEL_FLOOR = 0.01

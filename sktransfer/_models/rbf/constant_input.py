@@ -7,7 +7,9 @@ import numpy as np
 
 from ..._runtime.storage import Record
 from ..._runtime.typing import Array, Pass
+from ...transfer._algebra import with_one
 from ...transfer._base import Rows, Transfer, Units
+from ...transfer._program import Node
 
 
 def _widened(X: Array) -> Array:
@@ -29,6 +31,14 @@ class WithConstantInput(Record, Units, tag="constant_input"):
 
     transfer: Transfer
     local: ClassVar[bool] = False
+    separable: ClassVar[bool] = False
+
+    @property
+    def _is_compiled(self) -> bool:
+        return self.transfer._is_compiled
+
+    def _compose(self, params: Array, x: Node) -> Node:
+        return self.transfer._compose(params, with_one(x))
 
     def initialize(
         self, centers: Array, X: Array, coverage: float, rng: np.random.Generator

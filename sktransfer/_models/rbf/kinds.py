@@ -6,9 +6,8 @@ from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 from numba import types
-from numba.core.types.function_type import CompileResultWAP, WrapperAddressProtocol
 
-from ..._runtime.compile import Kernel
+from ..._runtime.address import MATRIX, VECTOR, AddressedKernel
 from ..._runtime.typing import Array, Pass
 from ..._training.objective import Data, draw_rows
 from ...transfer._base import Rows, Units
@@ -52,33 +51,17 @@ class Seed(NamedTuple):
         return self.data.X[np.resize(rows, count)].astype(float)
 
 
-_VECTOR, _MATRIX = types.float32[::1], types.float32[:, ::1]
-_BLOCK = types.NamedTuple((types.int64[:, ::1], _VECTOR, *[_MATRIX] * 5), Block)
+_BLOCK = types.NamedTuple((types.int64[:, ::1], VECTOR, *[MATRIX] * 5), Block)
 
 
-class UnitKernel(Kernel, WrapperAddressProtocol):
+class UnitKernel(AddressedKernel):
     """A kernel that the step loop calls by address, so one compiled loop serves all kinds.
 
     ``forward(params, block)`` fills in `block.out`, and
     ``backward(params, block, weights, gradient)`` the gradient of sum(weights * out).
     """
 
-    @cached_property
-    def _address(self) -> Any:
-        arguments = (_VECTOR, _BLOCK, _MATRIX, _VECTOR)[
-            : self.loop.__code__.co_argcount
-        ]
-        dtype = np.dtype(np.float32)
-        compiled: Any = self._compiled.setdefault(dtype, self._compile(dtype))
-        compiled.compile(arguments)
-        return CompileResultWAP(compiled.overloads[arguments])
-
-    def __wrapper_address__(self) -> int:
-        return int(self._address.address)
-
-    def signature(self) -> Any:
-        """Return the types of the float32 loop, for Numba."""
-        return self._address.signature()
+    types = VECTOR, _BLOCK, MATRIX, VECTOR
 
 
 class Kind(Units):

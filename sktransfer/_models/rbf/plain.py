@@ -23,6 +23,7 @@ from .families import _AUTO_UNITS, _FEWEST_UNITS, _OneLayer
 from .monotone import constrain
 from .network import Network
 from .start import _SAMPLE_ROWS, _assemble
+from .steps import CompiledRun
 
 # A plain one has as many more as this many parameters pay for, which keeps it near a blend's time.
 _AUTO_PARAMS = 4000
@@ -94,8 +95,8 @@ class Plain(_OneLayer):
         name = " + ".join(one.name or type(one).__name__ for one in self.transfers)
         return [Candidate(name, len(sizes), start)]
 
-    def plan(self, model: Network, run_type: type[Run] = Run) -> Plan:
-        plan = super().plan(model)
+    def plan(self, model: Network, run_type: type[Run] = CompiledRun) -> Plan:
+        plan = super().plan(model, run_type)
 
         def refit(
             trainees: list[Trainee], length: int, workers: Workers, report: Report

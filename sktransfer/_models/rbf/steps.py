@@ -1,4 +1,4 @@
-"""Adam's steps on one network of a blend, compiled from end to end.
+"""Adam's steps on one network, compiled from end to end.
 
 The kernels are those that `Network.forward` and `Data.evaluate` call from Python. A step
 takes about 0.1 ms, so calling them from there doubles its time, and leaves a second
@@ -14,6 +14,7 @@ from ..._runtime.compile import Kernel, inlined
 from ..._runtime.typing import Array
 from ..._training.adam import MAX_BATCH, Batches, Run, update
 from ..._training.losses import evaluate_loss
+from .hidden import Hidden, hidden_layer
 from .kinds import Block
 from .readout import pull_back, read_out
 
@@ -62,27 +63,27 @@ def _take_steps(
     data: Any,
 ) -> None:
     (moments, constants, scalars), (order, bounds, rates, starts) = adam, batches
-    layout, own_constants, stand_ins, means, scaling, n_memo, n_linear, n_outputs = (
-        network
-    )
+    layout, own_constants, n_memo, stand_ins, means, scaling, n_linear, frozen = network
     table, y, weights, code, options = data
+    n_outputs = len(options)
     n_units, n_masked = len(scaling), len(scaling) if len(noise) else 0
     n_inputs, gradient = n_units + n_linear + 1, np.zeros(len(params), np.float32)
     cut = len(params) - n_inputs * n_outputs
     own, readout = params[:cut], params[cut:].reshape(n_inputs, n_outputs)
     by_own, by_readout = gradient[:cut], gradient[cut:].reshape(n_inputs, n_outputs)
     # Fresh arrays this large would cost page faults in every step.
-    scratch = np.empty((4, max(n_inputs, n_memo) * MAX_BATCH), np.float32)
+    scratch = np.empty((3, n_inputs * MAX_BATCH), np.float32)
+    memos = np.empty(n_memo * MAX_BATCH, np.float32)
     for k in range(len(rates)):
         rows = order[bounds[k] : bounds[k + 1]]
         n_rows, X = len(rows), _columns(table, rows)
         mask = _matrix(noise[starts[k] :], n_masked, n_rows)
-        filled, memo = _filled(X, means), _matrix(scratch[0], n_memo, n_rows)
-        hidden = _matrix(scratch[1], n_units, n_rows)
+        filled, memo = _filled(X, means), _matrix(memos, n_memo, n_rows)
+        hidden = _matrix(scratch[0], n_units, n_rows)
         block = Block(layout, own_constants, stand_ins, X, filled, memo, hidden)
         forward(own, block)
 
-        inputs = _matrix(scratch[2], n_inputs, n_rows)
+        inputs = _matrix(scratch[1], n_inputs, n_rows)
         raw = np.empty((n_outputs, n_rows), np.float32)
         _read_out(hidden, scaling, mask, filled[:n_linear], readout, inputs, raw)
         losses, by_raw = np.empty(n_rows, np.float32), np.empty(raw.shape, np.float32)
@@ -92,37 +93,41 @@ def _take_steps(
             total += losses[row] * weights[rows[row]]
             for output in range(n_outputs):
                 by_raw[output, row] *= weights[rows[row]]
-        by_hidden = _matrix(scratch[3], n_units, n_rows)
+        by_hidden = _matrix(scratch[2], n_units, n_rows)
         _pull_back(inputs, scaling, mask, readout, by_raw, by_readout, by_hidden)
 
-        backward(own, block, by_hidden, by_own)
+        if not frozen:
+            backward(own, block, by_hidden, by_own)
         totals[k] = total + _update(
             params, gradient, rates[k], moments, constants, scalars
         )
 
 
 class CompiledRun(Run):
-    """A run of Adam on a network with one group of a blend's units."""
+    """A run of Adam that takes compiled steps, if the network's units have kernels."""
+
+    def _hidden(self) -> Hidden | None:
+        return hidden_layer(self.trainee.model)
 
     @cached_property
-    def _arguments(self) -> tuple[Any, ...]:
-        network, data = self.trainee.model, self.trainee.data
-        (kind,), (own,) = network.transfers, network.split(network.params)[0]
-        stand_ins, scaling, _ = network.constants["f"]
-        features = stand_ins, stand_ins.mean(axis=1)
-        n_memo = kind.sizes(own.size, len(stand_ins))[1]
-        sizes = n_memo, int(network.linear) * len(stand_ins), len(data.baseline)
-        loss = data.loss.code, np.full(len(data.baseline), data.loss.option, np.float32)
-        return (
-            kind.forward,
-            kind.backward,
-            (*kind.typed_arguments["f"], *features, scaling, *sizes),
-            (data.X, data.targets, data.weights, *loss),
+    def _arguments(self) -> tuple[Any, ...] | None:
+        if (hidden := self._hidden()) is None:
+            return None
+        data, stand_ins = self.trainee.data, hidden.stand_ins
+        network = (
+            *hidden.kernels[2:],
+            *(stand_ins, stand_ins.mean(axis=1), hidden.scaling),
+            *(int(hidden.linear) * len(stand_ins), bool(hidden.frozen)),
         )
+        loss = data.loss.code, np.full(len(data.baseline), data.loss.option, np.float32)
+        return *hidden.kernels[:2], network, (data.X, data.targets, data.weights, *loss)
 
     def _take_steps(
         self, batches: Batches, adam: tuple[Array, Array, Array], losses: Array
     ) -> None:
+        if self._arguments is None:
+            super()._take_steps(batches, adam, losses)
+            return
         self.workers.stop_if_cancelled()
         _take_steps(
             self.trainee.params, adam, batches, losses, self.noise, *self._arguments

@@ -7,7 +7,7 @@ import numpy as np
 
 from ..._runtime.storage import Record
 from ..._runtime.typing import Array
-from ...transfer._base import Activated
+from ...transfer._composed import Activated
 from .network import AdaptiveNetwork
 
 

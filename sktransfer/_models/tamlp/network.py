@@ -10,8 +10,9 @@ import numpy as np
 
 from ..._runtime.storage import Record
 from ..._runtime.typing import Array, Pass
-from ...transfer._base import Activated, fill_missing
+from ...transfer._base import fill_missing
 from ...transfer._catalogue import check_has_graph
+from ...transfer._composed import Activated
 from ..rbf.network import rescaled
 from . import inner, relevance
 

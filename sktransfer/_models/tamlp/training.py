@@ -14,7 +14,8 @@ from ..._training.driver import Candidate, Family
 from ..._training.objective import Trainee, draw_rows
 from ..._training.plan import Plan, check_size, make_plan
 from ..._training.search import Choice
-from ...transfer._base import Activated, fill_missing
+from ...transfer._base import fill_missing
+from ...transfer._composed import Activated
 from ..rbf.plain import COVERAGE
 from . import inner, relevance
 from .ensemble import Ensemble

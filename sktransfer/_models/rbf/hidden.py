@@ -1,0 +1,114 @@
+"""A network's hidden units as the compiled steps take them: two kernels and their data."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ..._runtime.address import call
+from ..._runtime.compile import inlined
+from ..._runtime.scalar import ZERO
+from ..._runtime.typing import Array
+from ...transfer._program import CELLS, FILLED, Node, Program, locate
+from .kinds import Block, Kind, UnitKernel
+from .network import Network
+
+# In a program's layout, an operation has two addresses and then its place.
+_WIDTH = 21
+
+
+class Kernels(NamedTuple):
+    """A pair of `UnitKernel`s, and what their `Block` needs."""
+
+    forward: UnitKernel
+    backward: UnitKernel
+    layout: Array
+    constants: Array
+    n_memo: int
+
+
+class Hidden(NamedTuple):
+    """All of a network but its readout's weights. `Network` documents the fields."""
+
+    kernels: Kernels
+    stand_ins: Array
+    scaling: Array
+    linear: bool = False
+    frozen: bool = False
+
+
+@inlined
+def _unpack(block: Block) -> Any:
+    """Return a program's operations, indices, gathered parameters and buffers."""
+    layout, memo, constants = block.layout[0], block.memo, block.constants
+    n_values, start = layout[0], 1 + len(constants)
+    buffers = block.X, block.filled, memo[:n_values], memo[2 * n_values :], block.out
+    return layout[start:].reshape(-1, _WIDTH), layout[1:start], constants, buffers
+
+
+@UnitKernel
+def _forward(params: Array, block: Block) -> None:
+    operations, indices, own, buffers = _unpack(block)
+    for k in range(len(indices)):
+        if indices[k] < len(params):
+            own[k] = params[np.uint64(indices[k])]
+    for k in range(len(operations)):
+        node = locate(operations[k, 2:], own, buffers, block.stand_ins)
+        call(operations[k, 0], (node,))
+
+
+@UnitKernel
+def _backward(params: Array, block: Block, weights: Array, gradient: Array) -> None:
+    operations, indices, own, buffers = _unpack(block)
+    n_values, none, by_own = len(buffers[2]), weights[:0], np.zeros(len(own), own.dtype)
+    by_values = block.memo[n_values : 2 * n_values]
+    for i in range(n_values):
+        for row in range(by_values.shape[1]):
+            by_values[i, row] = ZERO
+    by_buffers = none, none, by_values, none, weights
+    for k in range(len(operations) - 1, -1, -1):
+        node = locate(operations[k, 2:], own, buffers, block.stand_ins)
+        by = locate(operations[k, 2:], by_own, by_buffers, block.stand_ins)
+        if len(by.out):
+            call(operations[k, 1], (node, by))
+    for k in range(len(gradient)):
+        gradient[k] = ZERO
+    for k in range(len(indices)):
+        if indices[k] < len(params):
+            gradient[np.uint64(indices[k])] += by_own[k]
+
+
+def program_kernels(program: Program, n_params: int) -> Kernels:
+    """Return the kernels that run a program. They write to `constants`, so one run owns them."""
+    operations: Any = program.operations
+    table = [
+        (one.forward.__wrapper_address__(), one.backward.__wrapper_address__(), *place)
+        for one, place in zip(operations, program.places, strict=True)
+    ]
+    n_values, n_memo, _ = program.heights
+    layout = np.concatenate([[n_values], program.indices, *table], dtype=np.int64)
+    own = np.append(np.zeros(n_params), program.constants)[program.indices]
+    sizes = 2 * n_values + n_memo
+    return Kernels(_forward, _backward, layout[None], own.astype(np.float32), sizes)
+
+
+def hidden_layer(network: Network) -> Hidden | None:
+    """Return the layer of one kind of a blend's units, or of built-in transfer functions."""
+    stand_ins, scaling, _ = network.constants["f"]
+    groups: list[Any] = network.transfers
+    geometry = network.split(np.arange(len(network.params)))[0]
+    kind, n_features = groups[0], len(stand_ins)
+    if len(groups) == 1 and isinstance(kind, Kind):
+        n_memo = kind.sizes(geometry[0].size, n_features)[1]
+        kernels = Kernels(
+            kind.forward, kind.backward, *kind.typed_arguments["f"], n_memo
+        )
+    elif all(units._is_compiled for units in groups):
+        outputs = [
+            units._compose(own, Node(n_features, CELLS if units.separable else FILLED))
+            for units, own in zip(groups, geometry, strict=True)
+        ]
+        n_params = sum(own.size for own in geometry)
+        kernels = program_kernels(Program(outputs, n_params), n_params)
+    else:
+        return None
+    return Hidden(kernels, stand_ins, scaling, network.linear, network.frozen)
