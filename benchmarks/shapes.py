@@ -1,6 +1,7 @@
 """CPU time of a fit on tables of awkward shapes, over the MLP's, on one thread.
 
-With --data, also each named transfer's time over the default's.
+With --data, also each named transfer's time over the default's, on the first fold of
+some tables of the suite or of the field.
 """
 
 import argparse
@@ -9,9 +10,11 @@ import warnings
 from pathlib import Path
 from typing import Any
 
+import field
 import numpy as np
 import pandas as pd
 from protocol import load_tables, make_ours, make_peer
+from sklearn.base import clone
 from sklearn.datasets import make_blobs, make_friedman1, make_regression
 from sklearn.exceptions import ConvergenceWarning
 from threadpoolctl import threadpool_limits
@@ -47,18 +50,46 @@ SHAPES = {
 }
 
 
-def seconds(model: Any, X: pd.DataFrame, y: np.ndarray) -> float:
+def seconds(model: Any, X: pd.DataFrame, y: np.ndarray, **per_row: Any) -> float:
     """Return a fit's CPU time, after a small fit that loads the kernels."""
     model.fit(X[:60], y[:60])
     start = time.process_time()
-    model.fit(X, y)
+    model.fit(X, y, **per_row)
     return time.process_time() - start
+
+
+def compare_transfers(folder: Path, names: list[str], transfers: list[str]) -> None:
+    in_field = pd.read_csv(folder / "field" / "index.csv")["name"].tolist()
+    fits = []
+    for name in names:
+        if name in in_field:
+            (table,) = field.load_field(folder, [name])
+            model = field.make_ours(table, random_state=0)
+            given = {"sample_weight": table.weights, "groups": table.groups}
+        else:
+            (table,) = load_tables(folder, [name])
+            model, given = make_ours("BiradialRBF", table.task, 0), {}
+        rows = np.random.default_rng(0).permutation(next(table.folds())[0])
+        given = {key: v[rows] for key, v in given.items() if v is not None}
+        fits.append((model, table.X.iloc[rows], table.y[rows], given))
+
+    def times(transfer: str) -> np.ndarray:
+        options = {"transfer": transfer, "n_jobs": 1}
+        return np.array(
+            [seconds(clone(m).set_params(**options), X, y, **v) for m, X, y, v in fits]
+        )
+
+    default = times("auto")
+    print(f"{'':24}", *names)
+    print(f"{'the default, in seconds':24}", *default.round(1))
+    for name in transfers:
+        print(f"{name:24}", *(times(name) / default).round(1), flush=True)
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--data", type=Path, metavar="FOLDER")
-    parser.add_argument("--tables", nargs="+", default=["pima", "spambase", "abalone"])
+    parser.add_argument("--tables", nargs="+", default=["pima", "abalone", "heloc"])
     parser.add_argument("--transfers", nargs="+", default=available_transfers())
     arguments = parser.parse_args()
     warnings.simplefilter("ignore", ConvergenceWarning)
@@ -72,20 +103,7 @@ def main() -> None:
                 f"{name:30} {ours:6.2f} s, {ours / peer:.2f} of the MLP's", flush=True
             )
         return
-    tables = load_tables(arguments.data, arguments.tables)
-
-    def times(transfer: str) -> np.ndarray:
-        models = (make_ours("BiradialRBF", table.task, 0) for table in tables)
-        return np.array(
-            [
-                seconds(model.set_params(transfer=transfer), table.X, table.y)
-                for model, table in zip(models, tables, strict=True)
-            ]
-        )
-
-    default = times("auto")
-    for name in arguments.transfers:
-        print(f"{name:24}", (times(name) / default).round(1), flush=True)
+    compare_transfers(arguments.data, arguments.tables, arguments.transfers)
 
 
 if __name__ == "__main__":

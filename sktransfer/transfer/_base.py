@@ -119,6 +119,8 @@ class Transfer(BaseEstimator, Units):
     separable: ClassVar[bool] = False
     # False if every unit's boundary passes through the origin.
     _has_threshold: ClassVar[bool] = True
+    # The time per parameter, over the biradial function's. It sets a network's "auto" size.
+    _cost: ClassVar[float] = 1.0
 
     @abstractmethod
     def n_params(self, n_features: int) -> int:

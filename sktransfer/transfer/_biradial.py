@@ -239,6 +239,7 @@ class TwoSlopeBiradial(Separable):
     """
 
     name, equation, local = "two_slope_biradial", "35", True
+    _cost = 1.1
 
     def n_params(self, n_features: int) -> int:
         return 4 * n_features
@@ -268,6 +269,7 @@ class SemiBiradial(Separable):
     """
 
     name, equation = "semi_biradial", "36"
+    _cost = 1.3
 
     def __init__(self, per_feature: bool = True) -> None:
         self.per_feature = per_feature

@@ -99,6 +99,7 @@ class Activated(Composed):
     """An output function of one number per unit, its activation. It can be stacked."""
 
     _function: ClassVar[Elementwise]
+    _cost = 0.3
 
     def _options(self) -> tuple[float, ...]:
         """Return the output function's further arguments."""

@@ -28,6 +28,8 @@ _LOG_PI: Any = np.float32(np.log(np.pi))
 
 
 class _Ellipsoidal(Composed):
+    _cost = 0.45
+
     def n_params(self, n_features: int) -> int:
         return 2 * n_features
 
@@ -235,6 +237,7 @@ class Mahalanobis(Composed):
     """
 
     name, equation, local = "mahalanobis", "26", True
+    _cost = 0.6
 
     def n_params(self, n_features: int) -> int:
         return n_features * (n_features + 3) // 2

@@ -56,6 +56,8 @@ def _spline(a: float) -> Any:
 
 
 class _Radial(Composed):
+    _cost = 0.6
+
     def n_params(self, n_features: int) -> int:
         return n_features + 1
 
@@ -103,6 +105,7 @@ class Distance(Composed):
     """D itself. A unit's N parameters are [t]."""
 
     name, equation = "distance", "15"
+    _cost = 0.6
 
     def n_params(self, n_features: int) -> int:
         return n_features

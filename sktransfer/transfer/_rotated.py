@@ -164,6 +164,7 @@ class RotatedSemiBiradial(Composed):
     """
 
     name, equation = "rotated_semi_biradial", "38"
+    _cost = 1.2
 
     def n_params(self, n_features: int) -> int:
         return 6 * n_features - 1

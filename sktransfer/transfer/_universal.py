@@ -98,6 +98,7 @@ class Conic(_Sigmoidal):
     """
 
     name, equation = "conic", "33"
+    _cost = 0.5
 
     def n_params(self, n_features: int) -> int:
         return 2 * n_features + 2
@@ -133,6 +134,7 @@ class GaussianLorentzian(Composed):
     """
 
     name, equation, local = "gaussian_lorentzian", "34", True
+    _cost = 0.5
 
     def n_params(self, n_features: int) -> int:
         return 2 * n_features + 2

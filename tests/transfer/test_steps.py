@@ -5,14 +5,15 @@ from dataclasses import replace
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
+from sklearn.datasets import make_friedman1
 
 from sktransfer import BiradialRBFRegressor
 from sktransfer._models.rbf.constant_input import in_network
 from sktransfer._models.rbf.hidden import hidden_layer
 from sktransfer._models.rbf.monotone import constrain
-from sktransfer._models.rbf.plain import start_network
+from sktransfer._models.rbf.plain import add_units, start_network
 from sktransfer._training.losses import SquaredError
-from sktransfer._training.objective import Data
+from sktransfer._training.objective import Data, Trainee
 from sktransfer.transfer import (
     Gaussian,
     Multiquadric,
@@ -54,6 +55,22 @@ def test_they_are_with_frozen_units_and_with_signs_too():
     network, data = started([Tanh()])
     assert_same_steps(replace(network, frozen=True), data)
     assert_same_steps(constrain(network, np.array([1, -1, 0])), data)
+
+
+@pytest.mark.parametrize("size", [8, 15])
+def test_adding_units_changes_no_prediction(size):
+    network, data = started(LAYERS["mixed"])
+    grown = add_units(Trainee.start(network, data, np.random.default_rng(0)), size)
+    X = data.X.astype(float)
+    assert (grown.unit_outputs(X).std(axis=0) > 0).sum() == size
+    assert_allclose(grown.predict(X), network.predict(X), atol=1e-12)
+
+
+def test_on_many_rows_the_size_follows_the_signal():
+    X, y = make_friedman1(6000, 40, random_state=0)
+    noise = np.random.default_rng(0).normal(size=6000)
+    model = BiradialRBFRegressor("biradial", effort="quick", random_state=0)
+    assert model.fit(X, y).n_units_ > 1.3 * model.fit(X, y + 15 * noise).n_units_
 
 
 class Sine(Tanh):

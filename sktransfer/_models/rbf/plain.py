@@ -17,16 +17,27 @@ from ..._training.driver import Candidate
 from ..._training.objective import Data, Trainee, draw_rows
 from ..._training.plan import Plan
 from ...transfer import Transfer
-from ...transfer._base import fill_missing
+from ...transfer._base import Rows, fill_missing
 from .constant_input import in_network
-from .families import _AUTO_UNITS, _FEWEST_UNITS, _OneLayer
+from .families import _AUTO_UNITS, _OneLayer
+from .kinds import Seed
 from .monotone import constrain
 from .network import Network
-from .start import _SAMPLE_ROWS, _assemble
+from .start import _SAMPLE_ROWS, _assemble, _offsets
 from .steps import CompiledRun
 
-# A plain one has as many more as this many parameters pay for, which keeps it near a blend's time.
-_AUTO_PARAMS = 4000
+# Networks of "auto" size have this many units each, and then as many as they can afford.
+_FEWEST_UNITS = 8
+# Together they can afford the time of this many biradial parameters, which is near a blend's.
+_BUDGET = 9000
+# On more rows than this they start smaller, and grow during the search.
+_GROWING_ROWS = 1500
+# They start with this share of their units at least.
+_LEAST_SHARE = 0.35
+# Their units are multiplied by this after a stage that lowers the objective by that share.
+_GROWTH, _LEAST_GAIN = 1.35, 0.02
+# New units are placed on the worst of this many rows.
+_SEED_ROWS = 2000
 # A local unit starts with this mean output over the rows, as a share of its peak.
 COVERAGE = 0.15
 # k-means sees this many rows per centre.
@@ -67,22 +78,58 @@ def start_network(
     return _assemble(groups, sample, data, stand_ins, linear=linear, frozen=frozen)
 
 
+def add_units(trainee: Trainee, n_units: int) -> Network:
+    """Return the network with units added, of weight 0, where its loss is highest."""
+    network, rng, rows = trainee.trained(), trainee.rng, trainee.rows
+    drawn = trainee.data.take(rng.choice(rows, _SEED_ROWS))
+    drawn.X = fill_missing(drawn.X, network.stand_ins).astype(np.float32)
+    seed = Seed(drawn, network.predict(drawn.X), network.stand_ins)
+    sample = Rows.of(drawn.X[:_SAMPLE_ROWS].astype(float), network.stand_ins)
+    geometry, readout = network.split(network.params)
+    centers = seed.worst_rows(n_units - network.n_units, rng)
+    shares, offsets = np.array_split(centers, len(geometry)), []
+    for k, (units, own) in enumerate(zip(network.transfers, shares, strict=True)):
+        if len(own):
+            added = units.initialize(own, sample.X, COVERAGE, rng)
+            geometry[k] = np.vstack([geometry[k], added])
+            offsets += list(_offsets(units, units._evaluate(added, sample)[0], drawn))
+    places = np.cumsum(network.sizes).repeat(list(map(len, shares)))
+    parts = *geometry, np.insert(readout, places, 0, axis=0)
+    return replace(
+        network,
+        sizes=list(map(len, geometry)),
+        params=np.concatenate([part.ravel() for part in parts]),
+        offsets=np.insert(network.offsets, places, offsets),
+        gains=np.insert(network.gains, places, network.gains[places - 1]),
+    )
+
+
 @dataclass
 class Plain(_OneLayer):
     """Networks of the transfer functions that the user named, started by k-means."""
 
     transfers: Sequence[Transfer]
 
-    def candidates(self) -> list[Candidate]:
-        per_unit = max(
-            1, *(one.n_params(len(self.stand_ins)) for one in self.transfers)
-        )
+    def _counted(self, share: float = 1.0) -> list[int]:
+        """Return the units in each network. "auto" spends a share of the budget."""
+        counts = [one.n_params(len(self.stand_ins)) for one in self.transfers]
+        cost = np.dot(counts, [one._cost for one in self.transfers]) / len(counts)
         if is_auto(self.n_units):
             count = self._per_kind() + 1
         else:
             count = max(1, self.n_units // _AUTO_UNITS)
-        size = min(_AUTO_UNITS, _FEWEST_UNITS + _AUTO_PARAMS / per_unit)
-        sizes = self._sizes(count, size, per_unit, len(self.transfers))
+        # More networks than usual, by the user's choice or effort, take more time.
+        budget = _BUDGET / np.clip(count if is_auto(self.n_networks) else 1, 2, 3)
+        size = min(_AUTO_UNITS, share * (_FEWEST_UNITS + budget / max(cost, 1)))
+        return self._sizes(count, size, max(1, *counts), len(self.transfers))
+
+    def _first_share(self) -> float:
+        grows = is_auto(self.n_units) and is_auto(self.n_networks) and self.holds_out()
+        share = (_GROWING_ROWS / len(self.data)) ** 0.5 if grows else 1
+        return float(np.clip(share, _LEAST_SHARE, 1))
+
+    def candidates(self) -> list[Candidate]:
+        sizes = self._counted(self._first_share())
 
         def start(k: int, rows: Array, rng: np.random.Generator) -> Network:
             options = {"linear": self.linear, "frozen": self.frozen}
@@ -97,6 +144,23 @@ class Plain(_OneLayer):
 
     def plan(self, model: Network, run_type: type[Run] = CompiledRun) -> Plan:
         plan = super().plan(model, run_type)
+        most = self._counted()[0] if self._first_share() < 1 else 0
+        objectives: list[float] = []
+
+        def enlarge(trainee: Trainee) -> None:
+            size = min(round(_GROWTH * trainee.model.n_units), most)
+            if size > trainee.model.n_units:
+                trainee.model = constrain(add_units(trainee, size), self.directions)
+                trainee.params = trainee.model.params
+
+        def grow_and_train(
+            trainees: list[Trainee], length: int, workers: Workers, report: Report
+        ) -> list[float]:
+            if objectives[1:] and objectives[-1] < (1 - _LEAST_GAIN) * objectives[-2]:
+                list(workers.map(enlarge, trainees))
+            curve = plan.solver(trainees, length, workers, report)
+            objectives.extend(curve[-1:])
+            return curve
 
         def refit(
             trainees: list[Trainee], length: int, workers: Workers, report: Report
@@ -112,7 +176,7 @@ class Plain(_OneLayer):
                 plan.solver(trainees, plan.stage_length, workers, quiet)
             return curve
 
-        return replace(plan, refit=refit)
+        return replace(plan, solver=grow_and_train, refit=refit)
 
     def layers(self) -> list[list[Any]]:
         """Return the layers to train in turn: any smooth surrogates, then the real one."""
