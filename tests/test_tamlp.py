@@ -9,12 +9,23 @@ from sklearn.mixture import GaussianMixture
 from sktransfer import TAMLPClassifier, TAMLPRegressor
 from sktransfer._models.tamlp import inner, relevance, training
 from sktransfer._models.tamlp.staged import hidden_targets
-from sktransfer.transfer import available_transfers
+from sktransfer._training.losses import SquaredError
+from sktransfer._training.objective import Data
+from sktransfer.transfer import Conic, available_transfers
+from sktransfer.transfer._program import Node, Program
 
 from .models import directional_check
+from .steps import assert_same_steps
 
 
-@pytest.mark.parametrize("transfer", available_transfers(TAMLPRegressor))
+class Sine(Conic):
+    def output(self, activations):
+        return np.sin(activations), np.cos(activations)
+
+
+@pytest.mark.parametrize(
+    "transfer", [*available_transfers(TAMLPRegressor), Sine()], ids=str
+)
 @pytest.mark.parametrize("kind", ["unsupervised", None])
 def test_the_gradient_through_two_layers(transfer, kind):
     rng = np.random.default_rng(0)
@@ -27,6 +38,17 @@ def test_the_gradient_through_two_layers(transfer, kind):
     assert network.n_input_inner
     exact, numeric = directional_check(network, X, rng, mask=rng.random((3, 9)))
     assert exact == pytest.approx(numeric, rel=1e-5)
+
+    X[0, 0] = np.nan
+    data = Data(X.astype("f"), rng.normal(size=(9, 2)), np.ones(9), SquaredError())
+    assert_same_steps(network, data, training.AdaptiveRun)
+
+
+def test_a_subclass_keeps_its_own_output_function():
+    X, y = make_friedman1(50, 5, random_state=0)
+    model = TAMLPRegressor(Sine(), n_units=5, n_inner_units=0, max_iter=1).fit(X, y)
+    outputs = model._network.layer_values(model._features(X), 0, "outputs")
+    assert_allclose(outputs, np.sin(model.pre_activations(X)))
 
 
 def test_an_inner_network_is_its_formula():
@@ -49,8 +71,10 @@ def test_the_unsoftened_relevance_is_the_mixtures_posterior(monkeypatch):
     monkeypatch.setattr(relevance, "GaussianMixture", Recorded)
     monkeypatch.setattr(relevance, "_SOFTNESS", 1e9)
     params = relevance.fit_mixture(X, None, 3, np.random.default_rng(0))
-    shares = relevance.evaluate(params, relevance.quadratic_terms(X))[0]
-    assert_allclose(shares.T, fitted[0].predict_proba(X), atol=2e-3)
+    posteriors = relevance.posteriors(np.arange(15).reshape(3, 5), Node(2))
+    assert_allclose(
+        Program([posteriors], 15)(params, X)[0], fitted[0].predict_proba(X), atol=2e-3
+    )
 
 
 @pytest.mark.parametrize("method", ["pseudo_inverse", "backpropagation"])

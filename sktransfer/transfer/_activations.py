@@ -41,12 +41,21 @@ def scaled_squared_offset(x: float, _: float, unpacked: Any) -> Any:
 
 #: D^2 = sum (x_i - t_i)^2, for parameters [t].
 squared_distance = per_feature(
-    _unpack_center, _squared_offset, n_kinds=1, product=False, stackable=True
+    _unpack_center,
+    _squared_offset,
+    n_kinds=1,
+    product=False,
+    takes_nan=True,
+    stackable=True,
 )
 
 #: D^2 = sum ((x_i - t_i) / b_i)^2, for parameters [t, log b].
 scaled_distance = per_feature(
-    unpack_center_and_width, scaled_squared_offset, n_kinds=2, product=False
+    unpack_center_and_width,
+    scaled_squared_offset,
+    n_kinds=2,
+    product=False,
+    takes_nan=True,
 )
 
 

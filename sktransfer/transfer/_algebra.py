@@ -43,7 +43,7 @@ class Elementwise(Operation):
     of a unit's parameters.
     """
 
-    def __init__(self, forward: OperationKernel) -> None:
+    def __init__(self, forward: Callable[[Arrays], None]) -> None:
         super().__init__(forward, _chain)
 
     def __call__(self, *inputs: Node, params: Any = None, options: Any = ()) -> Node:  # type: ignore[override]

@@ -160,16 +160,26 @@ def _log_window(x: float, p: float, unpacked: Any) -> Any:
 
 
 _log_windows = per_feature(
-    _unpack_density, _log_window, n_kinds=3, product=False, prepare=_log_window_power
+    _unpack_density,
+    _log_window,
+    n_kinds=3,
+    product=False,
+    takes_nan=True,
+    prepare=_log_window_power,
 )
 _windows = per_feature(
-    unpack_window, window, n_kinds=3, product=True, prepare=window_power
+    unpack_window, window, n_kinds=3, product=True, takes_nan=True, prepare=window_power
 )
 _two_slope_windows = per_feature(
-    _unpack_two_slopes, _two_slope_window, n_kinds=4, product=True
+    _unpack_two_slopes, _two_slope_window, n_kinds=4, product=True, takes_nan=True
 )
 _semi_windows = per_feature(
-    _unpack_semi_window, _semi_window, n_kinds=5, product=True, can_grow=True
+    _unpack_semi_window,
+    _semi_window,
+    n_kinds=5,
+    product=True,
+    takes_nan=True,
+    can_grow=True,
 )
 
 

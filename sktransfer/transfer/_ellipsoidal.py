@@ -66,7 +66,9 @@ def _log_gaussian(x: float, x_next: float, unpacked: Any) -> Any:
     return log_scale - square - _LOG_PI / TWO, (-by_center, -by_width - ONE)
 
 
-_log_gaussians = per_feature(_unpack_density, _log_gaussian, n_kinds=2, product=False)
+_log_gaussians = per_feature(
+    _unpack_density, _log_gaussian, n_kinds=2, product=False, takes_nan=True
+)
 
 
 class EllipsoidalGaussian(_EllipsoidalDensity):
@@ -115,7 +117,7 @@ def _cauchy_factor(x: float, x_next: float, unpacked: Any) -> Any:
 
 
 _cauchy_factors = per_feature(
-    unpack_center_and_width, _cauchy_factor, n_kinds=2, product=True
+    unpack_center_and_width, _cauchy_factor, n_kinds=2, product=True, takes_nan=True
 )
 
 
@@ -126,7 +128,9 @@ def _log_cauchy(x: float, x_next: float, unpacked: Any) -> Any:
     return log_scale + log(value) - _LOG_PI, (by_center, by_width - ONE)
 
 
-_log_cauchys = per_feature(_unpack_density, _log_cauchy, n_kinds=2, product=False)
+_log_cauchys = per_feature(
+    _unpack_density, _log_cauchy, n_kinds=2, product=False, takes_nan=True
+)
 
 
 class QuadraticProduct(_EllipsoidalDensity):

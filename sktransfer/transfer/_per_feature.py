@@ -36,15 +36,15 @@ def per_feature(
     *,
     n_kinds: int,
     product: bool,
+    takes_nan: bool = False,
     can_grow: bool = False,
     prepare: Callable[..., Any] = _x_next,
     stackable: bool = False,
 ) -> Operation:
     """Return a product of one factor, or a sum of one term, per feature.
 
-    A unit's parameters are `n_kinds` blocks, which cover the first features or all. In
-    place of a NaN's factor or term goes its mean over that feature's stand-ins. Without
-    stand-ins it is left out.
+    A unit's parameters are `n_kinds` blocks, which cover the first features or all. The
+    compiler drops the code of the options that are off.
 
     Parameters
     ----------
@@ -59,6 +59,9 @@ def per_feature(
     n_kinds : int
     product : bool
         Whether the values are multiplied or added.
+    takes_nan : bool, default=False
+        Whether x can be NaN. In place of its factor or term goes the mean over that
+        feature's stand-ins. Without stand-ins it is left out.
     can_grow : bool, default=False
         Whether a factor can be above 1.
     prepare : inlined function, optional
@@ -83,57 +86,55 @@ def per_feature(
         X, stand_ins, out = node.first, node.stand_ins, node.out
         params = node.params.reshape(len(out), n_kinds, node.params.shape[1] // n_kinds)
         n_rows, n_stand_ins = X.shape[1], stand_ins.shape[1]
-        has_missing, early = _has_missing(X), np.empty(n_rows, X.dtype)
+        early = np.empty(n_rows, X.dtype)
+        if takes_nan:
+            has_missing = _has_missing(X)
         for unit in range(len(out)):
             for row in range(n_rows):
                 out[unit, row] = neutral
             for i in range(params.shape[2]):
                 unpacked, j = unpack(params, unit, i), min(i + 1, len(X) - 1)
-                for row in range(n_rows if in_two_steps else 0):
-                    early[row] = prepare(X[i, row], X[j, row], unpacked)
-                if not has_missing[i]:
+                if in_two_steps:
                     for row in range(n_rows):
-                        second = early[row] if in_two_steps else X[j, row]
-                        value = formula(X[i, row], second, unpacked)[0]
+                        early[row] = prepare(X[i, row], X[j, row], unpacked)
+                if takes_nan and has_missing[i]:
+                    absent = ZERO if n_stand_ins else neutral
+                    for k in range(n_stand_ins):
+                        x = stand_ins[i, k]
+                        value = formula(x, prepare(x, ZERO, unpacked), unpacked)[0]
+                        absent += value / np.float32(n_stand_ins)
+                    for row in range(n_rows):
+                        x, second = X[i, row], early[row] if in_two_steps else X[j, row]
+                        value = formula(x, second, unpacked)[0]
+                        value = value if x == x else absent
                         out[unit, row] = combine(out[unit, row], value)
                     continue
-                absent = ZERO if n_stand_ins else neutral
-                for k in range(n_stand_ins):
-                    x = stand_ins[i, k]
-                    value = formula(x, prepare(x, ZERO, unpacked), unpacked)[0]
-                    absent += value / np.float32(n_stand_ins)
                 for row in range(n_rows):
-                    x, second = X[i, row], early[row] if in_two_steps else X[j, row]
-                    value = formula(x, second, unpacked)[0]
-                    out[unit, row] = combine(
-                        out[unit, row], value if x == x else absent
-                    )
-            for row in range(n_rows if product else 0):
-                out[unit, row] = out[unit, row] if out[unit, row] > TINY else ZERO
+                    second = early[row] if in_two_steps else X[j, row]
+                    value = formula(X[i, row], second, unpacked)[0]
+                    out[unit, row] = combine(out[unit, row], value)
+            if product:
+                for row in range(n_rows):
+                    out[unit, row] = out[unit, row] if out[unit, row] > TINY else ZERO
 
     def backward(node: Arrays, by: Arrays) -> None:
         X, stand_ins, out = node.first, node.stand_ins, node.out
-        shape = len(out), n_kinds, node.params.shape[1] // n_kinds
-        params, gradient = node.params.reshape(shape), by.params.reshape(shape)
-        n_rows, n_stand_ins = X.shape[1], stand_ins.shape[1]
-        has_missing, early = _has_missing(X), np.empty(n_rows, X.dtype)
-        weights, by_X, pulls = by.out, by.first, np.empty(n_rows, X.dtype)
-        zero = X.dtype.type(0)
-        zeros = (zero, zero, zero, zero, zero, zero)[:n_kinds]
+        params = node.params.reshape(len(out), n_kinds, node.params.shape[1] // n_kinds)
+        weights, by_X, gradient, zero = by.out, by.first, by.params, X.dtype.type(0)
+        n_rows, zeros = X.shape[1], (zero, zero, zero, zero, zero, zero)[:n_kinds]
+        early, pulls = np.empty(n_rows, X.dtype), np.empty(n_rows, X.dtype)
+        if takes_nan:
+            has_missing = _has_missing(X)
         for unit in range(len(out)):
             for row in range(n_rows):
                 pulls[row] = weights[unit, row] * (out[unit, row] if product else ONE)
             for i in range(params.shape[2]):
                 unpacked, j = unpack(params, unit, i), min(i + 1, len(X) - 1)
-                for row in range(n_rows if in_two_steps else 0):
-                    early[row] = prepare(X[i, row], X[j, row], unpacked)
-                totals, absent_weight = zeros, ZERO
-                if not has_missing[i]:
+                if in_two_steps:
                     for row in range(n_rows):
-                        second = early[row] if in_two_steps else X[j, row]
-                        partials = formula(X[i, row], second, unpacked)[1]
-                        totals = add_scaled(totals, pulls[row], partials)
-                else:
+                        early[row] = prepare(X[i, row], X[j, row], unpacked)
+                totals, absent_weight = zeros, ZERO
+                if takes_nan and has_missing[i]:
                     for row in range(n_rows):
                         x, weight = X[i, row], pulls[row]
                         absent_weight += ZERO if x == x else weight
@@ -141,9 +142,8 @@ def per_feature(
                         second = early[row] if in_two_steps else X[j, row]
                         partials = formula(x if x == x else ZERO, second, unpacked)[1]
                         totals = add_scaled(totals, weight, partials)
-                if has_missing[i] and n_stand_ins:
                     mass, mean = ZERO, zeros
-                    for k in range(n_stand_ins):
+                    for k in range(stand_ins.shape[1]):
                         x = stand_ins[i, k]
                         value, partials = formula(
                             x, prepare(x, ZERO, unpacked), unpacked
@@ -151,12 +151,19 @@ def per_feature(
                         share = value + TINY * TINY if product else ONE
                         mass += share
                         mean = add_scaled(mean, share, partials)
-                    totals = add_scaled(totals, absent_weight / mass, mean)
+                    if mass:
+                        totals = add_scaled(totals, absent_weight / mass, mean)
+                else:
+                    for row in range(n_rows):
+                        second = early[row] if in_two_steps else X[j, row]
+                        partials = formula(X[i, row], second, unpacked)[1]
+                        totals = add_scaled(totals, pulls[row], partials)
                 for kind in range(n_kinds):
-                    gradient[unit, kind, i] = totals[kind]
-                for row in range(n_rows if stackable and len(by_X) else 0):
-                    by_center = formula(X[i, row], X[j, row], unpacked)[1][0]
-                    by_X[i, row] -= pulls[row] * by_center
+                    gradient[unit, kind * params.shape[2] + i] = totals[kind]
+                if stackable and len(by_X):
+                    for row in range(n_rows):
+                        by_center = formula(X[i, row], X[j, row], unpacked)[1][0]
+                        by_X[i, row] -= pulls[row] * by_center
 
     name = formula.__name__
     return Operation(OperationKernel(forward, name), OperationKernel(backward, name))

@@ -86,10 +86,13 @@ class Node:
 
 @dataclass(eq=False)
 class Operation:
-    """A forward and a backward kernel. Python functions will do, but cannot be compiled."""
+    """A forward kernel and, unless it only ever reads the features, a backward one.
 
-    forward: Callable[[Arrays], None]
-    backward: Callable[[Arrays, Arrays], None]
+    Python functions will do in their place, in a program that only Python runs.
+    """
+
+    forward: Any
+    backward: Any = None
 
     def node(
         self,

@@ -79,11 +79,10 @@ def _backward(params: Array, block: Block, weights: Array, gradient: Array) -> N
 
 def program_kernels(program: Program, n_params: int) -> Kernels:
     """Return the kernels that run a program. They write to `constants`, so one run owns them."""
-    operations: Any = program.operations
-    table = [
-        (one.forward.__wrapper_address__(), one.backward.__wrapper_address__(), *place)
-        for one, place in zip(operations, program.places, strict=True)
-    ]
+    table = []
+    for one, place in zip(program.operations, program.places, strict=True):
+        backward = one.backward.__wrapper_address__() if one.backward else 0
+        table.append((one.forward.__wrapper_address__(), backward, *place))
     n_values, n_memo, _ = program.heights
     layout = np.concatenate([[n_values], program.indices, *table], dtype=np.int64)
     own = np.append(np.zeros(n_params), program.constants)[program.indices]

@@ -49,12 +49,13 @@ class Ensemble(Record, tag="adaptive_ensemble"):
         )
 
     def layer_values(self, X: Array, depth: int, name: str) -> Array:
-        """Return a field of a `LayerPass`, of shape (n_rows, n_units)."""
-        passes = [n.layer_passes(n.params, X)[depth] for n in self.networks]
-        values = np.vstack([getattr(found, name) for found in passes]).T
+        """Return a field of a `Layer`, of shape (n_rows, n_units)."""
+        values = np.vstack(
+            [n.layer_values(n.params, X, depth, name) for n in self.networks]
+        ).T
         # Each network's relevances add up to 1, and so must all of them.
         is_shared = name == "relevance" and self.networks[0].gated
-        return values / len(passes) if is_shared else values
+        return values / len(self.networks) if is_shared else values
 
     def activation_functions(self, grid: Array, depth: int, share: float) -> Array:
         """Return a layer's outputs, (n_points, n_units), at some activations and a relevance."""

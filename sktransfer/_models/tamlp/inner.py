@@ -5,91 +5,85 @@ sum_j (u_j + P v_j) tanh(s_j a + b_j) to the unit's output. A unit's parameters 
 rows [s, b, u, v]. Arrays here are (n_units, n_rows).
 """
 
-from collections.abc import Callable
-
 import numpy as np
 
-from ..._runtime.compile import Kernel
 from ..._runtime.scalar import ONE, ZERO, tanh
-from ..._runtime.typing import Array
+from ..._runtime.typing import Array, Pass
+from ...transfer._program import Arrays, Node, Operation, OperationKernel, writable
 
 SLOPE, BIAS, ALWAYS, WHEN_RELEVANT = range(4)
 # Neighbouring sigmoids start this far apart, in their own activations.
 _SPACING = 1.2
 
 
-@Kernel
-def _forward(params: Array, activations: Array, relevance: Array, out: Array) -> None:
-    for unit in range(params.shape[0]):
-        for j in range(params.shape[2]):
-            s, b, u, v = (
-                params[unit, 0, j],
-                params[unit, 1, j],
-                params[unit, 2, j],
-                params[unit, 3, j],
-            )
-            for row in range(out.shape[1]):
-                hidden = tanh(s * activations[unit, row] + b)
-                out[unit, row] += (u + v * relevance[unit, row]) * hidden
+@OperationKernel
+def _forward(node: Arrays) -> None:
+    params, activations, base, relevance, hidden, out, _ = node
+    size, n_rows = params.shape[1] // 4, out.shape[1]
+    for unit in range(len(out)):
+        for row in range(n_rows):
+            out[unit, row] = base[unit, row]
+        for j in range(size):
+            s, b, k = params[unit, j], params[unit, size + j], unit * size + j
+            u, v = params[unit, 2 * size + j], params[unit, 3 * size + j]
+            for row in range(n_rows):
+                hidden[k, row] = tanh(s * activations[unit, row] + b)
+            for row in range(n_rows):
+                height = u + v * relevance[unit, row] if len(relevance) else u
+                out[unit, row] += height * hidden[k, row]
 
 
-@Kernel
-def _backward(
-    params: Array,
-    activations: Array,
-    relevance: Array,
-    weights: Array,
-    by_params: Array,
-    by_inputs: Array,
-) -> None:
-    for unit in range(params.shape[0]):
-        for j in range(params.shape[2]):
-            s, b, u, v = (
-                params[unit, 0, j],
-                params[unit, 1, j],
-                params[unit, 2, j],
-                params[unit, 3, j],
-            )
+@OperationKernel
+def _backward(node: Arrays, by: Arrays) -> None:
+    params, activations, _, relevance, hidden, _, _ = node
+    gradient, by_activations, by_base, by_relevance, _, weights, _ = by
+    size, n_rows = params.shape[1] // 4, weights.shape[1]
+    through = np.empty(n_rows, weights.dtype)
+    for unit in range(len(weights)):
+        for row in range(n_rows):
+            through[row] = ZERO
+        for j in range(size):
+            s, k = params[unit, j], unit * size + j
+            u, v = params[unit, 2 * size + j], params[unit, 3 * size + j]
             by_s, by_b, by_u, by_v = ZERO, ZERO, ZERO, ZERO
-            for row in range(weights.shape[1]):
-                a, p, weight = (
-                    activations[unit, row],
-                    relevance[unit, row],
-                    weights[unit, row],
-                )
-                hidden = tanh(s * a + b)
-                pull = weight * (u + v * p) * (ONE - hidden * hidden)
-                by_s += pull * a
+            for row in range(n_rows):
+                h, weight = hidden[k, row], weights[unit, row]
+                p = relevance[unit, row] if len(relevance) else ZERO
+                pull = weight * (u + v * p) * (ONE - h * h)
+                by_s += pull * activations[unit, row]
                 by_b += pull
-                by_u += weight * hidden
-                by_v += weight * hidden * p
-                by_inputs[0, unit, row] += pull * s
-                by_inputs[1, unit, row] += weight * hidden * v
-            by_params[unit, 0, j], by_params[unit, 1, j] = by_s, by_b
-            by_params[unit, 2, j], by_params[unit, 3, j] = by_u, by_v
+                by_u += weight * h
+                by_v += weight * h * p
+                through[row] += pull * s
+            gradient[unit, j], gradient[unit, size + j] = by_s, by_b
+            gradient[unit, 2 * size + j], gradient[unit, 3 * size + j] = by_u, by_v
+            for row in range(n_rows if len(by_relevance) else 0):
+                by_relevance[unit, row] += weights[unit, row] * hidden[k, row] * v
+        for row in range(n_rows if len(by_activations) else 0):
+            by_activations[unit, row] += through[row]
+            by_base[unit, row] += weights[unit, row]
 
 
-def evaluate(
-    params: Array, activations: Array, relevance: Array
-) -> tuple[Array, Callable[[Array], tuple[Array, Array, Array]]]:
-    """Return the outputs, and their vjp in the parameters, activations and relevance."""
-    inputs = [
-        np.ascontiguousarray(a, params.dtype) for a in (params, activations, relevance)
-    ]
-    outputs = np.zeros_like(inputs[1])
-    _forward(*inputs, outputs)
+def added(params: Array, activations: Node, base: Node, *relevance: Node) -> Node:
+    """Return `base` plus the inner networks' outputs. No relevance is one of 0."""
+    flat, inputs = params.reshape(len(params), -1), (activations, base, *relevance)
+    return Operation(_forward, _backward)(flat, *inputs, n_memo=params.size // 4)
 
-    def vjp(weights: Array) -> tuple[Array, Array, Array]:
-        by_params, by_inputs = (
-            np.empty_like(inputs[0]),
-            np.zeros((2, *outputs.shape), params.dtype),
-        )
-        _backward(
-            *inputs, np.ascontiguousarray(weights, params.dtype), by_params, by_inputs
-        )
-        return by_params, by_inputs[0], by_inputs[1]
 
-    return outputs, vjp
+def evaluate(params: Array, activations: Array, relevance: Array) -> Pass:
+    """Return the inner networks' outputs alone, and their vjp."""
+    flat = params.reshape(len(params), params[0].size)
+    flat, a, p = (writable(x, params.dtype) for x in (flat, activations, relevance))
+    hidden, none = np.empty((params.size // 4, a.shape[1]), a.dtype), a[:0]
+    node = Arrays(flat, a, np.zeros_like(a), p, hidden, np.empty_like(a), none)
+    _forward(node)
+
+    def vjp(weights: Array) -> Array:
+        gradient, weights = np.empty_like(flat), writable(weights, a.dtype)
+        _backward(node, Arrays(gradient, none, none, none, none, weights, none))
+        return gradient.reshape(params.shape)
+
+    return node.out, vjp
 
 
 def graph(params: Array, activations: Array, relevance: Array | None = None) -> Array:

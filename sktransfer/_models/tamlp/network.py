@@ -1,18 +1,19 @@
 """Layers whose units give sigma(a) + k(a) + P(h|x) g(a), and a linear readout."""
 
 import math
-from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from ..._runtime.storage import Record
 from ..._runtime.typing import Array, Pass
+from ...transfer._algebra import Elementwise
 from ...transfer._base import fill_missing
 from ...transfer._catalogue import check_has_graph
 from ...transfer._composed import Activated
+from ...transfer._program import Arrays, Node, Operation, Program
 from ..rbf.network import rescaled
 from . import inner, relevance
 
@@ -30,15 +31,34 @@ class LayerParams(NamedTuple):
     gates: Array
 
 
-class LayerPass(NamedTuple):
-    """One layer on a block of rows. The arrays are (n_units, n_rows)."""
+class Layer(NamedTuple):
+    """One layer's values in the network's program. The relevance includes its gain."""
 
-    activations: Array
-    relevance: Array
-    outputs: Array
-    #: ``backward(weights, gradient, to_inputs)`` fills in the gradient, and returns the
-    #: weights on the layer's inputs if asked to.
-    backward: Callable[[Array, LayerParams, bool], Array]
+    activations: Node
+    relevance: Node | None
+    outputs: Node
+
+
+def _outer_units(transfer: Activated, params: Array, x: Node) -> tuple[Node, Node]:
+    """Return a and sigma(a). A user's subclass gives them by its own methods."""
+    if transfer._is_compiled:
+        activations = transfer._activation(params, x)
+        return activations, transfer._output(activations)
+
+    def activate(node: Arrays) -> None:
+        node.out.T[:] = transfer.activation(node.params, node.first.T)[0]
+
+    def pull_back(node: Arrays, by: Arrays) -> None:
+        given = node.params, node.first.T
+        by.params[:] = transfer.activation(*given)[1](by.out.T)
+        if len(by.first):
+            by.first.T[:] += transfer.input_gradient(*given, by.out.T)
+
+    def output(node: Arrays) -> None:
+        node.out.T[:], node.memo.T[:] = transfer.output(node.first.T)
+
+    activations = Operation(activate, pull_back)(params, x)
+    return activations, Elementwise(output)(activations)
 
 
 @dataclass
@@ -134,74 +154,53 @@ class AdaptiveNetwork(Record, tag="adaptive_network"):
         """Return what multiplies g, to make up in part for a relevance of about 1 / size."""
         return math.sqrt(size) if self.gated else 0.0
 
-    def _layer_pass(self, layer: LayerParams, inputs: Array, terms: Array) -> LayerPass:
-        activations, activation_vjp = self.transfer.activation(layer.outer, inputs)
-        outputs, slopes = (values.T for values in self.transfer.output(activations))
-        activations, gain = activations.T, self.gate_gain(len(outputs))
-        shares, shares_vjp = np.ones_like(outputs), None
-        if self.gated:
-            shares, shares_vjp = relevance.evaluate(layer.gates, terms)
-        if self.n_inner:
-            corrections, inner_vjp = inner.evaluate(
-                layer.inner, activations, gain * shares
-            )
-            outputs = outputs + corrections
-
-        def backward(weights: Array, gradient: LayerParams, to_inputs: bool) -> Array:
-            by_activation = weights * slopes
-            if self.n_inner:
-                gradient.inner[:], through_inner, by_share = inner_vjp(weights)
-                by_activation += through_inner
-                if shares_vjp:
-                    gradient.gates[:] = gain * shares_vjp(by_share)
-            gradient.outer[:] = activation_vjp(by_activation.T)
-            if not to_inputs:
-                return weights
-            return self.transfer.input_gradient(layer.outer, inputs, by_activation.T).T
-
-        return LayerPass(activations, shares, outputs, backward)
-
-    def layer_passes(self, params: Array, X: Array) -> list[LayerPass]:
-        """Evaluate each hidden layer in turn."""
-        return self._passes(params, X)[0]
-
-    def _passes(self, params: Array, X: Array) -> tuple[list[LayerPass], Any]:
-        """Return `layer_passes`, and the vjp of the inputs' inner networks, if any."""
-        inputs = fill_missing(X, self.stand_ins) if np.isnan(X).any() else X
-        terms = relevance.quadratic_terms(inputs) if self.gated else inputs
-        inputs_vjp = None
+    @cached_property
+    def layers(self) -> list[Layer]:
+        """The hidden layers, as operations on the features."""
+        positions, layers = np.arange(len(self.params)), []
+        x = inputs = Node(len(self.stand_ins))
         if self.n_input_inner:
-            bends, inputs_vjp = inner.evaluate(
-                self.input_params(params), inputs.T, 0 * inputs.T
-            )
-            inputs = inputs + bends.T
-        passes = []
-        for layer in self.split(params)[0]:
-            passes.append(self._layer_pass(layer, inputs, terms))
-            inputs = passes[-1].outputs.T
-        return passes, inputs_vjp
+            inputs = inner.added(self.input_params(positions), x, x)
+        for own in self.split(positions)[0]:
+            activations, inputs = _outer_units(self.transfer, own.outer, inputs)
+            gain = self.gate_gain(len(own.outer))
+            shares = [relevance.posteriors(own.gates, x, gain)] if self.gated else []
+            if self.n_inner:
+                inputs = inner.added(own.inner, activations, inputs, *shares)
+            layers.append(Layer(activations, shares[0] if shares else None, inputs))
+        return layers
+
+    @cached_property
+    def program(self) -> Program:
+        """Gives the last layer's outputs, for features without NaN."""
+        return Program([self.layers[-1].outputs], len(self.params))
+
+    def filled(self, X: Array) -> Array:
+        """Return the features without NaN."""
+        return fill_missing(X, self.stand_ins) if np.isnan(X).any() else X
+
+    def layer_values(self, params: Array, X: Array, depth: int, name: str) -> Array:
+        """Return a field of a `Layer`, of shape (n_units, n_rows), with no gain."""
+        node, size = getattr(self.layers[depth], name), self.sizes[depth]
+        if node is None:
+            return np.ones((size, len(X)))
+        values = Program([node], len(params))(params, self.filled(X))[0].T
+        return values / self.gate_gain(size) if name == "relevance" else values
 
     def forward(self, params: Array, X: Array, mask: Array | None = None) -> Pass:
         """Return the raw outputs and their vjp. `mask` multiplies the last layer."""
-        (passes, inputs_vjp), readout = self._passes(params, X), self.split(params)[1]
-        hidden = passes[-1].outputs if mask is None else passes[-1].outputs * mask
+        outputs, hidden_vjp = self.program(params, self.filled(X))
+        readout = self.split(params)[1]
+        hidden = outputs.T if mask is None else outputs.T * mask
 
         def vjp(weights: Array) -> Array:
-            gradient = np.zeros_like(params)
-            by_layer, by_readout = self.split(gradient)
+            by_unit = np.dot(readout[:-1], weights.T)
+            gradient = hidden_vjp((by_unit if mask is None else by_unit * mask).T)
+            by_readout = self.split(gradient)[1]
             by_readout[:-1], by_readout[-1] = (
                 np.dot(hidden, weights),
                 weights.sum(axis=0),
             )
-            by_unit = np.dot(readout[:-1], weights.T)
-            if mask is not None:
-                by_unit *= mask
-            for depth in reversed(range(len(passes))):
-                by_unit = passes[depth].backward(
-                    by_unit, by_layer[depth], bool(depth or inputs_vjp)
-                )
-            if inputs_vjp:
-                self.input_params(gradient)[:] = inputs_vjp(by_unit)[0]
             return gradient
 
         return (np.dot(readout[:-1].T, hidden) + readout[-1:].T).T, vjp

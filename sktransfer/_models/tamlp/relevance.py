@@ -4,12 +4,13 @@ That is a softmax of a quadratic in x, so a unit's parameters are its coefficien
 [x, x^2 / 2, 1], which joint training can go on adjusting.
 """
 
-from collections.abc import Callable
-
 import numpy as np
 from sklearn.mixture import GaussianMixture
 
+from ..._runtime.scalar import HALF, ONE, ZERO, exp
 from ..._runtime.typing import Array
+from ...transfer._algebra import weighted_sum
+from ...transfer._program import Arrays, Node, Operation, OperationKernel
 
 # Added to each variance, so that a level or a constant does not become a spike.
 _VARIANCE_FLOOR = 0.1
@@ -17,29 +18,71 @@ _VARIANCE_FLOOR = 0.1
 _SOFTNESS = 2.0
 
 
-def quadratic_terms(X: Array) -> Array:
-    """Return [x, x^2 / 2, 1], of shape (2 n_features + 1, n_rows)."""
-    return np.concatenate([X.T, np.square(X.T) / 2, np.ones((1, len(X)), X.dtype)])
+@OperationKernel
+def _quadratic_terms(node: Arrays) -> None:
+    """Give [x, x^2 / 2, 1]."""
+    X, out = node.first, node.out
+    for i in range(len(X)):
+        for row in range(X.shape[1]):
+            out[i, row], out[len(X) + i, row] = X[i, row], HALF * X[i, row] * X[i, row]
+    for row in range(X.shape[1]):
+        out[-1, row] = ONE
 
 
-def evaluate(params: Array, terms: Array) -> tuple[Array, Callable[[Array], Array]]:
-    """Return the posteriors, of shape (n_units, n_rows), and their vjp."""
-    logits = np.dot(params, terms)
-    logits -= logits.max(axis=0)
-    shares = np.exp(np.maximum(logits, -30, out=logits), out=logits)
-    shares /= shares.sum(axis=0)
+@OperationKernel
+def _softmax(node: Arrays) -> None:
+    """Give shares that add up to the option."""
+    logits, scratch, out, total = node.first, node.memo, node.out, node.params[0, 0]
+    tops, sums = scratch[0], scratch[1]
+    for row in range(len(tops)):
+        tops[row], sums[row] = logits[0, row], ZERO
+    for unit in range(len(out)):
+        for row in range(len(tops)):
+            tops[row] = (
+                logits[unit, row] if logits[unit, row] > tops[row] else tops[row]
+            )
+    for unit in range(len(out)):
+        for row in range(len(tops)):
+            out[unit, row] = exp(logits[unit, row] - tops[row])
+            sums[row] += out[unit, row]
+    for row in range(len(tops)):
+        sums[row] = total / sums[row]
+    for unit in range(len(out)):
+        for row in range(len(tops)):
+            out[unit, row] *= sums[row]
 
-    def vjp(weights: Array) -> Array:
-        weights = weights * shares
-        weights -= shares * weights.sum(axis=0)
-        return np.dot(weights, terms.T)
 
-    return shares, vjp
+@OperationKernel
+def _softmax_back(node: Arrays, by: Arrays) -> None:
+    shares, weights, by_logits, means = node.out, by.out, by.first, node.memo[0]
+    inverse = ONE / node.params[0, 0]
+    for row in range(len(means)):
+        means[row] = ZERO
+    for unit in range(len(shares)):
+        for row in range(len(means)):
+            means[row] += weights[unit, row] * shares[unit, row] * inverse
+    for unit in range(len(shares)):
+        for row in range(len(means)):
+            by_logits[unit, row] += shares[unit, row] * (
+                weights[unit, row] - means[row]
+            )
+
+
+def posteriors(params: Array, x: Node, gain: float = 1.0) -> Node:
+    """Return the posteriors, times `gain`."""
+    terms = Operation(_quadratic_terms).node(2 * x.height + 1, x)
+    logits = weighted_sum(params, terms)
+    softmax = Operation(_softmax, _softmax_back)
+    return softmax.node(len(params), logits, options=[gain], n_memo=2)
+
+
+def _logits(params: Array, X: Array) -> Array:
+    return params[:, :-1] @ np.concatenate([X, np.square(X) / 2]) + params[:, -1:]
 
 
 def graph(params: Array, X: Array) -> Array:
     """State the posteriors for `export`. `X` is of shape (n_features, n_rows)."""
-    logits = params[:, :-1] @ np.concatenate([X, np.square(X) / 2]) + params[:, -1:]
+    logits = _logits(params, X)
     powers = np.exp(logits - logits.max(axis=0))
     return powers / powers.sum(axis=0)
 
@@ -75,5 +118,5 @@ def fit_mixture(
         ]
     )
     params -= params.mean(axis=0)
-    spread = np.dot(params, quadratic_terms(X)).std(axis=0).mean()
+    spread = _logits(params, X.T).std(axis=0).mean()
     return params * (_SOFTNESS / max(spread, _SOFTNESS))

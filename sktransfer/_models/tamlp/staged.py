@@ -14,7 +14,7 @@ from ..._runtime.threads import Workers
 from ..._runtime.typing import Array
 from ..._training.objective import Data, Trainee, draw_rows
 from . import inner
-from .network import AdaptiveNetwork, LayerPass
+from .network import AdaptiveNetwork
 
 # A round sees at most this many rows, and fewer if the A(x) would pass this many cells.
 _MAX_ROWS, _MAX_CELLS = 4000, 4_000_000
@@ -23,17 +23,15 @@ _N_ITERATIONS = 10
 
 
 def _sensitivities(
-    network: AdaptiveNetwork, params: Array, passes: list[LayerPass], depth: int
+    network: AdaptiveNetwork, params: Array, X: Array, depth: int
 ) -> Array:
     """Return d raw / d outputs of one layer, of shape (n_rows, n_outputs, n_units)."""
-    scratch = network.split(np.empty_like(params))[0]
-    by_output = []
-    for column in network.split(params)[1][:-1].T:
-        weights = np.outer(column, np.ones(passes[0].outputs.shape[1]))
-        for above in reversed(range(depth + 1, len(passes))):
-            weights = passes[above].backward(weights, scratch[above], True)
-        by_output.append(weights)
-    return np.transpose(by_output, (2, 0, 1))
+    vjp, node = (
+        network.program(params, network.filled(X))[1],
+        network.layers[depth].outputs,
+    )
+    columns = network.split(params)[1][:-1].T
+    return np.stack([vjp(np.tile(column, (len(X), 1)), node) for column in columns], 1)
 
 
 def hidden_targets(A: Array, residuals: Array, method: str) -> Array:
@@ -69,7 +67,7 @@ def _fit_unit(
         outputs, vjp = inner.evaluate(params, activations[None], shares)
         errors, shifts = outputs - targets, values - start[free].ravel()
         value = np.sum(weights * np.square(errors)) + stiffness * np.dot(shifts, shifts)
-        gradient = vjp(weights * errors)[0][0, free].ravel() + stiffness * shifts
+        gradient = vjp(weights * errors)[0, free].ravel() + stiffness * shifts
         return value / scale, 2 * gradient / scale
 
     options = {"maxiter": _N_ITERATIONS}
@@ -92,18 +90,21 @@ def _train_layer(
         trainee.params.astype(float),
         data.X.astype(float),
     )
-    passes = network.layer_passes(params, X)
-    own, before = passes[depth], network.split(params)[0][depth].inner
+    activations, relevance = (
+        network.layer_values(params, X, depth, name)
+        for name in ("activations", "relevance")
+    )
+    before = network.split(params)[0][depth].inner
     residuals = -data.loss(network.forward(params, X)[0], data.y)[1]
-    shares = own.relevance.T * (network.gate_gain(len(before)) or 1)
-    A = _sensitivities(network, params, passes, depth) * shares[:, None, :]
+    shares = relevance.T * (network.gate_gain(len(before)) or 1)
+    A = _sensitivities(network, params, X, depth) * shares[:, None, :]
     changes = hidden_targets(A, residuals, method).T
 
     def fit(unit: int) -> Array:
-        weights = own.relevance[unit] * data.weights
+        weights = relevance[unit] * data.weights
         return _fit_unit(
             before[unit],
-            own.activations[unit],
+            activations[unit],
             changes[unit],
             weights,
             trainee.alpha,

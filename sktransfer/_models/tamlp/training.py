@@ -16,7 +16,9 @@ from ..._training.plan import Plan, check_size, make_plan
 from ..._training.search import Choice
 from ...transfer._base import fill_missing
 from ...transfer._composed import Activated
+from ..rbf.hidden import Hidden, program_kernels
 from ..rbf.plain import COVERAGE
+from ..rbf.steps import CompiledRun
 from . import inner, relevance
 from .ensemble import Ensemble
 from .network import AdaptiveNetwork
@@ -37,6 +39,18 @@ def _align_with_axes(units: Array, centers: Array, rng: np.random.Generator) -> 
     normals = 2 * np.eye(n_features)[np.resize(rng.permutation(n_features), count)]
     units[:count, :n_features] = normals
     units[:count, n_features] = -(normals * centers[:count]).sum(axis=1)
+
+
+class AdaptiveRun(CompiledRun):
+    """Compiled steps on a TA-MLP, whose readout sees its last layer unscaled."""
+
+    def _hidden(self) -> Hidden | None:
+        network = self.trainee.model
+        if not network.transfer._is_compiled:
+            return None
+        kernels = program_kernels(network.program, len(network.params))
+        scaling = np.tile(np.array([0, 1], np.float32), (network.n_units, 1))
+        return Hidden(kernels, np.array(network.stand_ins, "f", order="C"), scaling)
 
 
 @dataclass
@@ -98,10 +112,9 @@ class Adaptive(Family):
         layers, readout = outer.split(outer.params)
         n_input_inner = _INPUT_INNER * (self.training == "joint")
         parts = [inner.start(X.T, n_input_inner)] if n_input_inner else []
-        for layer, result in zip(
-            layers, outer.layer_passes(outer.params, X), strict=True
-        ):
-            parts += [layer.outer, inner.start(result.activations, self.n_inner)]
+        for depth, layer in enumerate(layers):
+            activations = outer.layer_values(outer.params, X, depth, "activations")
+            parts += [layer.outer, inner.start(activations, self.n_inner)]
             if self.relevance:
                 with serial_openmp():
                     parts.append(
@@ -127,6 +140,7 @@ class Adaptive(Family):
             alpha=self.alpha,
             max_iter=self.max_iter,
             dropout=_DROPOUT * has_dropout,
+            run_type=AdaptiveRun,
         )
         if self.training == "joint" and self.n_inner and not model.n_inner:
             # The outer weights will go on learning beside the inner networks.
