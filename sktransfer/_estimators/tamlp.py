@@ -25,7 +25,7 @@ from .intervals import IntervalRegression
 from .tasks import LOSS_PARAMETERS, Classification
 
 _CLASSIFIER_UNITS, _REGRESSOR_UNITS = 64, 24
-_AUTO_NETWORKS = 2
+_AUTO_NETWORKS = 3
 
 _PARAMETERS = f"""transfer : str or Transfer, default="tanh"
         The outer MLP's units: a fan-in function with a gradient, "circular" or "conic".
@@ -34,8 +34,8 @@ _PARAMETERS = f"""transfer : str or Transfer, default="tanh"
         and of 24 for a regressor.
     n_networks : int or "auto", default="auto"
         This many networks, each of `n_units`, are trained apart and averaged. "auto" is
-        two, or one if you set `n_units`.
-    n_inner_units : int, default=6
+        three, or one if you set `n_units`.
+    n_inner_units : int, default=4
         The hidden units of each inner network. 0 leaves the plain outer MLP.
     training : {{"joint", "staged"}}, default="joint"
         Whether the inner networks, the outer weights and the relevance learn together,
@@ -80,7 +80,7 @@ class _TAMLP(ExplainedEstimator):
     _: KW_ONLY
     n_units: Any = "auto"
     n_networks: int | str = "auto"
-    n_inner_units: int = 6
+    n_inner_units: int = 4
     training: str = "joint"
     relevance: str | None = "unsupervised"
     hidden_targets: str = "pseudo_inverse"

@@ -13,7 +13,7 @@ from ...transfer._program import Arrays, Node, Operation, OperationKernel, writa
 
 SLOPE, BIAS, ALWAYS, WHEN_RELEVANT = range(4)
 # Neighbouring sigmoids start this far apart, in their own activations.
-_SPACING = 1.2
+_SPACING = 2.4
 
 
 @OperationKernel

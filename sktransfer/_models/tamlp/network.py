@@ -20,7 +20,7 @@ from . import inner, relevance
 # Relative learning rates. Those of a dense layer are divided by the root of its inputs.
 _DENSE_RATE, _INNER_RATE, _INPUT_RATE = 2.0, 0.5, 1.5
 # An input's inner network serves every unit, so it is penalised less.
-_INPUT_PENALTY = 0.2
+_INPUT_PENALTY = 0.05
 
 
 class LayerParams(NamedTuple):
