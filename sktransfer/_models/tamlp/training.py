@@ -12,7 +12,7 @@ from ..._runtime.threads import serial_openmp
 from ..._runtime.typing import Array
 from ..._training.driver import Candidate, Family
 from ..._training.objective import Trainee, draw_rows
-from ..._training.plan import Plan, check_size, make_plan
+from ..._training.plan import Effort, Plan, _Schedule, check_size, make_plan
 from ..._training.search import Choice
 from ...transfer._base import fill_missing
 from ...transfer._composed import Activated
@@ -30,6 +30,11 @@ _TINY = 4
 _DROPOUT = 0.15
 # The hidden units of each input's inner network, which joint training learns too.
 _INPUT_INNER = 8
+# With classes and without. A regressor's networks are narrower, and gain from more passes.
+_EFFORTS = {
+    True: Effort(_Schedule(7, 5.0, 8, 60), 15_000, 1.0, (1, 1)),
+    False: Effort(_Schedule(7, 5.0, 12, 100), 7000, 1.0, (1, 1)),
+}
 
 
 def _align_with_axes(units: Array, centers: Array, rng: np.random.Generator) -> None:
@@ -140,6 +145,7 @@ class Adaptive(Family):
             alpha=self.alpha,
             max_iter=self.max_iter,
             dropout=_DROPOUT * has_dropout,
+            effort=_EFFORTS[self.data.loss.has_classes],
             run_type=AdaptiveRun,
         )
         if self.training == "joint" and self.n_inner and not model.n_inner:
