@@ -1,4 +1,4 @@
-"""The default model: its three kinds of unit, its compiled steps, and its weights."""
+"""The default model: its kinds of unit, its compiled steps, and its weights."""
 
 import pickle
 
@@ -9,12 +9,18 @@ from scipy.special import expit
 from sklearn.datasets import make_friedman1
 from sklearn.ensemble import HistGradientBoostingRegressor
 from sklearn.neural_network import MLPRegressor
+from sklearn.tree import DecisionTreeRegressor
 
 from sktransfer import BiradialRBFClassifier, BiradialRBFRegressor, TAMLPRegressor
-from sktransfer._models.rbf.families import KINDS
+from sktransfer._models.rbf.families import COUNTED_KINDS, KINDS
 from sktransfer._models.rbf.imputation import Imputer
+from sktransfer._models.rbf.nested import NestedBoxes
+from sktransfer._models.rbf.oblique import ObliqueBoxes
+from sktransfer._models.rbf.ridges import DeepRidges, Ridges
+from sktransfer._models.rbf.sparse import SparseBoxes
 from sktransfer._models.rbf.start import grow, start_kind
 from sktransfer._models.rbf.steps import CompiledRun
+from sktransfer._models.rbf.trees import boosted_trees
 from sktransfer._runtime.progress import quiet
 from sktransfer._runtime.threads import Workers
 from sktransfer._training.adam import Run, adam
@@ -28,6 +34,7 @@ from sktransfer.transfer._base import Rows
 
 from .models import directional_check
 
+ALL_KINDS = list(dict.fromkeys(KINDS + COUNTED_KINDS))
 KNOTS = np.tile([-1.0, 0.2, 1.0], (3, 1))
 
 
@@ -38,21 +45,21 @@ def member(kind, loss=None, missing=0.0):
     y = np.digitize(y[:, 0], [-0.2, 0.2]) if isinstance(loss, LogLoss) else y
     X[rng.random(X.shape) < missing] = np.nan
     data = Data(X, y, 0.5 + rng.random(300), loss or SquaredError())
-    network = start_kind(kind, 9, data, np.arange(300), KNOTS, rng, linear=True)
+    network = start_kind(kind, 10, data, np.arange(300), KNOTS, rng, linear=True)
     moves = 0.2 * rng.normal(size=len(network.params))
     network.params = network.params + moves * (network.rates > 0)
     return network, data
 
 
 def oblique_formula(units, params, x):
-    stretches, axes, centers, widths = np.split(params, [15, 63, 63 + 9 * 16])
+    stretches, axes, centers, widths = np.split(params, [15, 63, 63 + 10 * 16])
     warped = []
     for value, logs in zip(x, stretches.reshape(3, 5), strict=True):
         points = np.r_[-50, KNOTS[0], 50]
         heights = np.r_[0, np.cumsum(np.diff(points) * np.exp(logs[:4] + logs[4]))]
         warped.append(np.diff(np.interp([0, value], points, heights))[0])
-    offsets = axes.reshape(16, 3) @ warped - centers.reshape(9, 16)
-    b, s = np.exp(widths).reshape(9, 16), units.slope
+    offsets = axes.reshape(16, 3) @ warped - centers.reshape(10, 16)
+    b, s = np.exp(widths).reshape(10, 16), units.slope
     return (expit(s * (offsets + b)) * expit(-s * (offsets - b))).prod(axis=1)
 
 
@@ -63,29 +70,48 @@ def sparse_formula(units, params, x):
 
 
 def ridge_formula(units, params, x):
-    return np.hypot(params[:27].reshape(9, 3) @ x + params[27:], 0.3)
+    for width in (*units.inner, 10):
+        W, theta, params = np.split(params, [width * len(x), width * (len(x) + 1)])
+        outputs = np.hypot(W.reshape(width, -1) @ x + theta, 0.3)
+        x = (outputs - units.offset) * units.gain
+    return outputs
 
 
-@pytest.mark.parametrize(
-    ("kind", "formula"),
-    list(zip(KINDS, [oblique_formula, sparse_formula, ridge_formula], strict=True)),
-)
-def test_each_kind_computes_its_formula(kind, formula):
+def nested_formula(units, params, x):
+    outputs = []
+    for (parent, j), (threshold, log_slope) in zip(units.splits, params, strict=True):
+        edge = expit(np.exp(log_slope) * (x[j] - threshold))
+        box = 1 if parent < 0 else outputs[parent]
+        outputs += [box * (1 - edge), box * edge]
+    return outputs
+
+
+FORMULAS = {
+    ObliqueBoxes: oblique_formula,
+    SparseBoxes: sparse_formula,
+    NestedBoxes: nested_formula,
+    Ridges: ridge_formula,
+    DeepRidges: ridge_formula,
+}
+
+
+@pytest.mark.parametrize("kind", ALL_KINDS)
+def test_each_kind_computes_its_formula(kind):
     network, data = member(kind)
     X, (params,) = data.X[:20].astype(float), network.split(network.params)[0]
-    expected = [formula(network.transfers[0], params, x) for x in X]
+    expected = [FORMULAS[kind](network.transfers[0], params, x) for x in X]
     assert_allclose(network.unit_outputs(X), expected, rtol=1e-6, atol=1e-9)
 
 
-@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize("kind", ALL_KINDS)
 def test_each_kinds_gradient(kind):
     network, data = member(kind, missing=0.1)
     X, rng = data.X[:30].astype(float), np.random.default_rng(1)
-    exact, numeric = directional_check(network, X, rng, mask=rng.random((9, 30)))
+    exact, numeric = directional_check(network, X, rng, mask=rng.random((10, 30)))
     assert exact == pytest.approx(numeric, rel=1e-6)
 
 
-@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize("kind", ALL_KINDS)
 @pytest.mark.parametrize("loss", [SquaredError(), Pinball(0.8), LogLoss(3)])
 def test_compiled_steps_are_the_steps_that_python_takes(kind, loss):
     network, data = member(kind, loss, missing=0.1)
@@ -97,6 +123,41 @@ def test_compiled_steps_are_the_steps_that_python_takes(kind, loss):
         results.append(np.r_[curve, trainee.params])
     assert abs(results[0][2:] - network.params).max() > 0.05
     assert_allclose(*results, atol=2e-3)
+
+
+def test_nested_boxes_keep_their_outputs_when_taken_apart():
+    network, data = member(NestedBoxes, missing=0.2)
+    rows, (edges,) = (
+        Rows.of(data.X.astype(float), KNOTS),
+        network.split(network.params)[0],
+    )
+    boxes, params = SparseBoxes.apart(network.transfers[0], edges, np.arange(10))
+    assert (boxes.features >= 0).sum(axis=1).max() > 2
+    assert_allclose(
+        boxes._evaluate(params, rows)[0], network.unit_outputs(rows.X), atol=1e-9
+    )
+
+
+def test_a_first_tree_cuts_where_scikit_learns_does():
+    rng = np.random.default_rng(0)
+    X = rng.integers(20, size=(3000, 1)).astype(np.float32)
+    y = 4.0 * (X > 12) + (X > 4)
+    data = Data(X, y, np.ones(3000), SquaredError())
+    first, second, *_ = next(boosted_trees(data, 0 * y + y.mean(), rng))
+    expected = DecisionTreeRegressor(max_leaf_nodes=3).fit(X, y).tree_.threshold[:2]
+    assert (first.parent, second.parent) == (-1, 0)
+    assert_allclose([first.threshold, second.threshold], expected, atol=0.2)
+
+
+def test_the_costly_kinds_are_trained_for_a_fine_pattern_and_not_for_noise():
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(4000, 4))
+    fine = np.sin(3 * abs(X[:, :2].sum(axis=1)) - 3 * abs(X[:, 2] - X[:, 3]))
+    model = BiradialRBFRegressor(random_state=0).fit(X[:3000], fine[:3000])
+    assert "deep_ridges" in model.transfer_
+    assert model.score(X[3000:], fine[3000:]) > 0.9
+    model.fit(X, X[:, 0] + rng.normal(size=4000))
+    assert set(model.transfer_) <= {"sparse_boxes", "ridges"}
 
 
 def test_many_rows_rule_a_kind_out_and_few_do_not():
@@ -156,12 +217,12 @@ def test_the_default_learns_the_two_spirals():
     assert model.score(*make_two_spirals(between=True)) >= 0.95
 
 
-@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize("kind", ALL_KINDS)
 def test_growing_changes_no_prediction(kind):
     network, data = member(kind, missing=0.1)
     grown = grow(Trainee.start(network, data, np.random.default_rng(0)), 14)
     X = data.X.astype(float)
-    assert grown.unit_outputs(X)[:, 9:].std(axis=0).min() > 0
+    assert grown.unit_outputs(X)[:, 10:].std(axis=0).min() > 0
     assert_allclose(grown.predict(X), network.predict(X), atol=1e-12)
 
 

@@ -40,6 +40,8 @@ class BatchEstimator(EncodedEstimator):
 
     _network: Any
     _extrapolation: Extrapolation | None
+    # Under metadata routing these arrive without a call of `set_fit_request`.
+    __metadata_request__fit = {"groups": True, "times": True}  # noqa: RUF012
 
     def _check_params(self, *, resuming: bool) -> None:
         """Refuse a bad parameter."""
@@ -207,7 +209,11 @@ class BatchEstimator(EncodedEstimator):
 
     def _compared_output(self, features: Array) -> Array:
         """Return the output whose change measures a column's importance."""
-        return self._network.predict(features)
+        return self._network.predict(features.astype(self._trained_dtype()))
+
+    def _trained_dtype(self) -> Any:
+        """Return the precision of training. Single is three times as fast as double."""
+        return np.float32 if getattr(self, "solver_", "adam") == "adam" else float
 
     def _features(self, cells: Array) -> Array:
         """Return what the hidden units see of a block of rows."""

@@ -38,13 +38,8 @@ class ExplainedEstimator(BatchEstimator):
         assert data.sample
         assert self._background
         if not resuming:
-            raw = data.predict(self._network, family.workers, self._trained_dtype())
-            mean = np.average(self._explained(raw), 0, data.sample.weights)
+            mean = np.average(self._explained(result.fitted), 0, data.sample.weights)
             self._background.baseline = mean
-
-    def _trained_dtype(self) -> Any:
-        """Return the precision of training. Single is three times as fast as double."""
-        return np.float32 if getattr(self, "solver_", "adam") == "adam" else float
 
     def _explained(self, raw: Array) -> Array:
         """Return what the contributions add up to, for a target on its training scale."""

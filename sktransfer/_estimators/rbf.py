@@ -5,13 +5,15 @@ from typing import Any, Self
 
 import numpy as np
 
-from .._models.rbf.families import MONOTONE_KINDS, Blend, Resumed
+from .._models.rbf.families import COUNTED_KINDS, KINDS, MONOTONE_KINDS, Blend, Resumed
 from .._models.rbf.monotone import read_constraints
 from .._models.rbf.plain import Plain
 from .._runtime import checks
 from .._runtime.checks import is_auto
 from .._runtime.threads import Workers
 from .._runtime.typing import Array
+from .._tables.columns import Columns
+from .._tables.schema import Schema
 from .._training.adam import AdamState, stream_pass
 from .._training.driver import Family, Result
 from .._training.objective import Data, Trainee
@@ -25,13 +27,14 @@ from .tasks import LOSS_PARAMETERS, Classification
 
 _PARAMETERS = f"""transfer : "auto", str, Transfer, or a tuple of them, default="auto"
         The hidden units' function; see :func:`sktransfer.transfer.available_transfers`.
-        A tuple shares the units evenly among several. "auto" blends sparse biradial,
-        oblique biradial and ridge units. It is plain "biradial" in a stream, with fewer
-        than 96 units, one network, a SciPy solver or a frozen geometry; see `transfer_`.
+        A tuple shares the units evenly among several. "auto" blends sparse and oblique
+        biradial units and ridges, with and without inner layers. It is plain "biradial"
+        in a stream, with fewer than 96 units, one network, a SciPy solver or a frozen
+        geometry; see `transfer_`.
     effort : {{"quick", "normal", "thorough"}}, default="normal"
         Trades time for accuracy, through the size and the length that "auto" chooses.
     n_units : int or "auto", default="auto"
-        The hidden units in the fitted model. A network has no more than there are
+        The hidden units that feed the output. A network has no more than there are
         distinct rows.
     n_networks : int or "auto", default="auto"
         The units are shared among this many networks, which are trained apart and
@@ -153,41 +156,39 @@ class _BiradialRBF(ExplainedEstimator):
             raise ValueError("monotonic_cst needs a regressor, or two classes.")
         return constraints
 
-    def _rising_columns(self) -> Array:
-        return np.flatnonzero(self._constraints())
+    def _infer_schema(self, table: Columns, y: Array, weights: Array) -> Schema:
+        self.monotonic_cst_: Array = self._constraints()
+        return super()._infer_schema(table, y, weights)
 
-    def _directions(self) -> Array:
-        """Return the way in which the output must go with each feature, or 0."""
-        self.monotonic_cst_ = self._constraints()
-        if not self.monotonic_cst_.any():
-            return np.zeros(0, int)
-        return self.monotonic_cst_[self._encoder.columns] * self._encoder.rising
+    def _rising_columns(self) -> Array:
+        return np.flatnonzero(self.monotonic_cst_)
 
     def _options(self) -> dict[str, Any]:
         """Return the fields that every family of one layer has."""
         names = ("n_units", "n_networks", "solver", "alpha", "max_iter", "dropout")
-        return {name: getattr(self, name) for name in names} | {
+        options = {name: getattr(self, name) for name in names} | {
             "stand_ins": self._encoder.stand_ins,
             "effort": EFFORTS[self.effort],
-            "directions": self._directions(),
             "linear": bool(self.linear_term),
             "frozen": not self.train_geometry,
         }
+        if self.monotonic_cst_.any():
+            by_feature = self.monotonic_cst_[self._encoder.columns]
+            options["directions"] = by_feature * self._encoder.rising
+        return options
 
-    def _resumed_alpha(self) -> float:
-        """Return the penalty for the joined network, which holds several's weights."""
-        self.alpha_: float = self.alpha_ if is_auto(self.alpha) else float(self.alpha)
-        return self.alpha_ / self.n_networks_
+    def _kept_alpha(self) -> float:
+        """Return the `alpha_` of a model that goes on learning."""
+        return self.alpha_ if is_auto(self.alpha) else float(self.alpha)
 
-    def _family(
-        self, data: Data, rng: np.random.Generator, workers: Workers, *, resuming: bool
+    def _new_family(
+        self, data: Data, rng: np.random.Generator, workers: Workers, **changes: Any
     ) -> Family:
-        options = self._options()
-        if resuming:
-            options["alpha"] = self._resumed_alpha()
-            return Resumed(data, rng, workers, **options, network=self._network)
-        if is_auto(self.transfer) and options["directions"].any():
-            if self.solver not in ("auto", "adam"):
+        """Return the family of a fresh model, with `changes` to the user's parameters."""
+        options = self._options() | changes
+        takes_adam = options["solver"] in ("auto", "adam")
+        if is_auto(self.transfer) and np.any(options.get("directions", 0)):
+            if not takes_adam:
                 raise ValueError(
                     f'With monotonic_cst, transfer="auto" needs Adam; got solver={self.solver!r}. '
                     'SciPy\'s solvers can train a sigmoid such as transfer="logistic".'
@@ -196,30 +197,37 @@ class _BiradialRBF(ExplainedEstimator):
         if (
             is_auto(self.transfer)
             and (is_auto(self.n_units) or int(self.n_units) >= _LEAST_BLENDED)
-            and self.n_networks != 1
-            and self.solver in ("auto", "adam")
+            and options["n_networks"] != 1
+            and takes_adam
             and self.train_geometry
         ):
-            return Blend(data, rng, workers, **options)
+            kinds = KINDS if is_auto(self.n_units) else COUNTED_KINDS
+            return Blend(data, rng, workers, **options, kinds=kinds)
         return Plain(data, rng, workers, **options, transfers=self._transfers())
+
+    def _family(
+        self, data: Data, rng: np.random.Generator, workers: Workers, *, resuming: bool
+    ) -> Family:
+        if not resuming:
+            return self._new_family(data, rng, workers)
+        # The joined network holds the weights of several.
+        options = self._options()
+        options["alpha"] = self._kept_alpha() / self.n_networks_
+        return Resumed(data, rng, workers, **options, network=self._network)
 
     def _keep(self, result: Result, data: Data, *, resuming: bool) -> None:
         super()._keep(result, data, resuming=resuming)
         self.solver_, self._adam = result.solver, AdamState().having_seen(data)
+        self.alpha_: float = self._kept_alpha() if resuming else result.alpha
         if not resuming:
-            self.transfer_, self.alpha_ = result.shares, result.alpha
+            self.transfer_ = result.shares
             self.n_networks_: int = result.n_networks
 
     def _begin_stream(self, data: Data, workers: Workers) -> None:
         if self.n_networks not in ("auto", 1):
             checks.warn_unused("n_networks", "fit, as partial_fit starts one network")
-        options, rng = self._options(), self._rng()
-        options["n_networks"] = 1
-        family: Family = Plain(
-            data, rng, workers, **options, transfers=self._transfers()
-        )
-        if is_auto(self.transfer) and options["directions"].any():
-            family = Blend(data, rng, workers, **options, kinds=MONOTONE_KINDS)
+        rng = self._rng()
+        family = self._new_family(data, rng, workers, n_networks=1, solver="adam")
         (candidate,) = family.candidates()
         self._network = untrained = candidate.start(0, np.arange(len(data)), rng)
         if isinstance(family, Plain):  # A stream has no time for smooth surrogates.
@@ -243,7 +251,9 @@ class _BiradialRBF(ExplainedEstimator):
                 self.loss_curve_ = []
                 self._begin_stream(data, workers)
             network = replace(self._network, frozen=not self.train_geometry)
-            trainee = Trainee.start(network, data, self._rng(), self._resumed_alpha())
+            self.alpha_ = self._kept_alpha()
+            alpha = self.alpha_ / self.n_networks_
+            trainee = Trainee.start(network, data, self._rng(), alpha)
             dropout = choose_dropout(self.dropout, network.n_units, data)
             self._adam, loss = stream_pass(trainee, self._adam, dropout, workers)
             self._network, self.solver_ = trainee.trained(), "adam"

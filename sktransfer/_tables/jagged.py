@@ -27,12 +27,14 @@ _MAX_CORRELATION = 0.5
 # The jumps must explain this share of the target's variance, and this share of what a
 # coarse model of all the columns leaves. Means by value help a network to learn rows by
 # heart, so a small gain, or one that other columns bring too, is a loss.
-_MIN_GAIN, _MIN_RESIDUAL_GAIN = 0.005, 0.03
+_MIN_GAIN, _MIN_RESIDUAL_GAIN = 0.005, 0.02
 # On a small table that model is weak, so the second share rises by this over the rows.
-_UNSURE_ROWS = 150
+_UNSURE_ROWS = 100
 # The means must predict other folds by this many deviations above chance.
 _MIN_DEVIATIONS = 4.0
 _MAX_FEATURES = 4
+# The coarse model sees this many columns at most.
+_MAX_COLUMNS = 64
 # The rows in which values are counted, and those on which their means are screened.
 _COUNTED_ROWS, _SCREENED_ROWS = 1000, 10_000
 
@@ -86,16 +88,27 @@ def _promise(fit: CrossFit, cells: Array, j: int) -> Array:
     return (within - adjacent / _MAX_CORRELATION) / fit.weights.sum()
 
 
+def _telling_columns(fit: CrossFit, cells: Array) -> Array:
+    """Return the columns whose upper half goes most with the outcomes, in their order."""
+    some = cells[fit.rows]
+    is_high = some > np.sort(np.nan_to_num(some), axis=0)[len(some) // 2]
+    shares = is_high.mean(axis=0)
+    links = np.square(np.dot(fit.outcomes, is_high - shares)).sum(axis=0)
+    links /= shares * (1 - shares) + 1 / len(some)
+    return np.sort(np.argsort(-links.round(6), kind="stable")[:_MAX_COLUMNS])
+
+
 def _residuals(fit: CrossFit, cells: Array) -> CrossFit:
     """Return the standardised errors of a few trees that see each column in coarse steps."""
     steps = []
-    for column in cells[fit.rows].T:
+    for j in _telling_columns(fit.head(_COUNTED_ROWS), cells):
+        column = cells[fit.rows, j]
         values, ranks = np.unique(column, return_inverse=True)
         n_steps = np.clip(len(values) // 6, 6, _MAX_PIECES)
         steps.append(ranks * n_steps // len(values))
     X, y = np.transpose(steps), fit.outcomes.T.astype(np.float32)
     trees = ExtraTreesRegressor(
-        4, min_samples_leaf=8, max_features=min(len(steps), 24), random_state=0
+        3, min_samples_leaf=8, max_features=min(len(steps), 10), random_state=0
     )
     trees.fit(X, y.squeeze(), fit.weights.astype(np.float32))
     errors = fit.outcomes - trees.predict(X).T

@@ -72,7 +72,7 @@ class Schema(Record, tag="schema"):
             Whether more rows will come, so that every level and part of a date is kept.
         """
         columns = Columns.of(table)
-        listed = _categorical_mask(categorical_features, list(columns.names))
+        listed = categorical_mask(categorical_features, list(columns.names))
         reader = Reader(slice(None) if rows is None else rows, max_levels, **options)
         if is_wide_sparse(columns.table) and not reader.stream:
             if sparse_columns is None:
@@ -303,7 +303,7 @@ def observed_rows(
     A row without weight is left out, and the copies that a join leaves count once.
     """
     columns, rows = Columns.of(table), np.flatnonzero(weights)
-    listed = _categorical_mask(categorical_features, list(columns.names))
+    listed = categorical_mask(categorical_features, list(columns.names))
     plain = columns.numeric & ~listed
     others = [columns[j] for j in np.flatnonzero(~plain).tolist()]
     coded = [
@@ -337,7 +337,7 @@ def refuse_infinity(cells: Array, names: Sequence[Any]) -> None:
         raise infinity_error(names[int(infinite.any(axis=0).argmax())])
 
 
-def _categorical_mask(choice: Any, names: list[Any]) -> Array:
+def categorical_mask(choice: Any, names: list[Any]) -> Array:
     mask = np.zeros(len(names), bool)
     if choice is None or (isinstance(choice, str) and choice == "from_dtype"):
         return mask

@@ -17,7 +17,8 @@ from .objective import Data, Trainee
 _RATE = 0.06
 # Each stage of a search trains at this share of the last one's rate.
 _COOLING = 0.88
-_BATCH = 256
+# A power of two would crowd a batch's arrays into a few cache lines.
+_BATCH = 240
 # Batches are whole multiples of this many rows, which fills the vector registers.
 _LANES = 16
 #: No batch has more rows, once its ends are rounded to whole vectors.

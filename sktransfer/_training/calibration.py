@@ -45,17 +45,19 @@ def calibrate(
     outputs: Array,
     workers: Workers,
     dtype: Any,
-) -> Any:
-    """Return the model with the constant added that puts it right on average.
+) -> tuple[Any, Array]:
+    """Add the constant that puts a model right on average. Return its raw outputs too.
 
     `outputs` are those of the searched networks for the held-out rows.
     """
+    fitted = raw = data.predict(model, workers, dtype).astype(float)
     rows = validation.rows if data.loss.is_quantile and validation else data
-    raw = rows.predict(model, workers, dtype).astype(float)
     if rows is not data:
         # The model has seen these rows by now, so only its mean level is taken.
+        raw = rows.predict(model, workers, dtype)
         raw = outputs + np.average(raw - outputs, 0, rows.weights)
-    return model.rescaled(1.0, data.loss.best_shift(raw, rows.y, rows.weights))
+    shift = data.loss.best_shift(raw, rows.y, rows.weights)
+    return model.rescaled(1.0, shift), fitted + shift
 
 
 def error_ratio(

@@ -21,12 +21,14 @@ class Candidate(NamedTuple):
     """A kind of network that may become the model, or a part of it.
 
     ``start(k, rows, rng)`` returns the k-th network of this kind, untrained. It may
-    look only at those rows.
+    look only at those rows. A costly kind has a `least_gain`: it is trained only where
+    a weaker penalty takes that share off the others' loss, a sign of finer structure.
     """
 
     name: str
     n_networks: int
     start: Callable[[int, Array, np.random.Generator], Any]
+    least_gain: float = 0.0
 
 
 @dataclass
@@ -91,6 +93,8 @@ class Result:
         That candidate's penalty and losses after each stage.
     first_loss, loss : float
         On the held-out rows: that of the first candidate, and that of what was kept.
+    fitted : ndarray
+        The raw outputs for the training rows.
     """
 
     model: Any
@@ -103,6 +107,7 @@ class Result:
     loss: float
     search_curve: dict[str, list[float]]
     held_out: HeldOut | None
+    fitted: Array
 
 
 def train(family: Family, given: Data | None, progress: Progress) -> Result:
@@ -118,12 +123,12 @@ def train(family: Family, given: Data | None, progress: Progress) -> Result:
 
     started = _start(family, candidates, validation)
     plan = family.plan(started[0][0].model)
-    choices = search(
-        started, validation, plan, workers, progress, family.least_weight()
-    )
+    sparing = family.least_weight(), [c.least_gain for c in candidates]
+    found = search(started, validation, plan, workers, progress, *sparing)
+    candidates, choices = [candidates[k] for k in found], list(found.values())
     first_loss = choices[0].loss
     if extension := family.extend(choices[0], plan):
-        (richer,) = search([extension[0]], validation, extension[1], workers, progress)
+        richer = search([extension[0]], validation, extension[1], workers, progress)[0]
         if richer.loss < first_loss or not validation:
             choices, plan = [richer], extension[1]
 
@@ -146,14 +151,13 @@ def train(family: Family, given: Data | None, progress: Progress) -> Result:
         curve = plan.refit(trainees, length, workers, report)
 
     dtype = trainees[0].params.dtype
-    model = calibrate(join(final, weights), data, validation, outputs, workers, dtype)
+    options = data, validation, outputs, workers, dtype
+    model, fitted = calibrate(join(final, weights), *options)
     loss, held_out = validation.loss(outputs), None
     if given is not None:  # The refit has not seen these rows, so they can undo it.
-        earlier = calibrate(
-            join(searched, weights), data, validation, outputs, workers, dtype
-        )
-        options = [(m, given.predict(m, workers)) for m in (model, earlier)]
-        model, outputs = min(options, key=lambda option: given.mean_loss(option[1]))
+        both = [(model, fitted), calibrate(join(searched, weights), *options)]
+        scored = [(*one, given.predict(one[0], workers)) for one in both]
+        model, fitted, outputs = min(scored, key=lambda one: given.mean_loss(one[2]))
         loss, held_out = given.mean_loss(outputs), HeldOut(given, outputs, 1.0)
     elif validation:
         first = [replace(choice, trainees=choice.trainees[:1]) for choice in searched]
@@ -163,7 +167,7 @@ def train(family: Family, given: Data | None, progress: Progress) -> Result:
         held_out = HeldOut(validation.rows, outputs, ratio)
     main = final[weights.argmax()]
     chosen = shares, len(trainees), plan.name, main.trainees[0].alpha
-    return Result(model, *chosen, curve, first_loss, loss, main.curve, held_out)
+    return Result(model, *chosen, curve, first_loss, loss, main.curve, held_out, fitted)
 
 
 def _start(

@@ -18,6 +18,8 @@ from .._runtime.typing import Array
 LOG_LINK_LOSSES = ("poisson", "gamma", "tweedie")
 _SQUARED, _PINBALL, _TWEEDIE, _LOG_LOSS = range(4)
 _MAX_LOG_RATE: Any = np.float32(30)
+# A class without weight would be shifted down for ever.
+_MAX_SHIFT = 30.0
 _BOTH_SIGNS = np.array([-1.0, 1.0])
 
 
@@ -234,16 +236,20 @@ class LogLoss(Loss):
 
     def best_shift(self, raw: Array, y: Array, weights: Array) -> Array:
         # Where the log loss is least, each class's predicted and observed totals agree.
-        shares, raw = weights / weights.sum(dtype=float), np.asfortranarray(raw)
+        shares, first = weights / weights.sum(dtype=float), int(raw.shape[1] == 1)
+        probabilities = self.predict(raw)
+        observed = np.bincount(y, shares, probabilities.shape[1])[first:]
 
         def objective(shift: Array) -> tuple[float, Array]:
-            losses, gradient = self.validation_loss(raw + shift, y)
-            return np.dot(shares, losses), np.dot(shares, gradient)
+            factors = np.exp(np.append(np.zeros(first), shift))
+            totals = np.dot(probabilities, factors)
+            predicted = factors * np.dot(shares / totals, probabilities)
+            loss = np.dot(shares, np.log(totals)) - np.dot(observed, shift)
+            return loss, predicted[first:] - observed
 
         start, options = np.zeros(raw.shape[1]), {"gtol": 1e-3 / len(y), "ftol": 0}
-        return minimize(
-            objective, start, jac=True, method="L-BFGS-B", options=options
-        ).x
+        bounds = [(-_MAX_SHIFT, _MAX_SHIFT)] * len(start)
+        return minimize(objective, start, jac=True, bounds=bounds, options=options).x
 
     def curvature(self, gradient: Array) -> Array:
         return abs(gradient) * (1 - abs(gradient))

@@ -49,18 +49,27 @@ class Effort(NamedTuple):
         A factor on a network's units.
     n_networks : tuple of int
         Of each kind: on a small table, and on a large one.
+    tree_rows : int
+        The most rows for the trees that sparse boxes start from.
+    oblique_gain, deep_gain : float
+        The `least_gain` of oblique boxes and of deep ridges, the costly kinds.
     """
 
     schedule: _Schedule
     full_rows: int
     width: float
     n_networks: tuple[int, int]
+    tree_rows: int = 0
+    oblique_gain: float = 0.0
+    deep_gain: float = 0.0
 
 
 EFFORTS = {
-    "quick": Effort(_Schedule(4, 12.0, 5, 28), 800, 0.6, (1, 1)),
-    "normal": Effort(_Schedule(7, 3.5, 8, 60), 2000, 1.0, (2, 1)),
-    "thorough": Effort(_Schedule(7, 5.0, 10, 90), 12_000, 1.5, (5, 3)),
+    "quick": Effort(_Schedule(4, 12.0, 5, 28), 800, 0.6, (1, 1), 5000, 1.0, 0.04),
+    "normal": Effort(_Schedule(7, 3.5, 8, 60), 2000, 1.0, (2, 1), 16_000, 0.01, 0.05),
+    "thorough": Effort(
+        _Schedule(7, 5.0, 10, 90), 12_000, 1.5, (5, 3), 50_000, 0.0, 0.01
+    ),
 }
 # A family of one small network can afford more passes than a blend.
 _ONE_NETWORK = Effort(_Schedule(7, 5.0, 8, 60), 15_000, 1.0, (1, 1))

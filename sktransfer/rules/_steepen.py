@@ -11,10 +11,11 @@ from typing import Any
 
 import numpy as np
 
+from .._models.rbf.nested import NestedBoxes
 from .._models.rbf.network import Network
 from .._models.rbf.plain import start_network
 from .._models.rbf.sparse import SparseBoxes
-from .._models.rbf.start import _assemble
+from .._models.rbf.start import assemble
 from .._runtime.progress import quiet
 from .._runtime.threads import Workers
 from .._runtime.typing import Array, Pass
@@ -116,35 +117,43 @@ def fresh_units(
     return units, data, encoder
 
 
+def _apart(units: Any, params: Array) -> tuple[Any, Array]:
+    """Give nested boxes edges of their own, so that they can be chosen one by one."""
+    if isinstance(units, NestedBoxes):
+        return SparseBoxes.apart(units, params, np.arange(2 * len(params)))
+    return units, params
+
+
 def _own_units(model: Any, X: Any, outputs: Array) -> tuple[Network, Data] | None:
     """Return a network's weightiest boxes with a fresh readout, and their task, if it has any."""
     network = getattr(model, "_network", None)
     if not isinstance(network, Network):
         return None
+    groups = [
+        _apart(units, own)
+        for units, own in zip(
+            network.transfers, network.split(network.params)[0], strict=True
+        )
+    ]
     kind = next(
-        (type(u) for u in network.transfers if type(u) in (SparseBoxes, Biradial)), None
+        (type(u) for u, _ in groups if type(u) in (SparseBoxes, Biradial)), None
     )
     if kind is None:
         return None
     data = imitation(model._encoder.transform(model._schema.read(as_table(X))), outputs)
-    (geometry, readout), sample = (
-        network.split(network.params),
-        data.X[:256].astype(float),
-    )
-    is_own = [type(units) is kind for units in network.transfers]
+    readout, sample = network.split(network.params)[1], data.X[:256].astype(float)
+    is_own = [type(units) is kind for units, _ in groups]
     effects = network.unit_outputs(sample).std(axis=0) * network.gains
     effects *= np.linalg.norm(readout[: network.n_units], axis=1)
     kept = np.argsort(
         -effects[np.repeat(is_own, network.sizes)].round(6), kind="stable"
     )[:_N_OWN]
-    groups: list[Any] = list(compress(network.transfers, is_own))
-    units = groups[0]
+    boxes, geometry = zip(*compress(groups, is_own), strict=True)
+    units = boxes[0]
     if kind is SparseBoxes:
-        units = SparseBoxes(np.vstack([group.features for group in groups])[kept])
-    params = np.vstack(list(compress(geometry, is_own)))[kept]
-    return _assemble(
-        [(units, params)], sample, data, network.stand_ins, linear=False
-    ), data
+        units = SparseBoxes(np.vstack([group.features for group in boxes])[kept])
+    group = units, np.vstack(geometry)[kept]
+    return assemble([group], sample, data, network.stand_ins, linear=False), data
 
 
 @dataclass

@@ -14,7 +14,7 @@ from sklearn.pipeline import Pipeline
 from .._runtime.typing import Array
 from .._tables.columns import Columns, column_names, is_missing
 from .._tables.fields import Category
-from .._tables.schema import _categorical_mask
+from .._tables.schema import categorical_mask
 from .._tables.supervised import telling_columns
 
 # What a column changes in the transformers' output is tried on this many rows.
@@ -117,7 +117,7 @@ class Teacher:
             ] = True
         constraints = getattr(self.final, "monotonic_cst_", np.zeros(n_inputs, int))
         names = list(column_names(self.table))
-        listed = _categorical_mask(self.categorical_features, names)[chosen]
+        listed = categorical_mask(self.categorical_features, names)[chosen]
         if not self.steps:
             return chosen, listed | declared[chosen], constraints[chosen]
         rows = np.linspace(0, self.table.shape[0] - 1, _PROBE_ROWS).astype(int)

@@ -17,16 +17,20 @@ from ..._training.plan import EFFORTS, Effort, Plan, check_size, make_plan
 from .imputation import Imputer
 from .kinds import Kind
 from .monotone import constrain
+from .nested import NestedBoxes
 from .network import Network, average
 from .oblique import ObliqueBoxes
-from .ridges import Ridges
+from .ridges import DeepRidges, Ridges
 from .sparse import SparseBoxes
 from .start import grow, start_kind
 from .steps import CompiledRun
 
 #: Oblique boxes win where the surface curves in many columns, sparse boxes where
-#: thresholds on a few decide, and ridges where rows are few and features many.
-KINDS: tuple[type[Kind], ...] = (ObliqueBoxes, SparseBoxes, Ridges)
+#: thresholds on a few decide, ridges where rows are few and features many, and deep
+#: ridges where many rows show a fine pattern.
+KINDS: tuple[type[Kind], ...] = (ObliqueBoxes, NestedBoxes, Ridges, DeepRidges)
+#: The kinds for a given number of units. A box with edges of its own does more.
+COUNTED_KINDS: tuple[type[Kind], ...] = (ObliqueBoxes, SparseBoxes, Ridges)
 #: The kinds that can be held monotone.
 MONOTONE_KINDS: tuple[type[Kind], ...] = (SparseBoxes, Ridges)
 # A network of "auto" size has this many units at most, before it grows.
@@ -44,7 +48,9 @@ _GROWTH = 1.3
 # They stop growing at this many units per root of the rows.
 _UNITS_PER_ROOT = 2.0
 # A kind with less weight is not worth its time in training and in predicting.
-_LEAST_WEIGHT = 0.08
+_LEAST_WEIGHT = 0.12
+# With fewer rows than this, the held-out ones cannot show that oblique boxes are needless.
+_SURE_ROWS = 2000
 _IMPUTER_ROWS = 4000
 
 
@@ -104,46 +110,65 @@ class _OneLayer(Family):
 class Blend(_OneLayer):
     """Networks of several kinds, to which the user's networks are dealt in turn."""
 
-    kinds: tuple[type[Kind], ...] = KINDS
+    kinds: tuple[type[Kind], ...]
 
     def candidates(self) -> list[Candidate]:
-        n_kinds, has_classes = len(self.kinds), self.data.loss.has_classes
-        per_kind = self._per_kind()
+        n_kinds, per_kind = len(self.kinds), self._per_kind()
         if not is_auto(self.n_units):
             per_kind = max(1, self.n_units // (n_kinds * _AUTO_UNITS))
-        # On few rows width steadies a classifier. On many it is left to growth.
-        wide = has_classes * _AUTO_UNITS * min(1, (2000 / len(self.data)) ** 0.5)
-        size = min(
-            max(_FIRST_UNITS[has_classes], wide), _FEWEST_UNITS + len(self.data) / 3
-        )
-        sizes = self._sizes(n_kinds * per_kind, size, len(self.stand_ins) + 1)
+        count, per_unit = n_kinds * per_kind, len(self.stand_ins) + 1
+        sizes = self._sizes(count, self._first_size(), per_unit)
+        options: Any = {"linear": self.linear, "tree_rows": self.effort.tree_rows}
 
         def start(i: int, k: int, rows: Array, rng: np.random.Generator) -> Network:
-            kind, size = self.kinds[i], sizes[k * n_kinds + i]
+            kind = self.kinds[i]
+            size = sizes[k * n_kinds + i] * kind.width
             network = start_kind(
-                kind, size, self.data, rows, self.stand_ins, rng, linear=self.linear
+                kind, size, self.data, rows, self.stand_ins, rng, **options
             )
             return constrain(replace(network, frozen=self.frozen), self.directions)
 
         return [
-            Candidate(kind.tag, len(sizes[i::n_kinds]), partial(start, i))
+            Candidate(
+                kind.name,
+                len(sizes[i::n_kinds]),
+                partial(start, i),
+                self._least_gain(kind),
+            )
             for i, kind in enumerate(self.kinds[: len(sizes)])
         ]
 
+    def _least_gain(self, kind: type[Kind]) -> float:
+        """Return a candidate's `least_gain`. Given sizes are always trained."""
+        is_large = len(self.data) >= _SURE_ROWS
+        gains = {
+            ObliqueBoxes: self.effort.oblique_gain * is_large,
+            DeepRidges: self.effort.deep_gain,
+        }
+        return gains.get(kind, 0.0) if self.least_weight() else 0.0
+
+    def _first_size(self) -> float:
+        # On few rows width steadies a classifier. On many it is left to growth.
+        has_classes, n_rows = self.data.loss.has_classes, len(self.data)
+        wide = has_classes * _AUTO_UNITS * min(1, (2000 / n_rows) ** 0.5)
+        return min(max(_FIRST_UNITS[has_classes], wide), _FEWEST_UNITS + n_rows / 3)
+
     def plan(self, model: Network, run_type: type[Run] = CompiledRun) -> Plan:
         plan = _OneLayer.plan(replace(self, solver="adam"), model, run_type)
-        most = self.effort.width * _UNITS_PER_ROOT * len(self.data) ** 0.5
+        most = _UNITS_PER_ROOT * len(self.data) ** 0.5
+
+        def enlarge(trainee: Trainee) -> None:
+            size = min(self._first_size() * _GROWTH ** (trainee.stage - 2), most)
+            size = round(size * self.effort.width) * trainee.model.transfers[0].width
+            if trainee.stage > 2 and size > trainee.model.n_units:
+                grown = grow(trainee, size, self.effort.tree_rows)
+                trainee.model = constrain(grown, self.directions)
+                trainee.params = trainee.model.params
 
         def grow_and_train(
             trainees: list[Trainee], length: int, workers: Workers, report: Report
         ) -> list[float]:
-            size = min(model.n_units * _GROWTH ** (trainees[0].stage - 2), most)
-
-            def enlarge(trainee: Trainee) -> None:
-                trainee.model = constrain(grow(trainee, round(size)), self.directions)
-                trainee.params = trainee.model.params
-
-            list(workers.map(enlarge, trainees if round(size) > model.n_units else ()))
+            list(workers.map(enlarge, trainees))
             return plan.solver(trainees, length, workers, report)
 
         return replace(plan, solver=grow_and_train) if is_auto(self.n_units) else plan
@@ -164,12 +189,10 @@ class Blend(_OneLayer):
             return None
         # One late period would stop them too early, so they hold out scattered times.
         data = replace(self.data, sample=replace(self.data.sample, times=None))
-        # More effort than the usual did not make forecasts any better.
-        effort = min(self.effort, EFFORTS["normal"], key=lambda effort: effort.width)
-        count = effort.n_networks[0] + 1
-        return replace(
-            self, data=data, effort=effort, kinds=(SparseBoxes,), n_networks=count
-        )
+        # Several quick networks forecast as well as several thorough ones.
+        count = self.effort.n_networks[0] + 1
+        options: Any = {"effort": EFFORTS["quick"], "kinds": (NestedBoxes,)}
+        return replace(self, data=data, n_networks=count, **options)
 
 
 @dataclass

@@ -59,15 +59,28 @@ class UnitKernel(AddressedKernel):
 
     ``forward(params, block)`` fills in `block.out`, and
     ``backward(params, block, weights, gradient)`` the gradient of sum(weights * out).
+    It is called once at most, and may overwrite `weights` and the memo.
     """
 
     types = VECTOR, _BLOCK, MATRIX, VECTOR
 
 
 class Kind(Units):
-    """A group of units with flat parameters, whose passes are `UnitKernel`s."""
+    """A group of units with flat parameters, whose passes are `UnitKernel`s.
 
-    tag: ClassVar[str]
+    Attributes
+    ----------
+    name : str
+        What `transfer_` calls it.
+    width : int
+        A network of "auto" size has this many units where another kind has one.
+    from_trees : bool
+        Whether it starts from trees, which need many rows.
+    """
+
+    name: ClassVar[str]
+    width: ClassVar[int] = 1
+    from_trees: ClassVar[bool] = False
     forward: ClassVar[UnitKernel]
     backward: ClassVar[UnitKernel]
 

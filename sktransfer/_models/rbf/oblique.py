@@ -12,12 +12,12 @@ five times as cheap as one with a slope of its own.
 """
 
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from scipy.special import expit
 
-from ..._runtime.compile import Kernel, inlined
+from ..._runtime.compile import inlined
 from ..._runtime.scalar import ONE, ZERO, clip, exp, positive
 from ..._runtime.storage import Record
 from ..._runtime.typing import Array
@@ -94,7 +94,7 @@ def _edges(windows: Array, slope: float) -> Array:
     return edges
 
 
-@Kernel
+@inlined
 def _warp(stretches: Array, knots: Array, X: Array, warped: Array) -> None:
     n_rows = X.shape[1]
     for i in range(len(X)):
@@ -106,7 +106,12 @@ def _warp(stretches: Array, knots: Array, X: Array, warped: Array) -> None:
                 warped[i, row] += stretch * (_between(X[i, row], low, high) - origin)
 
 
-_warp_loop = _warp.loop
+def _warp_graph(stretches: Array, stand_ins: Array, X: Array) -> Array:
+    knots, far = stand_ins.T[..., None], np.full((1, len(stretches), 1), _FAR)
+    lows, highs = np.vstack([-far, knots]), np.vstack([knots, far])
+    factors = from_log(stretches[:, :-1] + stretches[:, -1:]).T[..., None]
+    origins = (factors * np.clip(0, lows, highs)).sum(axis=0)
+    return (factors * np.clip(X, lows, highs)).sum(axis=0) - origins
 
 
 @UnitKernel
@@ -114,7 +119,7 @@ def _forward(params: Array, block: Block) -> None:
     X, knots, out, n_axes = block.filled, block.stand_ins, block.out, block.layout[0, 0]
     (stretches, axes, windows), n_rows = _split(params, knots, n_axes), X.shape[1]
     slope, falls, rises, warped = _unpack(block)
-    _warp_loop(stretches, knots, X, warped)
+    _warp(stretches, knots, X, warped)
     np.dot(axes, warped, rises)
     for j in range(n_axes):
         for row in range(n_rows):
@@ -150,34 +155,35 @@ def _backward(params: Array, block: Block, weights: Array, gradient: Array) -> N
         total = ZERO
         for row in range(n_rows):
             total += pulls[row]
-        for j in range(n_axes):
+        for j in range(0, n_axes, 2):  # Two at a time share a division.
             k = unit * n_axes + j
-            left, right = edges[0, k], edges[1, k]
-            both, shares, by_position = left * right, ZERO, ZERO
+            l0, r0, l1, r1 = edges[0, k], edges[1, k], edges[0, k + 1], edges[1, k + 1]
+            shares0 = shares1 = moves0 = moves1 = ZERO
             for row in range(n_rows):
-                p, q = left * falls[j, row], right * rises[j, row]
-                share = pulls[row] / (p + q + (ONE + both))
-                shares += share
-                by_position += (p - q) * share
-                by_z[j, row] += (p - q) * share
-            by_windows[0, k] = -by_position
-            by_windows[1, k] = total + (both - ONE) * shares
+                p0, q0 = l0 * falls[j, row], r0 * rises[j, row]
+                p1, q1 = l1 * falls[j + 1, row], r1 * rises[j + 1, row]
+                first, second = p0 + q0 + (ONE + l0 * r0), p1 + q1 + (ONE + l1 * r1)
+                both = pulls[row] / (first * second)
+                move0, move1 = (p0 - q0) * (both * second), (p1 - q1) * (both * first)
+                shares0, shares1 = shares0 + both * second, shares1 + both * first
+                moves0, moves1 = moves0 + move0, moves1 + move1
+                by_z[j, row] += move0
+                by_z[j + 1, row] += move1
+            by_windows[0, k], by_windows[0, k + 1] = -moves0, -moves1
+            by_windows[1, k] = total + (l0 * r0 - ONE) * shares0
+            by_windows[1, k + 1] = total + (l1 * r1 - ONE) * shares1
     for k in range(windows.shape[1]):
         by_windows[1, k] *= positive(windows[1, k])
     np.dot(by_z, warped.T, by_axes)
+    by_warped = warped  # That is not needed again.
+    np.dot(axes.T, by_z, by_warped)
     for i in range(len(X)):
-        for row in range(n_rows):
-            pulls[row] = ZERO
-        for j in range(n_axes):
-            weight = axes[j, i]
-            for row in range(n_rows):
-                pulls[row] += weight * by_z[j, row]
         by_stretches[i, -1] = ZERO
         for k in range(knots.shape[1] + 1):
             low, high, origin, stretch = _segment(knots, stretches, i, k)
             total = ZERO
             for row in range(n_rows if low < high else 0):
-                total += pulls[row] * (_between(X[i, row], low, high) - origin)
+                total += by_warped[i, row] * (_between(X[i, row], low, high) - origin)
             by_stretches[i, k] = stretch * total
             by_stretches[i, -1] += stretch * total
 
@@ -198,6 +204,7 @@ class ObliqueBoxes(Record, Kind, tag="oblique_boxes"):
     n_shared: int
     slope: float
     n_axes: int
+    name: ClassVar[str] = "oblique_boxes"
     forward, backward = _forward, _backward
 
     @classmethod
@@ -228,9 +235,7 @@ class ObliqueBoxes(Record, Kind, tag="oblique_boxes"):
         self, params: Array, count: int, seed: Seed, rng: np.random.Generator
     ) -> tuple[Self, Array]:
         stretches, axes, windows = _split(params, seed.stand_ins, self.n_axes)
-        centers = np.ascontiguousarray(seed.worst_rows(count, rng).T)
-        warped = np.empty_like(centers)
-        _warp(stretches, seed.stand_ins, centers, warped)
+        warped = _warp_graph(stretches, seed.stand_ins, seed.worst_rows(count, rng).T)
         positions = np.dot(axes, warped).T.ravel()
         widths = np.median(windows[1].reshape(-1, self.n_axes), axis=0) - _NARROWING
         added = np.hstack([windows, [positions, np.tile(widths, count)]])
@@ -238,11 +243,7 @@ class ObliqueBoxes(Record, Kind, tag="oblique_boxes"):
 
     def _graph(self, params: Array, rows: Rows) -> Array:
         stretches, axes, windows = _split(params, rows.stand_ins, self.n_axes)
-        knots, far = rows.stand_ins.T[..., None], np.full((1, len(stretches), 1), _FAR)
-        lows, highs = np.vstack([-far, knots]), np.vstack([knots, far])
-        factors = from_log(stretches[:, :-1] + stretches[:, -1:]).T[..., None]
-        origins = (factors * np.clip(0, lows, highs)).sum(axis=0)
-        warped = (factors * np.clip(rows.filled, lows, highs)).sum(axis=0) - origins
+        warped = _warp_graph(stretches, rows.stand_ins, rows.filled)
         sz = np.clip(self.slope * axes @ warped, -_MAX_EXPONENT, _MAX_EXPONENT)
 
         t, log_b = windows.reshape(2, -1, self.n_axes)

@@ -23,7 +23,7 @@ from .families import _AUTO_UNITS, _OneLayer
 from .kinds import Seed
 from .monotone import constrain
 from .network import Network
-from .start import _SAMPLE_ROWS, _assemble, _offsets
+from .start import _SAMPLE_ROWS, _offsets, assemble
 from .steps import CompiledRun
 
 # Networks of "auto" size have this many units each, and then as many as they can afford.
@@ -75,7 +75,7 @@ def start_network(
         (transfer, transfer.initialize(own, sample, COVERAGE, rng))
         for transfer, own in shares
     ]
-    return _assemble(groups, sample, data, stand_ins, linear=linear, frozen=frozen)
+    return assemble(groups, sample, data, stand_ins, linear=linear, frozen=frozen)
 
 
 def add_units(trainee: Trainee, n_units: int) -> Network:

@@ -1,11 +1,15 @@
-"""Ridge multiquadric units: sqrt(a^2 + smoothness^2) + tilt * a, for a = W.x + theta."""
+"""Ridge multiquadric units: sqrt(a^2 + smoothness^2) + tilt * a, for a = W.x + theta.
+
+In deep ridges, x is the output of inner layers of such units.
+"""
 
 from dataclasses import dataclass, replace
+from itertools import pairwise
 from typing import Any, ClassVar, Self
 
 import numpy as np
 
-from ..._runtime.scalar import ZERO
+from ..._runtime.scalar import ONE, ZERO
 from ..._runtime.storage import Record
 from ..._runtime.typing import Array
 from ...transfer._base import Prior, Rows
@@ -14,42 +18,95 @@ from ...transfer._starts import random_hyperplanes
 from .kinds import Block, Kind, Seed, UnitKernel
 
 _SMOOTHNESS = 0.3
+# Planes are scaled on this many rows.
+_SAMPLE_ROWS = 256
+_INNER_WIDTHS = (64, 64)
+# An inner unit passes on (h - offset) * gain, which starts with a mean near 0.
+_INNER_OFFSET, _INNER_GAIN = 1.2, 0.5
+# The learning rate of the layers after the first, which have many inputs that go together.
+_LATER_RATE = 0.5
 
 
 @UnitKernel
 def _forward(params: Array, block: Block) -> None:
-    X, slopes, out = block.filled, block.memo, block.out
-    smoothness, tilt = block.constants[0], block.constants[1]
-    n_units, n_weights = len(out), len(out) * len(X)
-    np.dot(params[:n_weights].reshape(n_units, len(X)), X, slopes)
-    for unit in range(n_units):
-        bias = params[n_weights + unit]
-        for row in range(X.shape[1]):
-            a = slopes[unit, row] + bias
-            value, slope = hyperbola(a, smoothness)
-            out[unit, row], slopes[unit, row] = value + tilt * a, slope + tilt
+    # The memo holds each inner layer's slopes and outputs, and then the last one's slopes.
+    X, memo, widths, constants = block.filled, block.memo, block.layout, block.constants
+    smoothness, tilt, first, top = constants[0], constants[1], 0, 0
+    for layer in range(widths.size + 1):
+        is_inner = layer < widths.size
+        n_units = widths[0, layer] if is_inner else len(block.out)
+        offset, gain = (constants[2], constants[3]) if is_inner else (ZERO, ONE)
+        slopes, biases = memo[top : top + n_units], first + n_units * len(X)
+        out = memo[top + n_units : top + 2 * n_units] if is_inner else block.out
+        np.dot(params[first:biases].reshape(n_units, len(X)), X, slopes)
+        for unit in range(n_units):
+            bias = params[biases + unit]
+            for row in range(X.shape[1]):
+                a = slopes[unit, row] + bias
+                value, slope = hyperbola(a, smoothness)
+                out[unit, row] = gain * (value + tilt * a - offset)
+                slopes[unit, row] = gain * (slope + tilt)
+        X, first, top = out, biases + n_units, top + 2 * n_units
 
 
 @UnitKernel
 def _backward(params: Array, block: Block, weights: Array, gradient: Array) -> None:
-    X, slopes = block.filled, block.memo
-    n_units, n_weights = len(slopes), len(slopes) * len(X)
-    pulls = np.empty(slopes.shape, X.dtype)
-    for unit in range(n_units):
-        total = ZERO
-        for row in range(X.shape[1]):
-            pulls[unit, row] = weights[unit, row] * slopes[unit, row]
-            total += pulls[unit, row]
-        gradient[n_weights + unit] = total
-    np.dot(pulls, X.T, gradient[:n_weights].reshape(n_units, len(X)))
+    memo, widths = block.memo, block.layout
+    end, top = len(params), len(memo) - len(weights)
+    for layer in range(widths.size, -1, -1):
+        X = memo[top - widths[0, layer - 1] : top] if layer else block.filled
+        n_units = len(weights)
+        biases, first = end - n_units, end - n_units * (len(X) + 1)
+        pulls = memo[top : top + n_units]
+        for unit in range(n_units):
+            total = ZERO
+            for row in range(X.shape[1]):
+                pulls[unit, row] *= weights[unit, row]
+                total += pulls[unit, row]
+            gradient[biases + unit] = total
+        np.dot(pulls, X.T, gradient[first:biases].reshape(n_units, len(X)))
+        if (
+            layer
+        ):  # The inputs are not needed again, so their gradient takes their place.
+            np.dot(params[first:biases].reshape(n_units, len(X)).T, pulls, X)
+        weights, end, top = X, first, top - 2 * len(X)
+
+
+def _layers(
+    params: Array, n_features: int, inner: tuple[int, ...]
+) -> list[tuple[Array, Array]]:
+    """Return views of each layer's W, and of its theta as a column."""
+    layers = []
+    for n_inputs, width in pairwise([n_features, *inner, 0]):
+        n_units = width or len(params) // (n_inputs + 1)
+        W, theta, params = np.split(
+            params, n_units * np.array([n_inputs, n_inputs + 1])
+        )
+        layers.append((W.reshape(n_units, n_inputs), theta[:, None]))
+    return layers
 
 
 @dataclass
 class Ridges(Record, Kind, tag="ridges"):
-    """The parameters are all W, then all theta. With a tilt of 1 a unit rises with a."""
+    """The parameters are all W and then all theta, a layer at a time.
 
-    smoothness: float
+    Attributes
+    ----------
+    smoothness : float
+    tilt : float
+        With 1, a unit rises with a.
+    inner : tuple of int
+        The units in each inner layer.
+    offset, gain : float
+        An inner unit passes on (h - offset) * gain.
+    """
+
+    smoothness: float = _SMOOTHNESS
     tilt: float = 0.0
+    inner: tuple[int, ...] = ()
+    offset: float = _INNER_OFFSET
+    gain: float = _INNER_GAIN
+    name: ClassVar[str] = "ridges"
     local: ClassVar[bool] = False
     forward, backward = _forward, _backward
 
@@ -57,18 +114,24 @@ class Ridges(Record, Kind, tag="ridges"):
     def start(
         cls, n_units: int, seed: Seed, rng: np.random.Generator
     ) -> tuple[Self, Array]:
-        X = seed.data.X[:256].astype(float)
-        planes = random_hyperplanes(np.resize(X, (n_units, X.shape[1])), X, rng)
-        return cls(_SMOOTHNESS), np.r_[planes[:, :-1].ravel(), planes[:, -1]]
+        units, X, params = cls(), seed.data.X[:_SAMPLE_ROWS].astype(float), []
+        for width in (*units.inner, n_units):
+            planes = random_hyperplanes(X[rng.integers(len(X), size=width)], X, rng)
+            params += [planes[:, :-1].ravel(), planes[:, -1]]
+            X = units._passed_on([(planes[:, :-1], planes[:, -1:])], X.T).T
+        return units, np.concatenate(params)
 
     def grown(
         self, params: Array, count: int, seed: Seed, rng: np.random.Generator
     ) -> tuple[Self, Array]:
-        planes = random_hyperplanes(seed.worst_rows(count, rng), seed.data.X[:256], rng)
-        cut = len(params) // planes.shape[1] * (planes.shape[1] - 1)
-        return self, np.r_[
-            params[:cut], planes[:, :-1].ravel(), params[cut:], planes[:, -1]
-        ]
+        *inner, (_, theta) = _layers(params, len(seed.stand_ins), self.inner)
+        centers, X = (
+            self._passed_on(inner, rows.T).T
+            for rows in (seed.worst_rows(count, rng), seed.data.X[:_SAMPLE_ROWS])
+        )
+        planes = random_hyperplanes(centers, X, rng)
+        parts = params[: -len(theta)], planes[:, :-1], theta, planes[:, -1]
+        return self, np.concatenate([part.ravel() for part in parts])
 
     def _monotone(
         self, params: Array, signs: Array, directions: Array
@@ -78,22 +141,51 @@ class Ridges(Record, Kind, tag="ridges"):
         signs[: -len(ways)] = np.outer(ways, directions).ravel()
         return replace(self, tilt=1.0), ways
 
-    def _graph(self, params: Array, rows: Rows) -> Array:
-        n_units = self.sizes(len(params), len(rows.stand_ins))[0]
-        W, theta = params[:-n_units].reshape(n_units, -1), params[-n_units:, None]
-        a = W @ rows.filled + theta
+    def _outputs(self, W: Array, theta: Array, X: Array) -> Array:
+        a = W @ X + theta
         value = np.sqrt(a * a + self.smoothness**2)
         return value + self.tilt * a if self.tilt else value
 
+    def _passed_on(self, layers: list[tuple[Array, Array]], X: Array) -> Array:
+        for W, theta in layers:
+            X = (self._outputs(W, theta, X) - self.offset) * self.gain
+        return X
+
+    def _graph(self, params: Array, rows: Rows) -> Array:
+        *inner, last = _layers(params, len(rows.stand_ins), self.inner)
+        return self._outputs(*last, self._passed_on(inner, rows.filled))
+
+    def _inner_shape(self, n_features: int) -> tuple[int, int]:
+        """Return the inner layers' number of parameters, and that of one outer unit."""
+        widths = n_features, *self.inner
+        return sum((m + 1) * n for m, n in pairwise(widths)), widths[-1] + 1
+
     def sizes(self, n_params: int, n_features: int) -> tuple[int, int]:
-        return (n_params // (n_features + 1),) * 2
+        n_inner, per_unit = self._inner_shape(n_features)
+        n_units = (n_params - n_inner) // per_unit
+        return n_units, n_units + 2 * sum(self.inner)
 
     def arguments(self) -> tuple[Any, Any]:
-        return [[]], [self.smoothness, self.tilt]
+        return [self.inner], [self.smoothness, self.tilt, self.offset, self.gain]
 
     def _layer_shape(self, n_units: int, n_features: int) -> tuple[int, ...]:
-        return (n_units * (n_features + 1),)
+        n_inner, per_unit = self._inner_shape(n_features)
+        return (n_inner + n_units * per_unit,)
 
     def _prior(self, shape: tuple[int, ...], stand_ins: Array) -> Prior:
         # A ridge starts at random, so it is pulled gently, and towards 0.
         return Prior(stiffness=0.25, anchor=0.0)
+
+
+@dataclass
+class DeepRidges(Ridges, tag="deep_ridges"):
+    """Ridges on two inner layers."""
+
+    inner: tuple[int, ...] = _INNER_WIDTHS
+    name: ClassVar[str] = "deep_ridges"
+
+    def _prior(self, shape: tuple[int, ...], stand_ins: Array) -> Prior:
+        rates = np.full(shape, _LATER_RATE)
+        rates[: self.inner[0] * (len(stand_ins) + 1)] = 1
+        # Pulled towards 0, the layers' product would shrink too fast.
+        return Prior(rates, stiffness=0.25)

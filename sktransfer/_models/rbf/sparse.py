@@ -1,7 +1,7 @@
 """Biradial units that test a few features each, as a path through a tree does."""
 
 from dataclasses import dataclass, replace
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from scipy.special import expit
@@ -14,10 +14,9 @@ from ...transfer._algebra import from_log
 from ...transfer._base import Prior, Rows
 from ...transfer._loops import PerFeature
 from .kinds import Block, Kind, Seed, UnitKernel
-from .trees import MAX_DEPTH, boosted_paths
+from .nested import THRESHOLD_RATE, NestedBoxes
+from .trees import ROOT
 
-# A tree's cut is already near its place, so it moves more slowly than a slope.
-_THRESHOLD_RATE = 0.3
 # An edge's slope at the start, per standard deviation.
 _SLOPE = 4.0
 
@@ -73,21 +72,29 @@ class SparseBoxes(Record, Kind, tag="sparse_boxes"):
     """
 
     features: Array
+    name: ClassVar[str] = "sparse_boxes"
+    from_trees: ClassVar[bool] = True
     forward, backward = _forward, _backward
 
     @classmethod
     def start(
         cls, n_units: int, seed: Seed, rng: np.random.Generator
     ) -> tuple[Self, Array]:
-        features = np.full((n_units, MAX_DEPTH), -1)
-        params = np.zeros((n_units, 3, MAX_DEPTH))
-        for unit, path in zip(
-            range(n_units), boosted_paths(seed.data, seed.raw, rng), strict=False
-        ):
-            for k, (feature, threshold, direction) in enumerate(path):
-                features[unit, k] = feature
-                params[unit, :, k] = threshold, np.log(_SLOPE), direction
-        return cls(features), params.reshape(n_units, -1)
+        # A tree has about half as many leaves as nodes.
+        nested, edges = NestedBoxes.start(2 * n_units, seed, rng)
+        leaves = np.setdiff1d(np.arange(2 * len(edges)), nested.splits[:, 0])
+        edges[:, 1] = np.log(_SLOPE)
+        return cls.apart(nested, edges, leaves[:n_units])
+
+    @classmethod
+    def apart(
+        cls, nested: NestedBoxes, edges: Array, units: Array
+    ) -> tuple[Self, Array]:
+        """Return some nested boxes, each with its own copy of its edges."""
+        paths = nested.paths[units]
+        features = np.where(paths == ROOT, -1, nested.splits[paths // 2, 1])
+        params = np.hstack([*edges.T[:, paths // 2], 2 * (paths % 2) - 1])
+        return cls(features), params * np.tile(features >= 0, 3)
 
     def grown(
         self, params: Array, count: int, seed: Seed, rng: np.random.Generator
@@ -129,4 +136,4 @@ class SparseBoxes(Record, Kind, tag="sparse_boxes"):
         return n_units, 3 * self.features.shape[1]
 
     def _prior(self, shape: tuple[int, ...], stand_ins: Array) -> Prior:
-        return Prior(np.repeat([_THRESHOLD_RATE, 1, 0], self.features.shape[1]))
+        return Prior(np.repeat([THRESHOLD_RATE, 1, 0], self.features.shape[1]))

@@ -21,8 +21,8 @@ from ..._training.losses import Tweedie
 from ..._training.objective import Data
 from ..._training.plan import EFFORTS
 from .families import Blend
+from .nested import NestedBoxes
 from .network import Network, average
-from .sparse import SparseBoxes
 
 # The shares at which the errors' quantiles are kept. They are closer in the tails.
 _SHARES = expit(np.linspace(-10, 10, 101))
@@ -35,12 +35,9 @@ _MAX_PREDICTIONS = 4
 _LEAST_ERROR = 0.02
 # The networks that learn the size: one for each fold of the held-out rows.
 _N_FOLDS = 3
-_OPTIONS: dict[str, Any] = {
-    "n_units": 32,
-    "n_networks": 1,
-    "alpha": 30.0,
-    "max_iter": 20,
-}
+_OPTIONS: dict[str, Any] = {"n_units": 16, "n_networks": 1, "alpha": 30.0}
+# Each makes this many passes, or fewer if those would come to so many rows.
+_MAX_PASSES, _ROWS_SEEN = 20, 24_000
 # An error at a limit is moved this far past it, so that rounding cannot fall short.
 _MARGIN = 1e-4
 
@@ -134,8 +131,11 @@ def _learn_sizes(
     for fold in np.unique(folds):
         held, others = np.flatnonzero(folds == fold), np.flatnonzero(folds != fold)
         part = data.take(others)
+        options: Any = _OPTIONS | {
+            "max_iter": min(_MAX_PASSES, -(-_ROWS_SEEN // len(part)))
+        }
         family = Blend(
-            part, rng, workers, stand_ins, EFFORTS["quick"], (SparseBoxes,), **_OPTIONS
+            part, rng, workers, stand_ins, EFFORTS["quick"], (NestedBoxes,), **options
         )
         networks.append(replace(train(family, None, Silence()).model, imputer=None))
         logs[held] = data.take(held).predict(networks[-1], workers, np.float32)

@@ -18,8 +18,8 @@ _STIFFNESS = 0.4
 _SPREAD = 3.0
 # Widths and gains are measured on this many rows.
 _SAMPLE_ROWS = 256
-# A blend's units start from this many rows.
-_SEED_ROWS = 6000
+# A blend's units start from this many rows, unless they start from trees.
+_SEED_ROWS = 2000
 
 
 def start_kind(
@@ -31,25 +31,30 @@ def start_kind(
     rng: np.random.Generator,
     *,
     linear: bool,
+    tree_rows: int = _SEED_ROWS,
 ) -> Network:
     """Return a network of one of the blend's kinds, which has seen only some rows."""
-    drawn = _draw(data, rows, stand_ins, rng)
+    drawn = _draw(
+        data, rows, tree_rows if kind.from_trees else _SEED_ROWS, stand_ins, rng
+    )
     seed = Seed(drawn, np.tile(data.baseline, (len(drawn), 1)), stand_ins)
     group, sample = kind.start(n_units, seed, rng), drawn.X[:_SAMPLE_ROWS]
-    return _assemble([group], sample.astype(float), data, stand_ins, linear=linear)
+    return assemble([group], sample.astype(float), data, stand_ins, linear=linear)
 
 
-def grow(trainee: Trainee, n_units: int) -> Network:
+def grow(trainee: Trainee, n_units: int, tree_rows: int = _SEED_ROWS) -> Network:
     """Return a blend's network with units added, of weight 0, until it has this many."""
     network, rng = trainee.trained(), trainee.rng
     if (count := n_units - network.n_units) <= 0:
         return network
-    drawn = _draw(trainee.data, trainee.rows, network.stand_ins, rng)
+    (kind,) = network.transfers
+    n_rows = tree_rows if kind.from_trees else _SEED_ROWS
+    drawn = _draw(trainee.data, trainee.rows, n_rows, network.stand_ins, rng)
     seed = Seed(
         drawn, drawn.predict(network, Workers(1), np.float32), network.stand_ins
     )
     (own,), readout = network.split(network.params)
-    kind, own = network.transfers[0].grown(own, count, seed, rng)
+    kind, own = kind.grown(own, count, seed, rng)
     sample = Rows.of(drawn.X[:_SAMPLE_ROWS].astype(float), network.stand_ins)
     added = kind._evaluate(own, sample)[0][:, network.n_units :]
     readout = np.insert(readout, [network.n_units] * count, 0, axis=0)
@@ -64,13 +69,13 @@ def grow(trainee: Trainee, n_units: int) -> Network:
     )
 
 
-def _draw(data: Data, rows: Array, stand_ins: Array, rng: np.random.Generator) -> Data:
+def _draw(
+    data: Data, rows: Array, count: int, stand_ins: Array, rng: np.random.Generator
+) -> Data:
     """Return some of the rows, shuffled and without NaN."""
-    drawn = data.take(
-        rng.permutation(rows[draw_rows(data.weights[rows], _SEED_ROWS, rng)])
-    )
+    drawn = data.take(rng.permutation(rows[draw_rows(data.weights[rows], count, rng)]))
     drawn.X = fill_missing(drawn.X, stand_ins)
-    if len(rows) > _SEED_ROWS:  # The draw has already heeded the weights.
+    if len(rows) > count:  # The draw has already heeded the weights.
         drawn.weights = np.ones_like(drawn.weights)
     return drawn
 
@@ -80,7 +85,7 @@ def _offsets(units: Units, outputs: Array, data: Data) -> Array:
     return outputs.mean(axis=0) * (data.loss.has_classes or not units.local)
 
 
-def _assemble(
+def assemble(
     groups: Sequence[tuple[Units, Array]],
     sample: Array,
     data: Data,

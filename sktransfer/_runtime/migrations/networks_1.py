@@ -38,7 +38,7 @@ RECORDS: dict[str, Any] = {
     ),
     "oblique_boxes": lambda record: record | {"n_axes": 16},
     "ridges": lambda record: (
-        record | {"smoothness": float(np.float32(0.3)), "tilt": 0.0}
+        record | {"smoothness": float(np.float32(0.3)), "tilt": 0.0, "inner": ()}
     ),
     "network": lambda record: record | {"signs": None, "imputer": None},
     "mixture": lambda record: (
