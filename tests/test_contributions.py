@@ -14,6 +14,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 
 import sktransfer as st
+from sktransfer._models.rbf.box_values import BoxValues
 
 
 def quick(kind=st.BiradialRBFRegressor, **options):
@@ -72,6 +73,25 @@ def test_they_match_the_definition_with_gaps_and_past_the_range(fitted, table):
     assert np.linalg.norm(found[:, :-1] - exact) < 0.1 * np.linalg.norm(exact)
     assert_allclose(found[:, -1], fitted.predict(X).mean(), atol=1e-4)
     assert_array_equal(found[:, 4], 0)
+
+
+@pytest.mark.parametrize("options", [{}, {"monotonic_cst": [1, 0, 0]}])
+def test_the_closed_form_for_boxes_is_the_definition(options):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(400, 3))
+    y = (X[:, 0] > 0) * (abs(X[:, 1]) < 1) * (X[:, 2] > -0.5) + 0.0
+    network = quick(max_iter=3, **options).fit(X, y)._network
+    X[rng.random(X.shape) < 0.1] = np.nan
+    boxes, frame = (
+        BoxValues(network, np.arange(3), 3, X),
+        pd.DataFrame(X).add_prefix("x"),
+    )
+    exact = [
+        shapley(lambda rows: boxes.predict(rows.to_numpy()), frame.iloc[[k]], frame)
+        for k in range(8)
+    ]
+    assert np.linalg.norm(exact) > 0.1
+    assert_allclose(boxes.explain(X[:8]), exact, atol=1e-9)
 
 
 @given(some.floats(allow_infinity=False), some.sampled_from(["x", "new", None]))

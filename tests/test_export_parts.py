@@ -10,6 +10,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from sktransfer._models.rbf.families import KINDS
 from sktransfer._models.rbf.imputation import Imputer
 from sktransfer._models.rbf.kinds import Seed
+from sktransfer._models.rbf.sparse import SparseBoxes
 from sktransfer._tables.columns import read_column
 from sktransfer._tables.dates import Calendar
 from sktransfer._tables.fields import Category, DatePart, Number, Word
@@ -40,7 +41,7 @@ def graph_rows(X, stand_ins):
     return Rows(X, filled, stand_ins)
 
 
-@pytest.mark.parametrize("kind", [*KINDS, *NAMES])
+@pytest.mark.parametrize("kind", [*KINDS, SparseBoxes, *NAMES])
 def test_a_units_graph_is_its_formula(kind):
     rng = np.random.default_rng(1)
     if isinstance(kind, str):

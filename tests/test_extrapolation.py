@@ -6,6 +6,7 @@ from numpy.testing import assert_allclose
 from sklearn.ensemble import HistGradientBoostingRegressor
 
 from sktransfer import BiradialRBFRegressor, TAMLPRegressor
+from sktransfer._tables.fields import Number
 from sktransfer._training.extrapolation import is_clock
 
 each_regressor = pytest.mark.parametrize(
@@ -65,6 +66,6 @@ def test_a_forecast_from_a_counter_and_a_calendar_keeps_up_with_trees():
 def test_only_a_column_that_ticks_evenly_is_a_clock():
     rng = np.random.default_rng(0)
     working_hours = np.flatnonzero(np.arange(5000) % 24 < 9) / 24
-    assert is_clock(working_hours)
-    assert not is_clock(rng.random(5000))
-    assert not is_clock(rng.exponential(40, 5000).round())
+    assert is_clock(Number(0), working_hours)
+    assert not is_clock(Number(0), rng.random(5000))
+    assert not is_clock(Number(0), rng.exponential(40, 5000).round())

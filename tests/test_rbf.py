@@ -12,6 +12,7 @@ from sklearn.metrics import log_loss
 from sklearn.model_selection import GridSearchCV
 
 from sktransfer import BiradialRBFClassifier, BiradialRBFRegressor
+from sktransfer._models.rbf.families import KINDS
 from sktransfer.datasets import make_hermite, make_sugeno
 from sktransfer.transfer import available_transfers
 
@@ -165,12 +166,7 @@ def test_least_squares_refuses_what_it_cannot_do():
 def test_the_model_says_what_auto_chose():
     X, y = make_friedman1(200, random_state=0)
     model = BiradialRBFRegressor(effort="quick", random_state=0)
-    assert set(model.fit(X, y).transfer_) <= {
-        "oblique_boxes",
-        "sparse_boxes",
-        "ridges",
-        "deep_ridges",
-    }
+    assert set(model.fit(X, y).transfer_) <= {kind.name for kind in KINDS}
     assert sum(model.transfer_.values()) == pytest.approx(1)
     model.set_params(n_units=4, max_iter=2)
     assert (model.fit(X, y).transfer_, model.solver_) == (

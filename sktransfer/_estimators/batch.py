@@ -10,18 +10,14 @@ from .._runtime.progress import Progress, Silence, with_callbacks
 from .._runtime.threads import Workers
 from .._runtime.typing import Array
 from .._tables.encoder import encode_rows
-from .._tables.fields import Number
 from .._training.driver import Family, Result, train
-from .._training.extrapolation import Extrapolation, is_clock
+from .._training.extrapolation import Extrapolation, is_clock, trend_columns
 from .._training.objective import Data, draw_rows
 from .._training.screening import screen
 from .encoded import EncodedEstimator
 from .importances import count_probe_rows, shuffle_importances
 
-# Trends are sought in this many columns, the most important ones.
-_MAX_TRENDS = 12
-# A column with a smaller share of the importances has no trend worth continuing.
-_LEAST_SHARE = 0.002
+# Trends are tested on this many rows.
 _TREND_ROWS = 2000
 
 #: The end of each such estimator's list of parameters.
@@ -146,25 +142,13 @@ class BatchEstimator(EncodedEstimator):
         if limits is None or sample is None:
             return
         sources, fields = self._schema.sources, self._schema.fields
-        is_elapsed = np.array(
-            [getattr(field, "part", "") == "elapsed" for field in fields]
-        )
-        is_number = np.array([isinstance(field, Number) for field in fields])
-        shares = self.feature_importances_[sources] * (is_number | is_elapsed)
-        columns = np.argsort(-shares, kind="stable")[:_MAX_TRENDS]
-        columns = columns[shares[columns] > _LEAST_SHARE]
+        columns = trend_columns(fields, self.feature_importances_[sources])
         rows = family.rng.permutation(len(data))[:_TREND_ROWS]
         shown = cells[sample.rows[rows]].astype(float)
         limits = limits.with_trends(self._raw_inside, shown, data.take(rows), columns)
         # Passing from one network to another could break a constraint on the clock.
-        is_free = getattr(self, "monotonic_cst_", 0 * self.feature_importances_) == 0
-        clocks = [
-            j
-            for j in columns[
-                is_free[sources[columns]] & (limits.lows < limits.highs)[columns]
-            ]
-            if is_elapsed[j] or is_clock(cells[sample.rows, j].astype(float))
-        ]
+        free = columns[~np.isin(sources[columns], self._rising_columns())]
+        clocks = [j for j in free if is_clock(fields[j], cells[sample.rows, j])]
         if clocks and data.X.shape[1] > 2 and (second := family.forecaster()):
             forecaster = train(second, validation, Silence()).model
             limits = replace(limits, forecaster=forecaster, clocks=np.array(clocks))

@@ -1,15 +1,18 @@
 """Each column's contribution to a row's prediction."""
 
+from functools import partial
 from typing import Any
 
 import numpy as np
 from sklearn.base import is_classifier
 from sklearn.utils.validation import check_is_fitted
 
+from .._models.rbf.box_values import BoxValues, has_boxes
 from .._models.shapley import Background, Walks, herd
 from .._runtime.threads import Workers, row_blocks
 from .._runtime.typing import Array
 from .._tables.columns import WHOLE
+from .._tables.supervised import MeansEncoder
 from .._training.driver import Family, Result
 from .._training.objective import Data
 from .batch import BatchEstimator
@@ -49,18 +52,24 @@ class ExplainedEstimator(BatchEstimator):
         predicted = self._scaled_predictions(raw)
         return np.log(predicted) if self._log_link else predicted
 
-    def _explained_block(self, cells: Array) -> Array:
-        """Return `_explained` of `_raw_block`, in the precision of training."""
-
-        def encode(inside: Array) -> Array:
-            return self._encoder.transform(inside).astype(self._trained_dtype())
-
+    def _walked_output(self, boxes: BoxValues | None, cells: Array) -> Array:
+        """Return `_explained` less the boxes' share, in the precision of training."""
+        features = self._features(cells).astype(self._trained_dtype())
         limits, network = self._extrapolation, self._network
-        return self._explained(
-            limits.apply(network, encode, cells)
+        output = self._explained(
+            limits.apply(network, lambda _: features, cells)
             if limits
-            else network.predict(encode(cells))
+            else network.predict(features)
         )
+        return output - boxes.predict(features) if boxes else output
+
+    def _box_values(self, cells: Array, columns: Array) -> BoxValues | None:
+        if not has_boxes(self._network):
+            return None
+        players = columns.searchsorted(self._encoder.columns)
+        if isinstance(self._encoder, MeansEncoder):
+            players[self._encoder.is_combined(cells.shape[1])] = -1
+        return BoxValues(self._network, players, len(columns), self._features(cells))
 
     def _used_columns(self) -> Array:
         """Return the table's columns that some feature reads."""
@@ -68,7 +77,9 @@ class ExplainedEstimator(BatchEstimator):
         combined = [self._schema.sources[lookup.inputs] for lookup in lookups]
         return np.unique(np.concatenate([self._encoder.columns, *combined]))
 
-    def _prepare_walks(self, background: Background, columns: Array) -> Walks:
+    def _explainers(
+        self, background: Background, columns: Array
+    ) -> tuple[BoxValues | None, Walks]:
         cells, sources = background.cells, self._schema.sources
         outputs = self._explained(self._raw_block(cells))
         # The first rows are to be typical in all that the network makes of them.
@@ -79,7 +90,9 @@ class ExplainedEstimator(BatchEstimator):
         players = np.where(np.isin(sources, columns), columns.searchsorted(sources), -1)
         baseline = background.baseline
         baseline = outputs.mean(axis=0) if baseline is None else baseline
-        return Walks(cells[herd(points)], players, baseline, self._explained_block)
+        boxes = self._box_values(cells, columns)
+        walked = partial(self._walked_output, boxes)
+        return boxes, Walks(cells[herd(points)], players, baseline, walked, outputs)
 
     def predict_contributions(self, X: Any) -> Array:
         """Return each column's Shapley value in each row, and last the baseline.
@@ -113,11 +126,16 @@ class ExplainedEstimator(BatchEstimator):
 
         def explain(block: slice) -> list[Array]:
             outputs = self._explained(self._raw_block(cells[block]))
-            return list(map(walks.explain, cells[block], outputs))
+            known = np.zeros((len(outputs), len(columns), outputs.shape[1]))
+            known = boxes.explain(self._features(cells[block])) if boxes else known
+            return list(map(walks.explain, cells[block], outputs, known))
 
         with Workers(self.n_jobs) as workers:
-            walks = background.walks or self._prepare_walks(background, columns)
-            background.walks, blocks = walks, row_blocks(len(cells), _TASK_ROWS)
+            boxes, walks = background.explainers or self._explainers(
+                background, columns
+            )
+            background.explainers = boxes, walks
+            blocks = row_blocks(len(cells), _TASK_ROWS)
             found = np.zeros((len(cells), self.n_features_in_ + 1, len(walks.baseline)))
             for block, values in zip(blocks, workers.map(explain, blocks), strict=True):
                 found[block, columns] = values

@@ -21,7 +21,7 @@ _MAX_ROWS, _MAX_CELLS = 1024, 16_384
 # A row is first explained against this many of them, then twice as many, and so on.
 _FIRST_ROWS = 32
 # It stops when the estimated error is this share of the values' size.
-_TOLERANCE = 0.05
+_TOLERANCE = 0.07
 # That error is estimated from the disagreement of this many parts of the walks.
 _N_PARTS = 4
 # A background cell is swapped with those up to about this share of the ranks away.
@@ -39,8 +39,8 @@ class Background(Record, tag="background"):
     baseline: Array | None = None
 
     def __post_init__(self) -> None:
-        #: The `Walks` of the model as it stands, from their first use. It is not stored.
-        self.walks: Any = None
+        #: What explains the model as it stands, from its first use. It is not stored.
+        self.explainers: Any = None
 
     @classmethod
     def draw(
@@ -91,12 +91,17 @@ class Walks:
     players : ndarray of shape (n_fields,)
         Each field's player, or -1 if the function does not read it.
     baseline : ndarray of shape (n_outputs,)
+    function : callable
+        Gives the output, less any part whose values are known in closed form.
+    outputs : ndarray of shape (n_background, n_outputs)
+        The whole output for the background.
     """
 
     starts: Array
     players: Array
     baseline: Array
     function: Callable[[Array], Array]
+    outputs: Array
 
     def __post_init__(self) -> None:
         # Rotations of one order give each player each place once.
@@ -109,29 +114,41 @@ class Walks:
         )
         self.origins = self.function(self.starts).repeat(2, axis=0)
         self.starts = self.starts.repeat(2, axis=0)
-        self.variance = self.origins.var(axis=0).sum()
+        self.variance = self.outputs.var(axis=0).sum()
+        #: The mean of the part that `function` leaves out.
+        self.offset = self.outputs.mean(axis=0) - self.origins.mean(axis=0)
 
-    def explain(self, row: Array, output: Array) -> Array:
-        """Return values, (n_players, n_outputs), that add up to `output` - `baseline`."""
-        steps = self._steps(row, slice(0, 2 * _FIRST_ROWS))
+    def explain(self, row: Array, output: Array, known: Array) -> Array:
+        """Return values, (n_players, n_outputs), that add up to `output` - `baseline`.
+
+        `known` are the exact values of whatever part of the output `function` leaves out.
+        """
+        output = output - known.sum(axis=0)
+        steps = self._steps(row, output - self.offset, slice(0, 2 * _FIRST_ROWS))
         while True:
-            parts = [self._values(part, output) for part in np.split(steps, _N_PARTS)]
-            values, error = np.mean(parts, 0), np.var(parts, 0, ddof=1).sum() / _N_PARTS
+            parts = self._values(steps.reshape(_N_PARTS, -1, *known.shape), output)
+            values = known + parts.mean(axis=0)
+            error = parts.var(axis=0, ddof=1).sum() / _N_PARTS
             size = (np.square(values).sum() + self.variance) / 2
             if error <= _TOLERANCE**2 * size or len(steps) == len(self.starts):
                 return values
-            more = self._steps(row, slice(len(steps), 2 * len(steps)))
+            more = self._steps(
+                row, output - self.offset, slice(len(steps), 2 * len(steps))
+            )
             steps = np.concatenate([steps, more])
 
     def _values(self, steps: Array, output: Array) -> Array:
-        """Return the mean steps. What their sum lacks goes to the least certain ones."""
-        values = steps.mean(axis=0)
-        doubts = steps.var(axis=0) + 1e-6 * values**2 + 1e-100
-        gap = output - self.baseline - values.sum(axis=0)
-        return values + gap * doubts / doubts.sum(axis=0)
+        """Return each part's mean steps. What their sum lacks goes to the least certain."""
+        values = steps.mean(axis=1)
+        doubts = steps.var(axis=1) + 1e-6 * values**2 + 1e-100
+        gaps = output - self.baseline - values.sum(axis=1, keepdims=True)
+        return values + gaps * doubts / doubts.sum(axis=1, keepdims=True)
 
-    def _steps(self, row: Array, part: slice) -> Array:
-        """Return the change at each step, of shape (n_walks, n_players, n_outputs)."""
+    def _steps(self, row: Array, end: Array, part: slice) -> Array:
+        """Return the change at each step, of shape (n_walks, n_players, n_outputs).
+
+        `end` is the function's value at the row, where every walk ends.
+        """
         starts, ranks = self.starts[part], self.ranks[part]
         differs = (starts != row) & ~(np.isnan(starts) & np.isnan(row))
         walks, fields = np.nonzero(differs & (self.players >= 0))
@@ -139,12 +156,12 @@ class Walks:
         moves = np.zeros(ranks.shape, bool)
         moves[walks, ranks[walks, self.players[fields]]] = True
         (walks, places), by_field = np.nonzero(moves), ranks[:, self.players]
-        outputs = np.empty((len(walks), len(self.baseline)))
-        for block in row_blocks(len(walks), 2 * BLOCK_ROWS):
-            is_taken = by_field[walks[block]] <= places[block, None]
-            outputs[block] = self.function(
-                np.where(is_taken, row, starts[walks[block]])
-            )
+        outputs = np.tile(end, (len(walks), 1))
+        goes_on = np.flatnonzero(walks[:-1] == walks[1:])
+        for block in row_blocks(len(goes_on), BLOCK_ROWS):
+            own = goes_on[block]
+            is_taken = by_field[walks[own]] <= places[own, None]
+            outputs[own] = self.function(np.where(is_taken, row, starts[walks[own]]))
         is_first = np.diff(walks, prepend=-1) > 0
         before = np.roll(outputs, 1, axis=0)
         before[is_first] = self.origins[part][walks[is_first]]

@@ -78,6 +78,11 @@ class MeansEncoder(Record, tag="means_encoder"):
         """As for `Encoder`."""
         return self.inner.rising
 
+    def is_combined(self, n_fields: int) -> Array:
+        """Tell which features are looked up by several categories together."""
+        found = [len(lookup.inputs) > 1 for lookup in self.lookups]
+        return np.array([False] * n_fields + found)[self.inner.inputs]
+
     def select(self, kept: Array) -> "MeansEncoder":
         """Return the encoder of some of the features."""
         return replace(self, inner=self.inner.select(kept))

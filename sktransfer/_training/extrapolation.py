@@ -10,7 +10,7 @@ of values: this year with a month that was seen only last year. A forecaster, a 
 network that copes with those, takes over there.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -18,8 +18,13 @@ import numpy as np
 
 from .._runtime.storage import Record
 from .._runtime.typing import Array
+from .._tables.fields import DatePart, Field, Number
 from .objective import Data
 
+# Trends are sought in this many columns, the most important ones.
+_MAX_TRENDS = 12
+# A column with a smaller share of the importances has no trend worth continuing.
+_LEAST_SHARE = 0.002
 # A column's effect is traced at this many of its quantiles.
 _N_POINTS = 16
 # Each point is the mean over this many rows.
@@ -41,9 +46,24 @@ _RAMP = 0.01
 _CLOCK_TICKS = 100
 
 
-def is_clock(values: Array) -> bool:
-    """Tell whether a numeric column's values are evenly spaced and about equally common."""
-    ticks, counts = np.unique(values[~np.isnan(values)], return_counts=True)
+def _is_elapsed(field: Field) -> bool:
+    return isinstance(field, DatePart) and field.part == "elapsed"
+
+
+def trend_columns(fields: Sequence[Field], importances: Array) -> Array:
+    """Return the numbers and dates that matter enough to look for a trend in them."""
+    shares = importances * [isinstance(f, Number) or _is_elapsed(f) for f in fields]
+    columns = np.argsort(-shares, kind="stable")[:_MAX_TRENDS]
+    return columns[shares[columns] > _LEAST_SHARE]
+
+
+def is_clock(field: Field, values: Array) -> bool:
+    """Tell whether a column is a date, or has evenly spaced and equally common values."""
+    ticks, counts = np.unique(
+        values[~np.isnan(values)].astype(float), return_counts=True
+    )
+    if _is_elapsed(field):
+        return len(ticks) > 1
     if len(ticks) < _CLOCK_TICKS:
         return False
     gaps, elapsed = np.diff(ticks / 2), ticks / 2 - ticks[0] / 2

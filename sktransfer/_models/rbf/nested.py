@@ -133,6 +133,13 @@ class NestedBoxes(Record, Kind, tag="nested_boxes"):
         depths = (upward != ROOT).sum(axis=1, keepdims=True)
         return np.take_along_axis(upward, depths - 1 - np.arange(MAX_DEPTH), 1)
 
+    def edges(self, params: Array) -> tuple[Array, Array, Array]:
+        """Return each edge's feature and [t, log s], and each unit's sides of edges.
+
+        The side below the k-th edge is 2k, and that above it 2k + 1. `ROOT` is none.
+        """
+        return self.splits[:, 1], params, self.paths
+
     def _graph(self, params: Array, rows: Rows) -> Array:
         f, (t, log_s) = self.splits[:, 1], params.T[:, :, None]
         slopes, x = from_log(log_s), rows.X[f]

@@ -117,6 +117,18 @@ class SparseBoxes(Record, Kind, tag="sparse_boxes"):
             :, 0
         ]
 
+    def edges(self, params: Array) -> tuple[Array, Array, Array]:
+        """Return what `NestedBoxes.edges` does."""
+        thresholds, log_slopes, directions = np.hsplit(params, 3)
+        sides = 2 * np.arange(directions.size).reshape(directions.shape) + (
+            directions > 0
+        )
+        return (
+            np.maximum(self.features, 0).ravel(),
+            np.column_stack([thresholds.ravel(), log_slopes.ravel()]),
+            np.where(self.features < 0, ROOT, sides),
+        )
+
     def _graph(self, params: Array, rows: Rows) -> Array:
         f, is_edge = self.features.T, self.features.T[:, :, None] >= 0
         t, log_s, d = np.split(params.T[:, :, None], 3)
