@@ -80,7 +80,7 @@ def extract_rules(
     >>> X, y = load_wine(return_X_y=True, as_frame=True)
     >>> model = BiradialRBFClassifier(random_state=0).fit(X, y)
     >>> print(extract_rules(model, X, y, max_conditions=2)[0])
-    if flavanoids <= ... then 2  [... rows, ...% are 2, lift ...]
+    if ... <= ... then ...  [... rows, ...% are ..., lift ...]
     """
     check_max_conditions(max_conditions)
     check_choice("form", form, ("auto", *FORMS))

@@ -288,7 +288,8 @@ def _finish(
     ):  # Rules that beat their teacher, as on a sharp step, only lose by it.
         problem = replace(alone, targets=teaching.observed)
         fit = refit(moved(fit, problem))
-    return moved(fit, problem)
+    fit = moved(fit, problem)
+    return fit.with_usual_default() if isinstance(fit, ListFit) else fit
 
 
 def induce(

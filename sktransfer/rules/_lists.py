@@ -8,7 +8,7 @@ import numpy as np
 from .._runtime.typing import Array
 from ._bins import Bins, Box
 from ._cuts import Scoring
-from ._problem import Fit, Problem, Slot, score, stack_stats, totals_by_group
+from ._problem import Fit, Problem, Slot, opposite, score, stack_stats, totals_by_group
 
 # A rule's mean is shrunk as if it had this many more rows, all average ones.
 _PRIOR_ROWS = 1.0
@@ -51,6 +51,21 @@ class ListFit(Fit):
         """What each rule predicts, and last the default."""
         totals = self.totals + self.scoring.prior
         return totals[:, 2:] / totals[:, 1:2]
+
+    def with_usual_default(self) -> Self:
+        """Return the list whose last rule, if it can be turned round, takes the odder rows.
+
+        Both fit the training rows alike, but an unseen level gets the default.
+        """
+        if not self.boxes or len(self.boxes[-1]) > 1:
+            return self
+        problem, n_rules = self.problem, len(self.boxes)
+        last, default = np.linalg.norm(self.means[-2:] - problem.mean, axis=1).round(9)
+        other = opposite(self.boxes[-1].cuts[0], problem.bins)
+        if last >= default or other is None:
+            return self
+        turned = self.edited(n_rules - 1, n_rules, problem.everywhere.plus(other))
+        return self if turned.violations else turned
 
     def predict(self, bins: Bins) -> Array:
         boxes = [bins.box(box.cuts) for box in self.boxes]

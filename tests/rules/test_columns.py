@@ -79,6 +79,14 @@ def test_other_spellings_are_the_level_unless_training_kept_them_apart():
     assert found.tolist() == [True, True, False, False, True]
 
 
+@pytest.mark.parametrize("rare", [["a"], ["a", "b"], ["b", "d"]])
+@pytest.mark.parametrize("label", [True, False])
+def test_an_unseen_level_gets_the_commoner_label(rare, label):
+    levels = np.tile(list("abcde"), 30)
+    rules = one_rule(levels, np.isin(levels, rare) == label)
+    assert rules.predict([["new"]]).tolist() == [not label]
+
+
 def test_a_flag_reads_as_true_or_false():
     flags = np.arange(100) % 3 == 0
     assert one_rule(flags, flags)[0].premise in ("c = True", "c = False")
