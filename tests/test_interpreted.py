@@ -48,6 +48,9 @@ def test_a_transfer(both_ways, name):
     [
         st.BiradialRBFClassifier(n_units=96, alpha=1, max_iter=1, n_jobs=1),
         st.BiradialRBFRegressor(
+            effort="quick", n_networks=4, alpha=1, max_iter=1, n_jobs=1
+        ),
+        st.BiradialRBFRegressor(
             n_units=2, alpha=1, max_iter=2, solver="adam", loss="poisson"
         ),
         st.BiradialRBFRegressor(

@@ -52,16 +52,25 @@ class ExplainedEstimator(BatchEstimator):
         predicted = self._scaled_predictions(raw)
         return np.log(predicted) if self._log_link else predicted
 
-    def _walked_output(self, boxes: BoxValues | None, cells: Array) -> Array:
+    def _walked_output(
+        self, boxes: BoxValues | None, floored: bool, cells: Array
+    ) -> Array:
         """Return `_explained` less the boxes' share, in the precision of training."""
+        limits = self._extrapolation
         features = self._features(cells).astype(self._trained_dtype())
-        limits, network = self._extrapolation, self._network
-        output = self._explained(
-            limits.apply(network, lambda _: features, cells)
-            if limits
-            else network.predict(features)
-        )
-        return output - boxes.predict(features) if boxes else output
+
+        def raw(network: Any) -> Array:
+            if limits is None:
+                return network.predict(features)
+            return limits.apply(network, lambda _: features, cells)
+
+        if boxes is None:
+            return self._explained(raw(self._network))
+        is_late = limits and (cells > limits.highs)[:, limits.clocks].any()
+        # Unless a floor, the forecaster or filled cells come between, the boxes just add.
+        if floored or is_late or np.isnan(features).any():
+            return self._explained(raw(self._network)) - boxes.predict(features)
+        return raw(boxes.rest).astype(float)
 
     def _box_values(self, cells: Array, columns: Array) -> BoxValues | None:
         if not has_boxes(self._network):
@@ -81,7 +90,8 @@ class ExplainedEstimator(BatchEstimator):
         self, background: Background, columns: Array
     ) -> tuple[BoxValues | None, Walks]:
         cells, sources = background.cells, self._schema.sources
-        outputs = self._explained(self._raw_block(cells))
+        raw = self._raw_block(cells)
+        outputs = self._explained(raw)
         # The first rows are to be typical in all that the network makes of them.
         features = np.nan_to_num(self._features(cells))
         features *= np.sqrt(self.feature_importances_[self._encoder.columns])
@@ -91,7 +101,7 @@ class ExplainedEstimator(BatchEstimator):
         baseline = background.baseline
         baseline = outputs.mean(axis=0) if baseline is None else baseline
         boxes = self._box_values(cells, columns)
-        walked = partial(self._walked_output, boxes)
+        walked = partial(self._walked_output, boxes, not np.allclose(outputs, raw))
         return boxes, Walks(cells[herd(points)], players, baseline, walked, outputs)
 
     def predict_contributions(self, X: Any) -> Array:

@@ -21,7 +21,7 @@ _MAX_ROWS, _MAX_CELLS = 1024, 16_384
 # A row is first explained against this many of them, then twice as many, and so on.
 _FIRST_ROWS = 32
 # It stops when the estimated error is this share of the values' size.
-_TOLERANCE = 0.07
+_TOLERANCE = 0.065
 # That error is estimated from the disagreement of this many parts of the walks.
 _N_PARTS = 4
 # A background cell is swapped with those up to about this share of the ranks away.
@@ -115,8 +115,6 @@ class Walks:
         self.origins = self.function(self.starts).repeat(2, axis=0)
         self.starts = self.starts.repeat(2, axis=0)
         self.variance = self.outputs.var(axis=0).sum()
-        #: The mean of the part that `function` leaves out.
-        self.offset = self.outputs.mean(axis=0) - self.origins.mean(axis=0)
 
     def explain(self, row: Array, output: Array, known: Array) -> Array:
         """Return values, (n_players, n_outputs), that add up to `output` - `baseline`.
@@ -124,7 +122,7 @@ class Walks:
         `known` are the exact values of whatever part of the output `function` leaves out.
         """
         output = output - known.sum(axis=0)
-        steps = self._steps(row, output - self.offset, slice(0, 2 * _FIRST_ROWS))
+        steps = self._steps(row, slice(0, 2 * _FIRST_ROWS))
         while True:
             parts = self._values(steps.reshape(_N_PARTS, -1, *known.shape), output)
             values = known + parts.mean(axis=0)
@@ -132,9 +130,7 @@ class Walks:
             size = (np.square(values).sum() + self.variance) / 2
             if error <= _TOLERANCE**2 * size or len(steps) == len(self.starts):
                 return values
-            more = self._steps(
-                row, output - self.offset, slice(len(steps), 2 * len(steps))
-            )
+            more = self._steps(row, slice(len(steps), 2 * len(steps)))
             steps = np.concatenate([steps, more])
 
     def _values(self, steps: Array, output: Array) -> Array:
@@ -144,11 +140,8 @@ class Walks:
         gaps = output - self.baseline - values.sum(axis=1, keepdims=True)
         return values + gaps * doubts / doubts.sum(axis=1, keepdims=True)
 
-    def _steps(self, row: Array, end: Array, part: slice) -> Array:
-        """Return the change at each step, of shape (n_walks, n_players, n_outputs).
-
-        `end` is the function's value at the row, where every walk ends.
-        """
+    def _steps(self, row: Array, part: slice) -> Array:
+        """Return the change at each step, of shape (n_walks, n_players, n_outputs)."""
         starts, ranks = self.starts[part], self.ranks[part]
         differs = (starts != row) & ~(np.isnan(starts) & np.isnan(row))
         walks, fields = np.nonzero(differs & (self.players >= 0))
@@ -156,12 +149,15 @@ class Walks:
         moves = np.zeros(ranks.shape, bool)
         moves[walks, ranks[walks, self.players[fields]]] = True
         (walks, places), by_field = np.nonzero(moves), ranks[:, self.players]
-        outputs = np.tile(end, (len(walks), 1))
-        goes_on = np.flatnonzero(walks[:-1] == walks[1:])
-        for block in row_blocks(len(goes_on), BLOCK_ROWS):
-            own = goes_on[block]
+        outputs = np.empty((len(walks), len(self.baseline)))
+        # Every walk ends at the row itself, so only the last one's end is evaluated.
+        is_repeat = np.diff(walks, append=walks[-1:]) > 0
+        needed = np.flatnonzero(~is_repeat)
+        for block in row_blocks(len(needed), 2 * BLOCK_ROWS):
+            own = needed[block]
             is_taken = by_field[walks[own]] <= places[own, None]
             outputs[own] = self.function(np.where(is_taken, row, starts[walks[own]]))
+        outputs[is_repeat] = outputs[-1:]
         is_first = np.diff(walks, prepend=-1) > 0
         before = np.roll(outputs, 1, axis=0)
         before[is_first] = self.origins[part][walks[is_first]]

@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property, reduce
-from itertools import accumulate, pairwise
+from itertools import accumulate, compress, pairwise
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -89,6 +89,11 @@ class Network(Record, tag="network"):
         return [
             (slice(a, b), slice(a, b if b < self.n_units else None)) for a, b in ends
         ]
+
+    @cached_property
+    def _has_weight(self) -> list[bool]:
+        readout = self.split(self.params)[1]
+        return [bool(readout[span].any()) for span, _ in self._spans]
 
     def split(self, params: Array) -> tuple[list[Array], Array]:
         """Return views of each transfer's parameters, and of the readout."""
@@ -240,9 +245,8 @@ class Network(Record, tag="network"):
         rows, (scaling, unscaled) = self._rows(X), self.constants[X.dtype.char][1:]
         raw = readout[-1:].T.repeat(len(X), axis=1)
         # Unlike `forward` this lets go of each group's arrays, so they stay in the cache.
-        for units, own, (span, _) in zip(
-            self.transfers, geometry, self._spans, strict=True
-        ):
+        groups = zip(self.transfers, geometry, self._spans, strict=True)
+        for units, own, (span, _) in compress(groups, self._has_weight):
             hidden = np.ascontiguousarray(units._evaluate(own, rows)[0].T, X.dtype)
             add_share(hidden, scaling[span], readout[span], raw)
         if self.linear:
