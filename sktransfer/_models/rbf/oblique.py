@@ -18,6 +18,7 @@ import numpy as np
 from scipy.special import expit
 
 from ..._runtime.compile import inlined
+from ..._runtime.products import dot_rows
 from ..._runtime.scalar import ONE, ZERO, clip, exp, positive
 from ..._runtime.storage import Record
 from ..._runtime.typing import Array
@@ -174,7 +175,7 @@ def _backward(params: Array, block: Block, weights: Array, gradient: Array) -> N
             by_windows[1, k + 1] = total + (l1 * r1 - ONE) * shares1
     for k in range(windows.shape[1]):
         by_windows[1, k] *= positive(windows[1, k])
-    np.dot(by_z, warped.T, by_axes)
+    dot_rows(by_z, warped, by_axes)
     by_warped = warped  # That is not needed again.
     np.dot(axes.T, by_z, by_warped)
     for i in range(len(X)):

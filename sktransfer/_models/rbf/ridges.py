@@ -9,6 +9,7 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 
+from ..._runtime.products import dot_rows
 from ..._runtime.scalar import ONE, ZERO
 from ..._runtime.storage import Record
 from ..._runtime.typing import Array
@@ -64,7 +65,7 @@ def _backward(params: Array, block: Block, weights: Array, gradient: Array) -> N
                 pulls[unit, row] *= weights[unit, row]
                 total += pulls[unit, row]
             gradient[biases + unit] = total
-        np.dot(pulls, X.T, gradient[first:biases].reshape(n_units, len(X)))
+        dot_rows(pulls, X, gradient[first:biases].reshape(n_units, len(X)))
         if (
             layer
         ):  # The inputs are not needed again, so their gradient takes their place.
