@@ -53,6 +53,7 @@ def novelty(arguments: argparse.Namespace) -> None:
         arguments.data, arguments.tables or ["letter", "segment", "satimage"]
     ):
         (train, test), classes = next(table.folds()), np.unique(table.y)
+        train = np.sort(np.random.default_rng(0).permutation(train)[: arguments.rows])
         peers = {
             "IsolationForest": IsolationForest(random_state=seed),
             "GaussianMixture": GaussianMixture(len(classes) - 1, random_state=seed),
@@ -89,6 +90,9 @@ def novelty(arguments: argparse.Namespace) -> None:
 if __name__ == "__main__":
     parser = table_parser(__doc__)
     parser.add_argument("--log-loss", action="store_true", help="in place of novelty")
+    parser.add_argument(
+        "--rows", type=int, help="novelty: train every model on at most this many rows"
+    )
     given = parser.parse_args()
     warnings.simplefilter("ignore", ConvergenceWarning)
     (log_losses if given.log_loss else novelty)(given)

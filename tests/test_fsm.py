@@ -47,7 +47,7 @@ def customers(n_rows=400):
 
 @DENSITIES
 def test_the_density_integrates_to_1_and_marginalises_exactly(transfer):
-    model = FSMClassifier(transfer, random_state=0).fit(*skewed())
+    model = FSMClassifier(transfer, random_state=0).fit(*skewed(80))
     points = np.stack(np.meshgrid(GRID, GRID, indexing="ij"), axis=-1).reshape(-1, 2)
     joint = joint_density(model, points)
     integrated = trapezoid(joint.reshape(2, len(GRID), -1), GRID)
@@ -143,6 +143,24 @@ def test_units_are_added_where_the_classes_need_them():
     assert model.fit(*easy).n_units_ <= 8
     assert model.fit(X[:2000], y[:2000]).score(X[2000:], y[2000:]) > 0.9
     assert model.n_units_ >= 16
+
+
+def test_a_gap_inside_one_class_is_unfamiliar_and_so_is_a_stray_training_row():
+    angles = np.random.default_rng(0).uniform(0, 2 * np.pi, 900)
+    rings = np.column_stack([np.cos(angles), np.sin(angles)])
+    X, y = rings + 4 * (np.arange(900) % 2)[:, None], np.arange(900) % 2
+    X[0] = -3, 6
+    model = FSMClassifier(random_state=0).fit(X[:800], y[:800])
+    usual = np.quantile(model.score_samples(X[800:]), 0.05)
+    assert model.score_samples([[0.4, 0.4], [0, 0], X[0]]).max() < usual - 1
+
+
+def test_sampled_classes_have_their_weighted_shares():
+    X, y = skewed()
+    X[::3, 0] = np.nan
+    weights = 1 + 3 * y
+    labels = FSMClassifier(random_state=0).fit(X, y, weights).sample(4000)[1]
+    assert labels.mean() == pytest.approx(np.average(y, weights=weights), abs=0.03)
 
 
 def test_rules_can_be_drawn_from_it():

@@ -16,7 +16,7 @@ from .._runtime.threads import Workers
 from .._runtime.typing import Array
 from .._tables.filling import with_cells_filled
 from .._tables.supervised import Observations
-from .._training.driver import Family
+from .._training.driver import Family, Result
 from .._training.objective import Data
 from ..transfer import Transfer
 from ..transfer._composed import Normalizable
@@ -38,7 +38,8 @@ class FSMClassifier(Classification):
 default="biradial"
     max_units : int or "auto", default="auto"
         The most units, and at least the number of classes. Units are added where classes
-        are confused, for as long as held-out rows gain.
+        are confused, for as long as held-out rows gain. With "auto", `score_samples`,
+        `impute` and `sample` also use up to about 1,500 small units, one for every ten rows.
     max_iter : int or "auto", default="auto"
         The passes in the final training on all rows.
     class_weight : dict, "balanced" or None, default=None
@@ -104,10 +105,18 @@ default="biradial"
         empty = Mixture(transfer, none, n_classes, columns.floors, columns.bounds, none)
         return GrowingMixture(data, rng, workers, empty, self.max_units, self.max_iter)
 
+    def _finish(self, family: Any, result: Result, *, resuming: bool) -> None:
+        self._detailed = family.density(self._network)
+
+    @property
+    def _density(self) -> Mixture:
+        """The mixture behind all but the classes' probabilities."""
+        return getattr(self, "_detailed", None) or self._network
+
     def _joint_logs(self, cells: Array) -> Array:
         """Return log p(x, c), of shape (n_rows, n_classes)."""
         features = self._encoder.transform(cells)
-        return self._network.forward(self._network.params, features)[0]
+        return self._density.forward(self._density.params, features)[0]
 
     def _compared_output(self, features: Array) -> Array:
         return softmax(self._network.predict(features), axis=1)
@@ -167,7 +176,7 @@ default="biradial"
         """
 
         def fills(cells: Array) -> Array:
-            expected = self._network.expectations(self._encoder.transform(cells))
+            expected = self._density.expectations(self._encoder.transform(cells))
             return np.where(np.isnan(cells), self._encoder.restore(*expected), np.nan)
 
         main = slice(self._schema.n_main)
@@ -194,7 +203,7 @@ default="biradial"
         check_is_fitted(self)
         checks.check_count("n_samples", n_samples)
         rng = make_rng(self.random_state if random_state is None else random_state)
-        numbers, scores, labels = self._network.draw(n_samples, rng)
+        numbers, scores, labels = self._density.draw(n_samples, rng)
         cells = self._encoder.restore(numbers, scores, rng)
         fields = self._schema.fields[: self._schema.n_main]
         columns = [

@@ -15,35 +15,58 @@ _SAMPLE_ROWS = 4000
 _SURE = 0.7
 # A unit is idle if it answers for fewer rows of its own class than this.
 _IDLE_ROWS = 0.5
-# A new unit's spreads are pulled towards its class's as if by this many rows.
-_PRIOR_ROWS = 4.0
+#: A new unit's spreads are pulled towards its class's as if by this many rows.
+PRIOR_ROWS = 4.0
 # It starts this many times as wide as its cluster, or it would be too sure of itself.
 _OVERLAP = 2.0
+
+
+def present_means(X: Array, weights: Array | float = 1.0) -> Array:
+    """Return each feature's mean over the rows that have it, or 0 if none has."""
+    shares = np.reshape(weights, (-1, 1)) * ~np.isnan(X)
+    totals = shares.sum(axis=0)
+    return np.nansum(shares * X, axis=0) / np.where(totals > 0, totals, 1)
+
+
+def find_clusters(X: Array, count: int, rng: np.random.Generator) -> list[Array]:
+    """Return the rows of each of up to `count` clusters. `X` has no missing cell."""
+    # k-means needs a feature, and a table of constants has none.
+    padded = np.pad(X, [(0, 0), (0, 1)])
+    nearest = cdist(padded, cluster(padded, count, rng), "sqeuclidean").argmin(axis=1)
+    return [np.flatnonzero(nearest == k) for k in np.unique(nearest)]
+
+
+def make_unit(
+    mixture: Mixture,
+    means: Array,
+    spreads: Array,
+    count: int,
+    class_means: Array,
+    mass: float,
+) -> Array:
+    """Return the unit for `count` rows whose features have these means and deviations."""
+    n_numbers = len(mixture.floors)
+    spreads = np.maximum(spreads[:n_numbers], 1.1 * mixture.floors)
+    shape = mixture.transfer.with_moments(means[:n_numbers], spreads)
+    levels = (count * means + PRIOR_ROWS * class_means)[n_numbers:] + 0.05
+    return np.r_[shape, np.log(levels), np.log(mass)]
 
 
 def _new_units(
     mixture: Mixture, X: Array, whole_class: Array, count: int, rng: np.random.Generator
 ) -> Array:
     """Return a unit for each cluster of some of a class's rows."""
-    n_numbers = len(mixture.floors)
-    n_present = np.count_nonzero(~np.isnan(whole_class), axis=0)
-    means = np.nansum(whole_class, axis=0, dtype=float) / np.maximum(n_present, 1)
+    means = present_means(whole_class)
     X, whole_class = (
         np.where(np.isnan(rows), means, rows) for rows in (X, whole_class)
     )
-    prior = whole_class.var(axis=0) / count ** (2 / max(n_numbers, 1))
-    # k-means needs a feature, and a table of constants has none.
-    padded = np.pad(X, [(0, 0), (0, 1)])
-    nearest = cdist(padded, cluster(padded, count, rng), "sqeuclidean").argmin(axis=1)
+    prior = whole_class.var(axis=0) / count ** (2 / max(len(mixture.floors), 1))
     units = []
-    for k in np.unique(nearest):
-        rows = X[nearest == k]
-        share = len(rows) / (len(rows) + _PRIOR_ROWS)
-        spreads = _OVERLAP * np.sqrt(share * rows.var(axis=0) + (1 - share) * prior)
-        spreads = np.maximum(spreads[:n_numbers], 1.1 * mixture.floors)
-        shape = mixture.transfer.with_moments(rows[:, :n_numbers].mean(axis=0), spreads)
-        levels = (rows.sum(axis=0) + _PRIOR_ROWS * means)[n_numbers:] + 0.05
-        units.append(np.r_[shape, np.log(levels), np.log(len(rows))])
+    for rows in find_clusters(X, count, rng):
+        own, size = X[rows], len(rows)
+        share = size / (size + PRIOR_ROWS)
+        spreads = _OVERLAP * np.sqrt(share * own.var(axis=0) + (1 - share) * prior)
+        units.append(make_unit(mixture, own.mean(axis=0), spreads, size, means, size))
     return np.array(units)
 
 

@@ -15,6 +15,7 @@ from ..._training.adam import adam
 from ..._training.driver import Candidate, Family
 from ..._training.objective import Trainee
 from ..._training.plan import Plan, check_size, make_plan
+from .detail import detailed
 from .growth import reshape
 from .mixture import HybridLoss, Mixture
 
@@ -42,8 +43,9 @@ class GrowingMixture(Family):
 
     def __post_init__(self) -> None:
         empty, n_rows = self.empty, len(self.data)
-        self.n_mixtures = _AUTO_MIXTURES if is_auto(self.max_units) else 1
-        if is_auto(self.max_units):
+        self.is_free = is_auto(self.max_units)
+        self.n_mixtures = _AUTO_MIXTURES if self.is_free else 1
+        if self.is_free:
             most = max(_AUTO_UNITS, _PER_CLASS * empty.n_classes)
             self.max_units = max(
                 min(most, n_rows // _ROWS_PER_UNIT), 2 * empty.n_classes
@@ -66,6 +68,11 @@ class GrowingMixture(Family):
             units[:, -1] += np.log(weight) - np.logaddexp.reduce(units[:, -1])
         labels = np.concatenate([net.labels for net in networks])
         return networks[0].with_units(np.vstack(parts), labels)
+
+    def density(self, network: Mixture) -> Mixture | None:
+        """Return the mean of the network's density and a detailed one, if size is free."""
+        detail = detailed(network, self.data, self.rng) if self.is_free else None
+        return detail and self.join([network, detail], np.full(2, 0.5))
 
     def plan(self, model: Mixture) -> Plan:
         plan = make_plan(
