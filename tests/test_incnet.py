@@ -9,6 +9,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
+from scipy.optimize import brentq
+from scipy.special import expit
 from sklearn.datasets import make_blobs
 from sklearn.linear_model import LinearRegression
 
@@ -16,7 +18,12 @@ from sktransfer import IncNetClassifier, IncNetRegressor
 from sktransfer._models.incnet.covariance import variances
 from sktransfer._models.incnet.forward import biradial
 from sktransfer._models.incnet.inputs import StreamEncoder
+from sktransfer._models.incnet.kalman import _logit_step
+from sktransfer._models.incnet.learning import filter_rows, learn
+from sktransfer._models.incnet.pruning import shrink
+from sktransfer._models.incnet.review import box_outputs
 from sktransfer._models.incnet.stream import Stream
+from sktransfer._models.incnet.units import add_unit, forget
 from sktransfer.datasets import make_mackey_glass
 from sktransfer.transfer import Biradial, Gaussian, available_transfers
 
@@ -39,14 +46,14 @@ def frozen_filter(solver, n_outputs=1):
     stream.encoder = StreamEncoder(np.zeros(2), np.ones(2), np.empty(0))
     stream.agility, network, features = 0.0, stream.network, 3 * np.arcsinh(X / 3)
     for center in features[:3]:
-        network.add_unit(np.append(center, 0), 1.0, np.zeros(n_outputs), center, 0)
+        add_unit(np.r_[center, 0, [0] * n_outputs], network.arrays, 1.0, center, 0)
     variances(network.shape_blocks)[:] = 0
     variances(network.blocks)[0, : 9 * (solver == "ekf")] = 0
     prior = variances(network.blocks).ravel()[-6:].copy()
     for row, values in zip(X, y, strict=True):
         network.noise[:] = 0.25
         stream.memory[0], stream.targets[0] = row, [*values, 1]
-        stream._filter(0, 1)
+        filter_rows(stream, 0, 1)
     network.noise[:] = 0.25
     units = np.exp(-np.square(features[:, None] - features[:3]).sum(axis=2))
     return stream, X, np.column_stack([units, features, np.ones(60)]), y[:, 0], prior
@@ -67,7 +74,8 @@ def test_with_frozen_geometry_the_filter_is_bayesian_linear_regression(
 
 def test_pruning_gives_the_regression_without_that_unit():
     stream, _, design, y, prior = frozen_filter("ekf")
-    stream.network.prune_unit(0)
+    stream.network.births[1:] = 1000  # Only the first unit is old enough to go.
+    shrink(stream.network, design[:, :3].T, age=1000, strictness=1e9)
     rest = design[:, 1:]
     expected = np.linalg.solve(np.diag(0.25 / prior[1:]) + rest.T @ rest, rest.T @ y)
     assert_allclose(stream.network.params[10:], expected, atol=1e-7)
@@ -77,9 +85,39 @@ def test_merging_twin_units_keeps_the_predictions_and_their_uncertainty():
     stream, X, *_ = frozen_filter("ekf")
     stream.network.params[3:6] = stream.network.params[:3]
     before = stream.predict(X), stream.deviations(X)
-    stream.network.merge_units(0, 1, ratio=1.0)
+    shrink(stream.network, stream.evaluate(X)[1].T, age=1000, strictness=0.0)
     assert len(stream.network.units) == 2
     assert_allclose((stream.predict(X), stream.deviations(X)), before)
+
+
+def test_units_that_are_salient_and_unlike_stay():
+    stream, X, *_ = frozen_filter("fast_ekf")
+    shrink(stream.network, stream.evaluate(X)[1].T, age=1000, strictness=0.0)
+    assert len(stream.network.units) == 3
+
+
+def test_forgetting_moves_the_covariance_towards_the_prior():
+    network = frozen_filter("ekf")[0].network
+    params, covariance = network.params.copy(), network.blocks[0].copy()
+    forget.loop(network.params, network, 0.25)
+    assert_allclose(network.blocks[0], 0.75 * covariance + np.diag(network.priors) / 4)
+    assert_allclose(network.params, params * np.repeat([1, 0.75, 1], [9, 3, 3]))
+
+
+@settings(max_examples=20)
+@given(logit=st.floats(-8, 8), variance=st.floats(0.01, 20), weight=st.floats(0.1, 50))
+def test_a_logit_moves_to_the_mode_of_its_posterior(logit, variance, weight):
+    error, total = _logit_step(expit(logit), True, weight, variance)
+    mode = brentq(lambda m: m / variance - weight * expit(-logit - m), 0, 1e4)
+    assert variance * error / total == pytest.approx(mode, rel=1e-3)
+    assert total > variance
+
+
+def test_features_follow_their_formula():
+    cells = np.r_[np.nan, 1e308, -1e308, 1 + 1e-9, np.linspace(-90, 90, 31)][:, None]
+    found = StreamEncoder(np.ones(1), np.full(1, 2.0), np.empty(0)).transform(cells)
+    expected = np.nan_to_num(3 * np.arcsinh((cells - 1) / 6)).clip(-12, 12)
+    assert_allclose(found, expected, atol=1e-14)
 
 
 def test_from_independent_parameters_the_fast_filter_takes_the_full_ones_step():
@@ -89,10 +127,10 @@ def test_from_independent_parameters_the_fast_filter_takes_the_full_ones_step():
         stream = Stream.begin(Biradial(), solver, 2, 1, seed=0, **options)
         stream.encoder = StreamEncoder(np.zeros(2), np.ones(2), np.empty(0))
         for shape in np.random.default_rng(0).normal(0, 0.5, (2, 6)):
-            stream.network.add_unit(shape, 2.0, shape[:1], shape[:2], 0)
+            add_unit(np.r_[shape, shape[0]], stream.network.arrays, 2.0, shape[:2], 0)
         before = stream.network.params.copy()
         stream.memory[0], stream.targets[0] = [0.3, -0.2], 1
-        stream._filter(0, 1)
+        filter_rows(stream, 0, 1)
         steps.append(stream.network.params - before)
     assert steps[0].all()
     assert_allclose(*steps)
@@ -106,6 +144,7 @@ def test_the_compiled_units_and_their_slopes_are_the_transfers():
     expected, vjp = Biradial().forward(shapes[::2], row[None])
     assert_allclose(units[::2], expected[0])
     assert_allclose(slopes[::2], vjp(np.ones((1, 2))), atol=1e-15)
+    assert_allclose(box_outputs(shapes[::2], row[None]), expected.T, rtol=1e-3)
 
 
 def test_an_update_rounds_alike_wherever_its_arrays_lie():
@@ -117,7 +156,7 @@ def test_an_update_rounds_alike_wherever_its_arrays_lie():
         # Once the heap's holes are full, the kernel allocates just behind `params`.
         held += [np.empty(size) for size in range(1, 40) for _ in range(40)]
         stream.network.params = stream.network.params.copy()
-        stream.learn(X[8:], np.ones((1, 2)))
+        learn(stream, X[8:], np.ones((1, 2)))
         results.add(stream.network.params.tobytes())
         held.append(stream.network)
     assert len(results) == 1

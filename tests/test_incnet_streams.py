@@ -5,12 +5,12 @@ import pickle
 import numpy as np
 import pandas as pd
 import pytest
-from numpy.testing import assert_allclose, assert_array_equal
+from numpy.testing import assert_allclose, assert_array_equal, assert_equal
 from scipy import sparse
 from scipy.signal import lfilter
+from scipy.special import expit
 
 from sktransfer import IncNetClassifier, IncNetRegressor
-from sktransfer._models.incnet.stream import Stream
 from sktransfer._runtime.compile import Kernel
 
 
@@ -89,6 +89,18 @@ def test_a_weighted_rare_class_is_found_in_a_stream(rng):
     assert found.mean() < 0.03
 
 
+def test_a_class_of_one_row_in_1000_is_predicted_at_its_rate(rng):
+    X = rng.normal(size=(20_000, 2))
+    rates = expit(X[:, 0] - 7.4)
+    y, found = 1 * (rng.random(20_000) < rates), []
+    model = IncNetClassifier(max_units=3, random_state=0)
+    for rows in np.arange(20_000).reshape(20, -1):
+        model.partial_fit(X[rows], y[rows], [0, 1])
+        found.append(model.predict_proba(X)[:, 1])
+    assert np.mean(found[10:]) == pytest.approx(y.mean(), rel=0.3)
+    assert np.corrcoef(np.log(found[-1]), X[:, 0])[0, 1] > 0.8
+
+
 def test_the_band_widens_far_from_the_data_and_the_prediction_levels_off(rng):
     X = rng.uniform(size=(1500, 2))
     model = learned(X, 5 * X[:, 1] + 0.1 * rng.normal(size=1500))
@@ -127,14 +139,23 @@ def test_an_interrupted_batch_leaves_the_model_as_it_was(rng, monkeypatch):
     model = learned(X[shop < 3], shop[shop < 3])
     before = pickle.dumps(model)
 
-    def interrupt(self, number):
+    def interrupt(stream, number):
         raise KeyboardInterrupt
 
-    monkeypatch.setattr(Stream, "_review", interrupt)
+    monkeypatch.setattr("sktransfer._models.incnet.learning._review", interrupt)
     for rows in (shop >= 3, shop < 3):
         with pytest.raises(KeyboardInterrupt):
             model.partial_fit(X[rows], shop[rows])
         assert pickle.dumps(model) == before
+
+
+def test_a_frame_row_by_row_is_learned_as_in_one_batch(rng):
+    X, shop = shops(rng, 70, 9)
+    X["late"] = pd.Categorical([None] * 20 + [1, 2] * 25)
+    model = IncNetRegressor(random_state=0)
+    for row in range(70):
+        model.partial_fit(X[row : row + 1], shop[row : row + 1])
+    assert_array_equal(model.predict(X), learned(X, shop).predict(X))
 
 
 def test_levels_past_the_memory_limit_are_refused(rng, monkeypatch):
@@ -199,10 +220,22 @@ def test_row_by_row_it_learns_and_predicts_as_in_one_batch(rng, n_classes):
     X = rng.normal(size=(400, 3))
     y, classes = np.digitize(bowl(X), [0, 1][: n_classes - 1]), range(n_classes)
     whole = IncNetClassifier(random_state=0).partial_fit(X, y, list(classes))
-    model = IncNetClassifier(random_state=0)
-    for row, label in zip(X[:, None], y[:, None], strict=True):
-        model.partial_fit(row, label, list(classes))
+    model = IncNetClassifier(random_state=0).partial_fit(X[:1], y[:1], list(classes))
+    for row, label in zip(X[1:, None], y[1:, None], strict=True):
+        model.partial_fit(row, label)
+    assert_equal(model.history_, whole.history_)
     assert_array_equal(model.predict_proba(X), whole.predict_proba(X))
     assert_array_equal([model.predict(row)[0] for row in X[:, None]], whole.predict(X))
     with pytest.raises(ValueError, match="infinity"):
         model.partial_fit(np.array([[0, np.inf, 0]]), y[:1])
+
+
+def test_row_by_row_several_outputs_are_learned_as_in_one_batch(rng):
+    X = rng.normal(size=(70, 3))
+    y, model = np.column_stack([bowl(X), X[:, 2]]), IncNetRegressor(random_state=0)
+    X[:30, 2] = np.nan
+    for row, values in zip(X[:, None], y[:, None], strict=True):
+        model.partial_fit(row, values)
+    assert_array_equal(model.predict(X), learned(X, y).predict(X))
+    with pytest.raises(ValueError, match="solver cannot change"):
+        model.set_params(solver="lms").partial_fit(X[:1], y[:1])

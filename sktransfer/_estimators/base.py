@@ -52,6 +52,8 @@ class TableEstimator(CallbackSupportMixin, BaseEstimator):
     # Whether a level that training lacked gets a code of its own, or counts as missing.
     _keeps_unseen = False
     _max_levels: int | None = MAX_LEVELS
+    # Under metadata routing these arrive without a call of `set_fit_request`.
+    __metadata_request__fit = {"groups": True, "times": True}  # noqa: RUF012
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -122,7 +124,8 @@ class TableEstimator(CallbackSupportMixin, BaseEstimator):
 
     def _refuse_changes(self) -> None:
         for name, before in self._fixed.items():
-            if _describe(getattr(self, name)) != before:
+            value = getattr(self, name)
+            if value is not before and _describe(value) != before:
                 raise ValueError(
                     f"{name} cannot change while a fitted model goes on learning. "
                     "Set it back, or start afresh with a clone."
@@ -150,21 +153,27 @@ class TableEstimator(CallbackSupportMixin, BaseEstimator):
             )
         return self._schema.read(table, keep_unseen=self._keeps_unseen)
 
+    def _short_frame(self, X: Any) -> Columns | None:
+        """Return the columns of a pandas frame that has a few rows and the known names.
+
+        Taking each column out of a frame costs far more than predicting a row.
+        """
+        if not (is_pandas_dataframe(X) and 0 < len(X) <= _FEW_ROWS):
+            return None
+        names = X.columns.tolist()
+        if names != list(getattr(self, "feature_names_in_", [None])):
+            return None
+        return Columns(
+            X.to_numpy() if self._schema.is_numeric else as_objects(X), names
+        )
+
     def _map_rows(self, X: Any, function: Callable[[Array], Array]) -> Array:
         """Apply a function of the fitted model to a table's cells, block by block."""
         if not hasattr(self, "n_features_in_"):
             check_is_fitted(self)
         read = partial(self._schema.read, keep_unseen=self._keeps_unseen)
-        if (
-            type(X) is not np.ndarray
-            and is_pandas_dataframe(X)
-            and 0 < len(X) <= _FEW_ROWS
-        ):
-            # Taking each column out of a frame costs far more than predicting a row.
-            names = X.columns.tolist()
-            if names == list(getattr(self, "feature_names_in_", [None])):
-                values = X.to_numpy() if self._schema.is_numeric else as_objects(X)
-                return function(read(Columns(values, names)))
+        if type(X) is not np.ndarray and (columns := self._short_frame(X)):
+            return function(read(columns))
         table = self._as_table(X, reset=False)
         n_rows = table.shape[0]
         if n_rows <= _FEW_ROWS:

@@ -36,8 +36,6 @@ class BatchEstimator(EncodedEstimator):
 
     _network: Any
     _extrapolation: Extrapolation | None
-    # Under metadata routing these arrive without a call of `set_fit_request`.
-    __metadata_request__fit = {"groups": True, "times": True}  # noqa: RUF012
 
     def _check_params(self, *, resuming: bool) -> None:
         """Refuse a bad parameter."""

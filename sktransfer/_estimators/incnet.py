@@ -15,7 +15,7 @@ from .online import OnlineEstimator
 _PARAMETERS = """transfer : str or Transfer, default="biradial"
         Any function with a gradient.
     max_units : int or "auto", default="auto"
-        The most hidden units. "auto" is 20.
+        The most hidden units. "auto" is 20, or 32 for more than two classes.
     solver : {"auto", "ekf", "fast_ekf", "lms"}, default="auto"
         The extended Kalman filter with a full or a block-diagonal covariance, or
         normalised gradient steps. "auto" takes the full filter for a small network.
@@ -95,6 +95,8 @@ class IncNetRegressor(MultiOutputMixin, RegressorMixin, OnlineEstimator):
         -------
         self
         """
+        if sample_weight is None and self._learn_plain_row(X, y):
+            return self
         with self._all_or_nothing():
             self._partial_fit(X, y, sample_weight)
         return self
@@ -189,10 +191,9 @@ class IncNetClassifier(LogitsMixin, OnlineEstimator):
         """
         if not self._is_plain_row(X):
             return super().predict(X)
-        logits = self._raw_block(X)[0]
-        return self.classes_[
-            [logits.argmax() if len(logits) > 1 else int(logits[0] > 0)]
-        ]
+        logits = self._stream.raw(X)
+        best = logits.argmax() if logits.size > 1 else int(logits.item() > 0)
+        return self.classes_[best : best + 1].copy()
 
     def partial_fit(
         self, X: Any, y: Any, classes: Any = None, sample_weight: Any = None
@@ -212,6 +213,11 @@ class IncNetClassifier(LogitsMixin, OnlineEstimator):
         -------
         self
         """
+        is_bare = (
+            classes is None and sample_weight is None and self.class_weight is None
+        )
+        if is_bare and self._learn_plain_row(X, y):
+            return self
         with self._all_or_nothing():
             self._take_classes(classes)
             self._partial_fit(X, y, sample_weight)

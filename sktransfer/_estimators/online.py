@@ -10,6 +10,7 @@ from scipy import sparse
 from sklearn.base import ClassifierMixin
 from sklearn.utils.validation import check_is_fitted
 
+from .._models.incnet.learning import is_one_step, learn, learn_row
 from .._models.incnet.network import block_shapes
 from .._models.incnet.passes import learn_table
 from .._models.incnet.stream import Stream
@@ -27,7 +28,8 @@ from ..transfer import Transfer
 from .base import TableEstimator, parameters
 from .importances import shuffle_importances
 
-_AUTO_UNITS = 20
+# "auto" allows this many units, and the second number for more than two classes.
+_AUTO_UNITS, _MULTICLASS_UNITS = 20, 32
 # A category's later levels count as missing.
 _MAX_LEVELS = 10_000
 # A column of text is read by so many of its words.
@@ -54,9 +56,6 @@ class OnlineEstimator(TableEstimator):
     random_state: Any = None
     verbose: int = 0
 
-    # Under metadata routing these arrive without a call of `set_fit_request`.
-    __metadata_request__fit = {"groups": True, "times": True}  # noqa: RUF012
-
     @staticmethod
     def _takes_transfer(transfer: Transfer) -> bool:
         return not transfer.surrogates()
@@ -80,7 +79,8 @@ class OnlineEstimator(TableEstimator):
         transfer, n_columns = self._get_transfer(), len(self._schema.levels)
         n_classes = len(getattr(self, "classes_", ()))
         n_outputs = n_classes if n_classes > 2 else y.shape[1]
-        max_units = _AUTO_UNITS if is_auto(self.max_units) else int(self.max_units)
+        most = _MULTICLASS_UNITS if n_classes > 2 else _AUTO_UNITS
+        max_units = most if is_auto(self.max_units) else int(self.max_units)
         per_unit, n_inputs = transfer.n_params(n_columns), max_units + n_columns + 1
         self.solver_ = self._choose_solver(max_units, per_unit, n_outputs, n_inputs)
         self._fix(_STRUCTURE)
@@ -202,15 +202,17 @@ class OnlineEstimator(TableEstimator):
             and not hasattr(self, "feature_names_in_")
             and X.shape == (1, self.n_features_in_) == (1, len(self._schema.fields))
             and self._schema.is_numeric
-            and not np.count_nonzero(np.isinf(X))
+            and math.inf not in map(abs, X.tolist()[0])
         )
 
     def _map_rows(self, X: Any, function: Callable[[Array], Array]) -> Array:
         return function(X) if self._is_plain_row(X) else super()._map_rows(X, function)
 
-    def _read_batch(self, table: Any, values: Array) -> tuple[Stream, Iterable[Array]]:
+    def _read_batch(
+        self, columns: Columns, values: Array
+    ) -> tuple[Stream, Iterable[Array]]:
         """Return the stream, with room for a batch's levels, and the blocks of its cells."""
-        columns, known = Columns(table), getattr(self, "_schema", None)
+        table, known = columns.table, getattr(self, "_schema", None)
         if known is None:
             self._schema = Schema.infer(
                 columns,
@@ -230,27 +232,39 @@ class OnlineEstimator(TableEstimator):
             return stream, (
                 schema.read(table[b]) for b in row_blocks(len(values), BLOCK_ROWS)
             )
-        return stream, [schema.read(columns)]
+        return stream, [table if self._is_plain_row(table) else schema.read(columns)]
+
+    def _learn_plain_row(self, X: Any, y: Any) -> bool:
+        """Learn `X` if it is a plain row that takes one step, and tell whether it was.
+
+        Such a step needs neither reading nor undoing, which cost more than it does.
+        """
+        if not (self._is_plain_row(X) and is_one_step(self._stream)):
+            return False
+        self._refuse_changes()
+        learn_row(self._stream, X, self._read_targets(y, 1, reset=False), 1.0)
+        return True
 
     def _partial_fit(self, X: Any, y: Any, sample_weight: Any) -> None:
-        first, is_plain = not hasattr(self, "_stream"), self._is_plain_row(X)
+        first = not hasattr(self, "_stream")
         if not first:
             self._refuse_changes()
-        table = X if is_plain else self._as_table(X, reset=first)
-        values = self._read_targets(y, table.shape[0], reset=first)
+        # A frame's dtypes may still have to settle what a column without a value is.
+        columns = None if first or self._stream.blank.any() else self._short_frame(X)
+        columns = columns or Columns(self._as_table(X, reset=first))
+        values = self._read_targets(y, columns.table.shape[0], reset=first)
         rows = np.empty((len(values), values.shape[1] + 1))
         rows[:, :-1], rows[:, -1] = values, self._class_weights(values, None)
         if sample_weight is not None:
             is_idle = np.array_equal(sample_weight, np.zeros(len(rows)))
             rows[:, -1] *= 0 if is_idle else check_weights(sample_weight, len(rows))
-        stream, blocks = (
-            (self._stream, [X]) if is_plain else self._read_batch(table, values)
-        )
-        # Learning changes the stream in place, and may be interrupted.
-        if stream is self._stream and not (first or stream.is_one_step(len(rows))):
+        stream, blocks = self._read_batch(columns, values)
+        is_step = len(rows) == 1 and is_one_step(stream)
+        # Learning changes the stream in place, and more than one step may be interrupted.
+        if stream is self._stream and not (first or is_step):
             stream = stream.copy()
         for cells in blocks:
-            stream.learn(cells, rows[: len(cells)])
+            learn(stream, cells, rows[: len(cells)])
             rows = rows[len(cells) :]
         self._stream = stream
 

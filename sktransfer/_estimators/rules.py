@@ -78,8 +78,6 @@ class _Rules(TableEstimator):
     verbose: int = 0
 
     _default_network: ClassVar[type]
-    # Under metadata routing these arrive without a call of `set_fit_request`.
-    __metadata_request__fit = {"groups": True, "times": True}  # noqa: RUF012
 
     def _make_network(self) -> Any:
         network = self._default_network() if self.estimator is None else self.estimator

@@ -15,13 +15,6 @@ def variances(blocks: Array) -> Array:
     return np.einsum("bii->bi", blocks)
 
 
-def reset(blocks: Array, indices: Array, values: Array | float) -> None:
-    """Make some parameters independent of the others, with these variances."""
-    block, within = np.divmod(indices, blocks.shape[1])
-    blocks[block, within] = blocks[block, :, within] = 0
-    blocks[block, within, within] = values
-
-
 @inlined
 def dot(a: Array, b: Array) -> float:
     """Return a'b, rounded alike wherever in memory the arrays lie.
@@ -37,7 +30,11 @@ def dot(a: Array, b: Array) -> float:
 @inlined
 def project(blocks: Array, d: Array, out: Array) -> None:
     """Put P d in `out`."""
-    size = blocks.shape[1]
+    size, cells = blocks.shape[1], blocks.ravel()
+    if size == 1:  # One long loop is vectorised, and many of length 1 are not.
+        for i in range(len(cells)):
+            out[i] = cells[i] * d[i]
+        return
     for b in range(len(blocks)):
         own, result = d[b * size :], out[b * size :]
         active = False
@@ -51,14 +48,22 @@ def project(blocks: Array, d: Array, out: Array) -> None:
 
 
 @inlined
+def _with_noise(before: float, after: float, noise: float, cap: float) -> float:
+    return after + _JITTER * before + max(0.0, min(noise, cap - after))
+
+
+@inlined
 def downdate(blocks: Array, a: Array, noise: Array, caps: Array) -> None:
     """Do P += diag(noise) - a a', adding no noise to a variance that is at its cap."""
-    size = blocks.shape[1]
+    size, cells = blocks.shape[1], blocks.ravel()
+    if size == 1:
+        for i in range(len(cells)):
+            cells[i] = _with_noise(cells[i], cells[i] - a[i] * a[i], noise[i], caps[i])
+        return
     for b in range(len(blocks)):
         own = a[b * size :]
         for i in range(size):
             factor, before, k = own[i], blocks[b, i, i], b * size + i
             for j in range(size if factor != 0 else 0):
                 blocks[b, i, j] -= factor * own[j]
-            room = caps[k] - blocks[b, i, i]
-            blocks[b, i, i] += _JITTER * before + max(0.0, min(noise[k], room))
+            blocks[b, i, i] = _with_noise(before, blocks[b, i, i], noise[k], caps[k])

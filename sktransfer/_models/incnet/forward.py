@@ -7,9 +7,10 @@ given the units' outputs, and their derivatives in the shapes.
 import numpy as np
 
 from ..._runtime.compile import Kernel, inlined
-from ..._runtime.scalar import sigmoid
+from ..._runtime.scalar import exp, sigmoid
 from ..._runtime.typing import Array
 from ...transfer._biradial import unpack_window, window, window_power
+from .arrays import State, named
 from .covariance import dot, project
 from .inputs import encode
 from .levels import EFFECT, GATE, Levels, find_entries, posterior, prior_precision
@@ -19,6 +20,21 @@ from .network import FilteredNetwork
 _NEGLIGIBLE = 1e-30
 # A unit's shape learns nothing from a row at which all its derivatives are below this.
 _FLAT = 1e-4
+
+
+@inlined
+def to_probabilities(raw: Array) -> None:
+    """Turn one row's logits into probabilities, in place."""
+    peak = 0.0 if len(raw) == 1 else raw[0]
+    for k in range(len(raw)):
+        peak = max(peak, raw[k])
+    total = exp(-peak) if len(raw) == 1 else 0.0
+    for k in range(len(raw)):
+        raw[k] = exp(raw[k] - peak)
+    for k in range(len(raw)):
+        total += raw[k]
+    for k in range(len(raw)):
+        raw[k] /= total
 
 
 @Kernel
@@ -31,11 +47,12 @@ def biradial(
     # results share one array, or where they lie would decide whether it is, and so rounding.
     windows, count = np.empty((2, 4, n_units * n_features + 32)), 0
     for unit in range(n_units):
-        for i in range(n_features if gains[unit] else 0):
-            for kind in range(3):
-                windows[0, kind, count] = params[(3 * unit + kind) * n_features + i]
-            windows[0, 3, count] = features[i]
-            count += 1
+        for kind in range(4 if gains[unit] else 0):
+            source = params[(3 * unit + kind) * n_features :] if kind < 3 else features
+            target = windows[0, kind, count:]
+            for i in range(n_features):
+                target[i] = source[i]
+        count += n_features if gains[unit] else 0
     values, partials = windows[1, 3], windows[1]
     for i in range(count):
         x, unpacked = windows[0, 3, i], unpack_window(windows, 0, i)
@@ -48,10 +65,9 @@ def biradial(
             product = max(product * values[first + i], _NEGLIGIBLE)
         units[unit] = product
         for kind in range(3 if gains[unit] else 0):
+            source, target = partials[kind, first:], slopes[unit, kind * n_features :]
             for i in range(n_features):
-                slopes[unit, kind * n_features + i] = (
-                    product * partials[kind, first + i]
-                )
+                target[i] = product * source[i]
         first += n_features if gains[unit] else 0
 
 
@@ -169,20 +185,20 @@ def output_variance(
 def predict(
     cells: Array,
     features: Array,
-    scales: Array,
-    network: FilteredNetwork,
-    levels: Levels,
     units: Array,
+    state: State,
     raw: Array,
 ) -> None:
     """Fill in the raw outputs, and scale the given `units` by their gains and gates."""
+    stream, network, levels = named(state)
     n_units, n_features = network.sites.shape
     found = np.empty((n_features, 2), np.int64)
     factors, inputs = np.empty(n_units), np.empty(n_units + n_features + 1)
     for row in range(len(cells)):
-        own = found[: find_entries(levels, cells[row], scales, found)]
-        state = (network, levels, own, features[row], units[row])
-        evaluate(*state, factors, inputs, raw[row])
+        own = found[: find_entries(levels, cells[row], stream.scales, found)]
+        evaluate(
+            network, levels, own, features[row], units[row], factors, inputs, raw[row]
+        )
         for unit in range(n_units):
             units[row, unit] = inputs[unit]
 
@@ -193,41 +209,35 @@ _encode, _biradial, _predict = encode.loop, biradial.loop, predict.loop
 @Kernel
 def predict_row(
     cells: Array,
-    lows: Array,
-    highs: Array,
-    origins: Array,
-    scales: Array,
-    places: Array,
-    network: FilteredNetwork,
-    levels: Levels,
+    state: State,
     raw: Array,
 ) -> None:
     """Clip one row in place, and fill in a biradial network's raw outputs, in one call."""
+    stream, network, _ = named(state)
     n_units, n_features = network.sites.shape
     for j in range(n_features):
         if cells[0, j] == cells[0, j]:
-            cells[0, j] = min(max(cells[0, j], lows[j]), highs[j])
+            cells[0, j] = min(max(cells[0, j], stream.lows[j]), stream.highs[j])
     features, units = np.empty((1, n_features)), np.empty((1, n_units))
     slopes = np.empty((n_units, 3 * n_features))
-    _encode(cells, origins, scales, places, features)
+    _encode(cells, stream.origins, stream.scales, stream.places, features)
     _biradial(features[0], network.params, network.gains, units[0], slopes)
-    _predict(cells, features, scales, network, levels, units, raw)
+    _predict(cells, features, units, state, raw)
 
 
 @Kernel
 def predict_variances(
     cells: Array,
     features: Array,
-    scales: Array,
-    network: FilteredNetwork,
-    levels: Levels,
+    state: State,
     units: Array,
     slopes: Array,
     out: Array,
 ) -> None:
     """Put in `out` the variance that the parameters' own gives one row's raw outputs."""
+    stream, network, levels = named(state)
     found = np.empty((len(cells), 2), np.int64)
-    found = found[: find_entries(levels, cells, scales, found)]
+    found = found[: find_entries(levels, cells, stream.scales, found)]
     factors, inputs = np.empty(len(units)), np.empty(len(units) + len(cells) + 1)
     d, projected = np.empty(len(network.params)), np.empty(len(network.params))
     spreads = np.empty(len(units) + len(out))

@@ -1,10 +1,12 @@
 """Scaling a stream's columns, whose origins and units may change as it goes on."""
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
 
 from ..._runtime.compile import Kernel
+from ..._runtime.scalar import log
 from ..._runtime.storage import Record
 from ..._runtime.typing import Array
 
@@ -25,14 +27,22 @@ def encode(
     cells: Array, origins: Array, scales: Array, places: Array, out: Array
 ) -> None:
     """Put each cell's feature in `out`. A negative scale marks a category."""
-    for row in range(cells.shape[0]):
-        for j in range(cells.shape[1]):
-            x, z = cells[row, j], 0.0
-            if x == x and scales[j] > 0:
-                z = _BEND * np.arcsinh((x - origins[j]) / scales[j] / _BEND)
-            elif scales[j] < 0 and x < len(places):
-                z = places[int(x)]
-            out[row, j] = min(max(z, -_LIMIT), _LIMIT)
+    for row in range(len(cells)):
+        for j in range(len(scales)):
+            x = cells[row, j]
+            out[row, j] = (
+                (x - origins[j]) / scales[j] if x == x and scales[j] > 0 else 0.0
+            )
+    flat = out.ravel()
+    for i in range(len(flat)):  # The library's asinh is not vectorised.
+        z = min(abs(flat[i]) / _BEND, 1e6)
+        flat[i] = math.copysign(
+            min(_BEND * log(z + np.sqrt(z * z + 1)), _LIMIT), flat[i]
+        )
+    for j in range(len(scales)):
+        for row in range(len(cells) if scales[j] < 0 else 0):
+            if cells[row, j] < len(places):
+                out[row, j] = places[int(cells[row, j])]
 
 
 def robust_scales(values: Array) -> tuple[Array, Array]:

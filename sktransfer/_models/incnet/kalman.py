@@ -8,12 +8,20 @@ through the unit's one output, so they are updated once, however many outputs th
 import numpy as np
 
 from ..._runtime.compile import Kernel, inlined
-from ..._runtime.scalar import exp, sigmoid
+from ..._runtime.scalar import sigmoid
 from ..._runtime.typing import Array
+from .arrays import State, StreamArrays, named
 from .covariance import dot, downdate
-from .forward import biradial, evaluate, linearize, output_variance, span_of
-from .levels import EFFECT, GATE, Levels, find_entries, observe
-from .network import FilteredNetwork
+from .forward import (
+    biradial,
+    evaluate,
+    linearize,
+    output_variance,
+    span_of,
+    to_probabilities,
+)
+from .inputs import encode
+from .levels import EFFECT, GATE, find_entries, observe
 from .noise import (
     MAX_SURPRISE,
     MEAN_WEIGHT,
@@ -22,48 +30,39 @@ from .noise import (
     track_target,
     varied_share,
 )
+from .units import locate
 
 _MIN_NOISE = 1e-12
 _LMS_RATE = 0.3
-# A class whose probability is within this of its label is not updated.
-_SETTLED = 1e-3
-# A row of a class is heavy at this many times the mean weight.
-_HEAVY = 3.0
+# A class whose weighted error is below this is updated only now and then.
+_SMALL_ERROR = 0.02
+# The multiples of an irrational number spread evenly over [0, 1), and follow no season.
+_GOLDEN = (5**0.5 - 1) / 2
 # The process noise per row and parameter is this many times R, up to this much.
 _DRIFT_PER_NOISE, _MAX_DRIFT = 5.0, 1e-5
+# A class's intercept gains this much variance, as a share of its own over the age. The first
+# rows were weighed at probabilities far from a rare class's, and must be outgrown.
+_FADING, _FIRST_AGE = 2.0, 20
 # The rows that the running mean of a unit's activity reaches back.
 _ACTIVITY_ROWS = 2000
 
-_biradial = biradial.loop
+_biradial, _encode = biradial.loop, encode.loop
 
 
 @inlined
-def _to_probabilities(raw: Array) -> None:
-    peak = 0.0 if len(raw) == 1 else raw[0]
-    for k in range(len(raw)):
-        peak = max(peak, raw[k])
-    total = exp(-peak) if len(raw) == 1 else 0.0
-    for k in range(len(raw)):
-        raw[k] = exp(raw[k] - peak)
-    for k in range(len(raw)):
-        total += raw[k]
-    for k in range(len(raw)):
-        raw[k] /= total
-
-
-@inlined
-def _heavy_step(
+def _logit_step(
     share: float, is_member: bool, weight: float, variance: float
 ) -> tuple[float, float]:
     """Return the e and R_y that move a logit of this variance to its posterior's mode.
 
-    A heavy row moves it too far for the loss to count as quadratic. The move m solves
-    m = variance * weight * (the probability of a mistake after it).
+    An uncertain logit, or a heavy row, moves too far for the loss to count as quadratic.
+    The move m solves m = variance * weight * (the probability of a mistake after it).
     """
     right = min(max(share if is_member else 1 - share, 1e-12), 1 - 1e-12)
-    logit, low, high = np.log(right / (1 - right)), 0.0, min(variance * weight, 30.0)
+    logit, low = np.log(right / (1 - right)), 0.0
+    high = min(variance * weight * (1 - right), 30.0)
     move, wrong = 0.0, 1 - right
-    for _ in range(24):
+    for _ in range(16):
         move = (low + high) / 2
         wrong = sigmoid(-logit - move)
         low, high = (move, high) if move < variance * weight * wrong else (low, move)
@@ -73,28 +72,55 @@ def _heavy_step(
     return (1 if is_member else -1) * move / variance * total, total
 
 
+@inlined
+def _thin(
+    shares: Array, label: float, weight: float, age: int, counts: Array
+) -> tuple[float, float, bool]:
+    """Put in `counts` how many rows each class's update stands for, which may be 0.
+
+    A small error is learned with a chance in proportion to it, and counts that much more.
+    Return the sums of the squared errors and of e^2 / R_y, and whether any class is updated.
+    """
+    squares, surprise, is_due = 0.0, 0.0, False
+    for k in range(len(shares)):
+        error = (label == k + (len(shares) == 1)) - shares[k]
+        squares += error * error
+        surprise += error * error / (shares[k] * (1 - shares[k]) + 0.01)
+        chance = min(1.0, abs(error) * weight / _SMALL_ERROR)
+        turn = (age + k * k) * _GOLDEN
+        counts[k] = 1 / chance if turn - np.floor(turn) < chance else 0.0
+        is_due |= counts[k] > 0
+    return squares, surprise, is_due
+
+
+@inlined
+def _note_cells(stream: StreamArrays, cells: Array) -> None:
+    """Widen the columns' ranges to hold a row."""
+    for j in range(len(cells)):
+        if cells[j] == cells[j]:
+            stream.blank[j] = False
+            stream.lows[j] = min(stream.lows[j], cells[j])
+            stream.highs[j] = max(stream.highs[j], cells[j])
+
+
 @Kernel
 def learn(
     cells: Array,
-    features: Array,
-    targets: Array,
-    scales: Array,
-    target_scales: Array,
-    ranges: tuple[Array, Array],
-    network: FilteredNetwork,
-    levels: Levels,
-    running: Array,
+    first: int,
+    state: State,
     given: tuple[Array, Array],
     age: int,
     agility: float,
-    is_classifier: bool,
-    out: Array,
 ) -> None:
-    """Learn some rows, and put each one's squared error and its e^2 / R_y in `out`.
+    """Learn the ring's rows from the place `first`, and fill in their scores.
 
-    A row of `targets` has a class's index or a value per output, and then the row's weight.
     `given` has one row's unit outputs and slopes, or is empty if the units are biradial.
     """
+    stream, network, levels = named(state)
+    targets, scores = stream.targets[first:], stream.scores[first:]
+    target_scales, running = stream.target_scales, stream.running
+    is_classifier, features = stream.is_classifier, np.empty(cells.shape)
+    _encode(cells, stream.origins, stream.scales, stream.places, features)
     params, noise, n_outputs = network.params, network.noise, len(network.noise)
     n_units, n_features = network.sites.shape
     n_inputs = n_units + n_features + 1
@@ -109,78 +135,83 @@ def learn(
     # For each unit's output, and then for each output's effects: the variance at first
     # and as it stands, the process noise, and the arguments of `observe`.
     first_spreads, spreads, drifts, pulls, shrinks = np.empty((5, n_units + n_outputs))
+    counts = np.empty(n_outputs)
 
     for row in range(len(cells)):
         age += 1
-        for j in range(n_features):
-            if cells[row, j] == cells[row, j]:
-                ranges[0][j] = min(ranges[0][j], cells[row, j])
-                ranges[1][j] = max(ranges[1][j], cells[row, j])
+        _note_cells(stream, cells[row])
         running[MEAN_WEIGHT, 0] += (targets[row, -1] - running[MEAN_WEIGHT, 0]) / age
         weight = targets[row, -1] / running[MEAN_WEIGHT, 0]
 
-        found = entries[: find_entries(levels, cells[row], scales, entries)]
+        found = entries[: find_entries(levels, cells[row], stream.scales, entries)]
         if not len(given[0]):
             _biradial(features[row], params, network.gains, units, slopes)
         evaluate(network, levels, found, features[row], units, factors, inputs, fitted)
-        linearize(network, levels, found, factors, inputs, slopes, projected, spreads)
+        for unit in range(n_units):
+            square = inputs[unit] * inputs[unit]
+            network.activity[unit] += (square - network.activity[unit]) / _ACTIVITY_ROWS
+        squares, surprise, is_due = 0.0, 0.0, True
         if is_classifier:
-            _to_probabilities(fitted)
+            to_probabilities(fitted)
+            squares, surprise, is_due = _thin(
+                fitted, targets[row, 0], weight, age, counts
+            )
+        scores[row, 0] = squares / n_outputs
+        scores[row, 1] = min(weight, 1.0) * surprise / n_outputs
+        if not is_due:
+            continue
+        linearize(network, levels, found, factors, inputs, slopes, projected, spreads)
 
         # Only active units get process noise, or a seldom active one would be pruned.
         shape_drift = 0.0
         for k in range(n_outputs):
             drift = min(_MAX_DRIFT, _DRIFT_PER_NOISE * noise[k])
-            drifts[n_units + k] = agility * weight * drift * varied_share(running, k)
+            drift *= counts[k] if is_classifier else varied_share(running, k)
+            drifts[n_units + k] = agility * weight * drift
             shape_drift += drifts[n_units + k] / n_outputs
         for unit in range(n_units):
-            square = inputs[unit] * inputs[unit]
-            network.activity[unit] += (square - network.activity[unit]) / _ACTIVITY_ROWS
-            drifts[unit] = shape_drift * min(square, 1.0)
+            drifts[unit] = shape_drift * min(inputs[unit] * inputs[unit], 1.0)
+            own = process[unit * per_unit :]
             for i in range(per_unit):
-                process[unit * per_unit + i] = drifts[unit]
-        for k in range(n_outputs):
-            own = process[n_shapes + k * n_inputs :]
-            for i in range(n_inputs):
-                own[i] = drifts[n_units + k] * min(inputs[i] * inputs[i], 1.0)
+                own[i] = drifts[unit]
+        for i in range(n_shapes, len(process)):
+            process[i] = 0.0
         for i in range(len(spreads)):
             first_spreads[i], pulls[i], shrinks[i] = spreads[i], 0.0, 0.0
         for i in range(len(step)):
             step[i] = 0.0
 
-        squares, surprise = 0.0, 0.0
         for k in range(n_outputs):
-            if is_classifier:
-                # Near f, log loss is a squared error of (y - p) / v, of variance 1 / v.
-                error = (targets[row, 0] == k + (n_outputs == 1)) - fitted[k]
-                spread = fitted[k] * (1 - fitted[k])
-                squares += error * error
-                surprise += error * error / (spread + 0.01)
-                if abs(error) < _SETTLED:
-                    continue
-                spread = max(
-                    spread, abs(error) / 2
-                )  # Or a sure mistake would overshoot.
-                error, variance = error / spread, 1 / spread
-            else:
-                y = (targets[row, k] - target_scales[0, k]) / target_scales[1, k]
-                y = min(max(y, -1e100), 1e100)
-                error, variance = y - fitted[k], noise[k]
-                squares += error * error
-                track_target(running, k, targets[row, k], y, weight, age)
+            if is_classifier and not counts[k]:
+                continue
+            own = process[n_shapes + k * n_inputs :]
+            for i in range(n_inputs):
+                own[i] = drifts[n_units + k] * min(inputs[i] * inputs[i], 1.0)
             uncertainty = output_variance(
                 network, k, inputs, slopes, spreads, d, projected
             )
-            total = variance / weight + uncertainty
-            if is_classifier and weight > _HEAVY:
-                is_member = error > 0
-                error, total = _heavy_step(fitted[k], is_member, weight, uncertainty)
-            if not is_classifier:
+            if is_classifier:
+                block, i = locate(network, n_shapes + (k + 1) * n_inputs - 1)
+                own[n_inputs - 1] += (
+                    counts[k] * _FADING * block[i, i] / (age + _FIRST_AGE)
+                )
+                is_member = targets[row, 0] == k + (n_outputs == 1)
+                error, total = _logit_step(
+                    fitted[k], is_member, weight * counts[k], uncertainty
+                )
+            else:
+                y = (targets[row, k] - target_scales[0, k]) / target_scales[1, k]
+                y = min(max(y, -1e100), 1e100)
+                track_target(running, k, targets[row, k], y, weight, age)
+                error, variance = y - fitted[k], noise[k]
                 expected = variance + (0.0 if network.is_lms else uncertainty)
                 bound = error_bound(running, k, expected)
-                surprise += min(error * error / expected, MAX_SURPRISE**2)
+                surprise = min(error * error / expected, MAX_SURPRISE**2)
+                scores[row, 0] += error * error / n_outputs
+                scores[row, 1] += min(weight, 1.0) * surprise / n_outputs
                 ratio = track_noise(running, k, error, bound, expected, weight, age)
                 noise[k] = max(variance * ratio, _MIN_NOISE)
+                total = variance / weight + uncertainty
                 total *= max(1.0, error * error / bound)
 
             # The earlier outputs' updates have mended some of the error.
@@ -231,5 +262,3 @@ def learn(
                 shrinks[start:],
                 drifts[start:],
             )
-        out[row, 0] = squares / n_outputs
-        out[row, 1] = min(weight, 1.0) * surprise / n_outputs

@@ -57,7 +57,7 @@ class Levels(Record, tag="stream_levels"):
     @cached_property
     def arrays(self) -> "LevelArrays":
         """The fields, as a kernel takes them."""
-        return LevelArrays(*(getattr(self, f.name) for f in fields(self)))
+        return LevelArrays(*[getattr(self, name) for name in self.__match_args__])
 
     def widened(self, counts: Array) -> "Levels":
         """Return a copy with room for this many levels in each column."""
@@ -65,20 +65,8 @@ class Levels(Record, tag="stream_levels"):
         sums = np.insert(self.sums, self.starts[1:].repeat(extra), 0, axis=0)
         return Levels(self.starts + np.r_[0, extra.cumsum()], sums, self.spreads.copy())
 
-    def confine(self, unit: int, column: int, code: int) -> None:
-        """Open a new unit's gate for one level, and close it for the column's others."""
-        own = self.sums[self.starts[column] : self.starts[column + 1]]
-        precision = 1 + prior_precision(self, column, GATE)
-        own[own[:, -1, 1] > 0, unit] = -_OPEN * precision, 1
-        own[1 + code, unit] = _OPEN * precision, 1
-
 
 LevelArrays = namedtuple("LevelArrays", [f.name for f in fields(Levels)])  # type: ignore[misc]
-
-
-def confinement(matches: Array) -> Array:
-    """Return the gates that `Levels.confine` gives rows with and without the level."""
-    return np.where(matches, 2 * sigmoid(_OPEN), 2 * sigmoid(-_OPEN))
 
 
 @inlined
@@ -101,6 +89,23 @@ def prior_precision(levels: Levels, column: int, kind: int) -> float:
     """Return one over the prior variance of a column's coefficients of one kind."""
     squares = levels.spreads[column, kind, 0] + _FIRST_EVIDENCE * _FIRST_VARIANCES[kind]
     return (levels.spreads[column, kind, 1] + _FIRST_EVIDENCE) / squares
+
+
+@inlined
+def confine(levels: Levels, unit: int, column: int, code: int) -> None:
+    """Open a new unit's gate for one level, and close it for the column's others."""
+    first, precision = levels.starts[column], 1 + prior_precision(levels, column, GATE)
+    for entry in range(first, levels.starts[column + 1]):
+        is_own = entry == first + 1 + code
+        if is_own or levels.sums[entry, -1, 1] > 0:
+            levels.sums[entry, unit, 0] = (_OPEN if is_own else -_OPEN) * precision
+            levels.sums[entry, unit, 1] = 1.0
+
+
+@inlined
+def confinement(has_level: bool) -> float:
+    """Return the gate that `confine` gives a row with or without the level."""
+    return 2 * sigmoid(_OPEN if has_level else -_OPEN)
 
 
 @inlined

@@ -8,12 +8,10 @@ import numpy as np
 
 from ..._runtime.storage import Record
 from ..._runtime.typing import Array
-from .covariance import reset, variances
+from .covariance import variances
 
-# Variances at the start, for standardised features and targets.
-_SHAPE_PRIOR = 0.25
-_WEIGHT_PRIOR = 20.0
-# That of the intercept. A linear weight's is this over the root of the number of features.
+# The intercept's first variance, for a standardised target. A linear weight's is this over
+# the root of the number of features.
 _LINEAR_PRIOR = 3.0
 # Past this many parameters in a unit, the fast filter keeps only their variances.
 _MAX_BLOCK = 48
@@ -94,7 +92,7 @@ class FilteredNetwork(Record, tag="filtered_network"):
     @cached_property
     def arrays(self) -> "NetworkArrays":
         """The fields, as a kernel takes them. They are only ever changed in place."""
-        return NetworkArrays(*(getattr(self, f.name) for f in fields(self)))
+        return NetworkArrays(*[getattr(self, name) for name in self.__match_args__])
 
     @property
     def units(self) -> Array:
@@ -107,81 +105,6 @@ class FilteredNetwork(Record, tag="filtered_network"):
         cut = len(values) - n_outputs * (max_units + n_features + 1)
         shapes = values[:cut].reshape(max_units, cut // max(max_units, 1))
         return shapes, values[cut:].reshape(n_outputs, -1)
-
-    def _locate(self, unit: int) -> tuple[Array, Array]:
-        """Return the block, and the place in it, of a unit's weight for each output."""
-        n_inputs = sum(self.sites.shape) + 1
-        first = self.blocks.shape[0] * self.blocks.shape[1] - len(self.noise) * n_inputs
-        indices = first + unit + n_inputs * np.arange(len(self.noise))
-        return np.divmod(indices, self.blocks.shape[1])
-
-    def _set_unit(
-        self, unit: int, shape: Array | float, weights: Array | float, exists: bool
-    ) -> None:
-        shapes, readout = self.split(self.params)
-        shapes[unit], readout[:, unit] = shape, weights
-        shape_priors, weight_priors = self.split(self.priors)
-        shape_priors[unit] = _SHAPE_PRIOR * exists
-        weight_priors[:, unit] = _WEIGHT_PRIOR * exists
-        own = unit * shapes.shape[1] + np.arange(shapes.shape[1])
-        blocks = self.shape_blocks if len(self.shape_blocks) else self.blocks
-        reset(blocks, own, shape_priors[unit])
-        # A new weight is known to within the error that it mends.
-        error = np.inf if self.is_lms else np.square(weights) + 2 * self.noise
-        block, within = self._locate(unit)
-        indices = block * self.blocks.shape[1] + within
-        reset(self.blocks, indices, np.minimum(weight_priors[:, unit], error))
-
-    def add_unit(
-        self, shape: Array, gain: float, weights: Array, site: Array, birth: int
-    ) -> int:
-        """Add a unit, with its weight for each output, and return its place."""
-        unit = int(np.argmin(self.gains != 0))
-        self._set_unit(unit, shape, weights, exists=True)
-        self.gains[unit], self.activity[unit] = gain, 0.1
-        self.births[unit], self.sites[unit] = birth, site
-        return unit
-
-    def _remove_unit(self, unit: int) -> None:
-        self._set_unit(unit, 0.0, 0.0, exists=False)
-        self.gains[unit] = 0
-
-    def saliences(self) -> Array:
-        """Return each unit's w^2 / P_ww, summed over the outputs."""
-        weights = self.split(self.params)[1]
-        spreads = variances(self.blocks).ravel()[-weights.size :].reshape(weights.shape)
-        return (np.square(weights[:, self.units]) / spreads[:, self.units]).sum(axis=0)
-
-    def prune_unit(self, unit: int) -> None:
-        """Remove a unit, and correct the other weights by -(w_i / P_ii) P[:, i]."""
-        weights = self.split(self.params)[1]
-        for k, (block, i) in enumerate(zip(*self._locate(unit), strict=True)):
-            if not self.is_lms:
-                # The shapes are left alone: the correction is linear, and they are not.
-                row = self.blocks[block, i, i - unit :][: weights.shape[1]]
-                weights[k] -= weights[k, unit] * row / row[unit]
-        self._remove_unit(unit)
-
-    def merge_units(self, kept: int, dropped: int, ratio: float) -> None:
-        """Fold into one unit another, whose output is `ratio` times its own."""
-        weights = self.split(self.params)[1]
-        weights[:, kept] += ratio * weights[:, dropped]
-        if not self.is_lms:
-            (block, a), b = self._locate(kept), self._locate(dropped)[1]
-            self.blocks[block, a] += ratio * self.blocks[block, b]
-            self.blocks[block, :, a] += ratio * self.blocks[block, :, b]
-        self._remove_unit(dropped)
-
-    def forget(self, share: float) -> None:
-        """Move the units' weights, and the covariance, a share of the way to the prior.
-
-        Left as they were, outdated units would learn to cancel each other and stay.
-        """
-        self.split(self.params)[1][:, : len(self.gains)] *= 1 - share
-        priors = np.split(self.priors, [variances(self.shape_blocks).size])
-        for blocks, own in zip((self.shape_blocks, self.blocks), priors, strict=True):
-            blocks *= 1 - share
-            variances(blocks)[:] += share * own.reshape(blocks.shape[:2])
 
 
 NetworkArrays = namedtuple("NetworkArrays", [f.name for f in fields(FilteredNetwork)])  # type: ignore[misc]

@@ -9,6 +9,7 @@ from ..._tables.folds import hold_out
 from ..._tables.sample import Sample
 from ..._training.losses import LogLoss, Loss, SquaredError
 from ..._training.objective import Data, draw_rows
+from .learning import learn
 from .noise import MEAN_WEIGHT
 from .stream import Stream
 
@@ -124,7 +125,7 @@ def learn_table(
         for block in row_blocks(len(rows)):
             done = (count + block.start / len(rows)) / n_settling
             stream.agility = _SETTLING**done
-            stream.learn(cells[rows[block]], targets[rows[block]], is_shuffled=True)
+            learn(stream, cells[rows[block]], targets[rows[block]], is_shuffled=True)
         curve.append(float(_loss(stream, shown).mean()))
         return curve[-1]
 
