@@ -46,7 +46,7 @@ def test_processes_compile_at_once_into_an_empty_cache_and_only_what_they_use(tm
         path: path.stat().st_mtime_ns for path in tmp_path.rglob("*.nb?")
     }
     modules = {path.name.split(".")[0] for path in written}
-    assert not modules & {"_per_feature", "_loops", "oblique", "sparse", "ridges"}
+    assert not modules & {"_per_feature", "nested", "oblique", "sparse", "ridges"}
     assert all("softsign" in path.name for path in written if ".apply" in path.name)
 
 

@@ -8,6 +8,7 @@ import numpy as np
 from .._models.rbf.families import COUNTED_KINDS, KINDS, MONOTONE_KINDS, Blend, Resumed
 from .._models.rbf.monotone import read_constraints
 from .._models.rbf.plain import Plain
+from .._models.rbf.steps import CompiledRun
 from .._runtime import checks
 from .._runtime.checks import is_auto
 from .._runtime.threads import Workers
@@ -255,7 +256,9 @@ class _BiradialRBF(ExplainedEstimator):
             alpha = self.alpha_ / self.n_networks_
             trainee = Trainee.start(network, data, self._rng(), alpha)
             dropout = choose_dropout(self.dropout, network.n_units, data)
-            self._adam, loss = stream_pass(trainee, self._adam, dropout, workers)
+            self._adam, loss = stream_pass(
+                trainee, self._adam, dropout, workers, CompiledRun
+            )
             self._network, self.solver_ = trainee.trained(), "adam"
             self.loss_curve_ = [*self.loss_curve_, loss]
             self.n_iter_ = len(self.loss_curve_)

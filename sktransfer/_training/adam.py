@@ -210,13 +210,17 @@ def adam(
 
 
 def stream_pass(
-    trainee: Trainee, state: AdamState, dropout: float, workers: Workers
+    trainee: Trainee,
+    state: AdamState,
+    dropout: float,
+    workers: Workers,
+    run_type: type[Run],
 ) -> tuple[AdamState, float]:
     """Make one more pass in a stream of batches. Return the new state and the objective."""
     n_rows = len(trainee.rows)
     state = replace(state.having_seen(trainee.data), moments=state.moments.copy())
     importance = min(trainee.data.mean_weight / state.typical_weight, _MAX_IMPORTANCE)
-    run = Run(trainee, state, dropout, workers)
+    run = run_type(trainee, state, dropout, workers)
     # A small batch has a noisy gradient, so it gets a short step.
     rate = _STREAM_RATE * (n_rows / run.n_batches / _BATCH) ** 0.5
     rate /= (1 + state.n_rows / _STREAM_ROWS) ** 0.5

@@ -10,7 +10,6 @@ from ..._runtime.checks import is_auto
 from ..._runtime.progress import Report
 from ..._runtime.threads import Workers
 from ..._runtime.typing import Array
-from ..._training.adam import Run
 from ..._training.driver import Candidate, Family
 from ..._training.objective import Trainee
 from ..._training.plan import EFFORTS, Effort, Plan, check_size, make_plan
@@ -75,10 +74,10 @@ class _OneLayer(Family):
     def holds_out(self) -> bool:
         return is_auto(self.alpha) or is_auto(self.max_iter)
 
-    def plan(self, model: Network, run_type: type[Run] = Run) -> Plan:
+    def plan(self, model: Network) -> Plan:
         names = ("solver", "alpha", "max_iter", "dropout", "effort")
         options = {name: getattr(self, name) for name in names}
-        return make_plan(model, self.data, **options, run_type=run_type)
+        return make_plan(model, self.data, **options, run_type=CompiledRun)
 
     def join(self, networks: list[Network], weights: Array) -> Network:
         return average(networks, weights)
@@ -153,8 +152,8 @@ class Blend(_OneLayer):
         wide = has_classes * _AUTO_UNITS * min(1, (2000 / n_rows) ** 0.5)
         return min(max(_FIRST_UNITS[has_classes], wide), _FEWEST_UNITS + n_rows / 3)
 
-    def plan(self, model: Network, run_type: type[Run] = CompiledRun) -> Plan:
-        plan = _OneLayer.plan(replace(self, solver="adam"), model, run_type)
+    def plan(self, model: Network) -> Plan:
+        plan = _OneLayer.plan(replace(self, solver="adam"), model)
         most = _UNITS_PER_ROOT * len(self.data) ** 0.5
 
         def enlarge(trainee: Trainee) -> None:
@@ -207,7 +206,7 @@ class Resumed(_OneLayer):
     def candidates(self) -> list[Candidate]:
         return [Candidate("", 1, lambda *_: replace(self.network, frozen=self.frozen))]
 
-    def plan(self, model: Network, run_type: type[Run] = Run) -> Plan:
+    def plan(self, model: Network) -> Plan:
         is_blend = isinstance(model.transfers[0], Kind)
         solver = "adam" if is_blend and self.solver == "auto" else self.solver
         plan = _OneLayer.plan(replace(self, solver=solver), model)

@@ -24,7 +24,7 @@ _SLOPE = 6.0
 
 
 @inlined
-def _absent_edge(stand_ins: Array, j: int, threshold: float, slope: float) -> Any:
+def absent_edge(stand_ins: Array, j: int, threshold: float, slope: float) -> Any:
     """Return the means, over the stand-ins, of an edge e, e(1 - e) and that times x - t."""
     value = steepness = moment = ZERO
     for i in range(stand_ins.shape[1]):
@@ -48,7 +48,7 @@ def _forward(params: Array, block: Block) -> None:
             edges[k, row] = sigmoid(slope * (X[j, row] - threshold))
             n_missing += ZERO if X[j, row] == X[j, row] else ONE
         if n_missing:
-            absent = _absent_edge(block.stand_ins, j, threshold, slope)[0]
+            absent = absent_edge(block.stand_ins, j, threshold, slope)[0]
             for row in range(n_rows):
                 edges[k, row] = edges[k, row] if X[j, row] == X[j, row] else absent
         for row in range(n_rows):
@@ -72,7 +72,7 @@ def _backward(params: Array, block: Block, weights: Array, gradient: Array) -> N
             moment += pull * edges[k, row] * offset if offset == offset else ZERO
             missed += ZERO if offset == offset else pull
         if missed:  # It holds a factor of 1 - e.
-            absent = _absent_edge(block.stand_ins, j, threshold, slope)
+            absent = absent_edge(block.stand_ins, j, threshold, slope)
             missed /= ONE - absent[0] + TINY
             total, moment = total + missed * absent[1], moment + missed * absent[2]
         gradient[2 * k], gradient[2 * k + 1] = -slope * total, slope * moment

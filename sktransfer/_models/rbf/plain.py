@@ -12,7 +12,6 @@ from ..._runtime.checks import is_auto
 from ..._runtime.progress import Report, quiet
 from ..._runtime.threads import Workers, serial_openmp
 from ..._runtime.typing import Array
-from ..._training.adam import Run
 from ..._training.driver import Candidate
 from ..._training.objective import Data, Trainee, draw_rows
 from ..._training.plan import Plan
@@ -24,7 +23,6 @@ from .kinds import Seed
 from .monotone import constrain
 from .network import Network
 from .start import _SAMPLE_ROWS, _offsets, assemble
-from .steps import CompiledRun
 
 # Networks of "auto" size have this many units each, and then as many as they can afford.
 _FEWEST_UNITS = 8
@@ -142,8 +140,8 @@ class Plain(_OneLayer):
         name = " + ".join(one.name or type(one).__name__ for one in self.transfers)
         return [Candidate(name, len(sizes), start)]
 
-    def plan(self, model: Network, run_type: type[Run] = CompiledRun) -> Plan:
-        plan = super().plan(model, run_type)
+    def plan(self, model: Network) -> Plan:
+        plan = super().plan(model)
         most = self._counted()[0] if self._first_share() < 1 else 0
         objectives: list[float] = []
 

@@ -7,14 +7,13 @@ import numpy as np
 from scipy.special import expit
 
 from ..._runtime.compile import inlined
-from ..._runtime.scalar import MAX_EXPONENT, ONE, ZERO, exp, positive
+from ..._runtime.scalar import MAX_EXPONENT, ONE, TINY, ZERO, positive, sigmoid
 from ..._runtime.storage import Record
 from ..._runtime.typing import Array
 from ...transfer._algebra import from_log
 from ...transfer._base import Prior, Rows
-from ...transfer._loops import PerFeature
 from .kinds import Block, Kind, Seed, UnitKernel
-from .nested import THRESHOLD_RATE, NestedBoxes
+from .nested import THRESHOLD_RATE, NestedBoxes, absent_edge
 from .trees import ROOT
 
 # An edge's slope at the start, per standard deviation.
@@ -22,41 +21,61 @@ _SLOPE = 4.0
 
 
 @inlined
-def _unpack_edge(params: Array, unit: int, i: int) -> Any:
-    return params[unit, 0, i], params[unit, 2, i] * positive(params[unit, 1, i])
-
-
-@inlined
-def _edge_power(x: float, _: float, unpacked: Any) -> float:
-    threshold, slope = unpacked
-    return exp(slope * (threshold - x))
-
-
-@inlined
-def _edge(x: float, power: float, unpacked: Any) -> Any:
-    threshold, slope = unpacked
-    value = ONE / (ONE + power)
-    pull = slope * power * value
-    return value, (-pull, pull * (x - threshold), ZERO)
-
-
-_edges = PerFeature(
-    _unpack_edge, _edge, n_kinds=3, product=True, prepare=_edge_power, picked=True
-)
-_edges_forward, _edges_backward = _edges.forward.loop, _edges.backward.loop
+def _edge(params: Array, block: Block, unit: int, k: int) -> tuple[int, float, float]:
+    """Return an edge's feature, its threshold, and its slope times its direction."""
+    depth = block.layout.shape[1]
+    first = 3 * depth * unit + k
+    slope = params[first + 2 * depth] * positive(params[first + depth])
+    return block.layout[unit, k], params[first], slope
 
 
 @UnitKernel
 def _forward(params: Array, block: Block) -> None:
-    edges = params.reshape(len(block.layout), 3, -1)
-    _edges_forward(edges, block.X, block.stand_ins, block.layout, block.out)
+    X, out, n_rows = block.X, block.out, block.X.shape[1]
+    has_missing = np.zeros(len(X), np.bool_)
+    for j in range(len(X)):
+        for row in range(n_rows):
+            has_missing[j] |= X[j, row] != X[j, row]
+    for unit in range(len(out)):
+        for row in range(n_rows):
+            out[unit, row] = ONE
+        for k in range(block.layout.shape[1]):
+            j, threshold, slope = _edge(params, block, unit, k)
+            if j < 0:
+                break
+            absent = ONE
+            if has_missing[j]:
+                absent = absent_edge(block.stand_ins, j, threshold, slope)[0]
+            for row in range(n_rows):
+                edge = sigmoid(slope * (X[j, row] - threshold))
+                value = out[unit, row] * (edge if X[j, row] == X[j, row] else absent)
+                out[unit, row] = value if value > TINY else ZERO
 
 
 @UnitKernel
 def _backward(params: Array, block: Block, weights: Array, gradient: Array) -> None:
-    edges, zero = params.reshape(len(block.layout), 3, -1), params.dtype.type(0)
-    given = block.X, block.stand_ins, block.layout, block.out, weights
-    _edges_backward(edges, *given, (zero, zero, zero), gradient.reshape(edges.shape))
+    X, out, depth = block.X, block.out, block.layout.shape[1]
+    for unit in range(len(out)):
+        for k in range(depth):
+            j, threshold, slope = _edge(params, block, unit, k)
+            if j < 0:
+                break
+            total = moment = missed = ZERO
+            for row in range(X.shape[1]):
+                offset, pull = (
+                    X[j, row] - threshold,
+                    weights[unit, row] * out[unit, row],
+                )
+                share = pull * sigmoid(-slope * offset)
+                total += share if offset == offset else ZERO
+                moment += share * offset if offset == offset else ZERO
+                missed += ZERO if offset == offset else pull
+            if missed:  # It holds a factor of the edge's mean.
+                absent = absent_edge(block.stand_ins, j, threshold, slope)
+                missed /= absent[0]
+                total, moment = total + missed * absent[1], moment + missed * absent[2]
+            first = 3 * depth * unit + k
+            gradient[first], gradient[first + depth] = -slope * total, slope * moment
 
 
 @dataclass
