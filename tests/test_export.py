@@ -85,7 +85,7 @@ def regressor():
 
 def test_a_blend_with_every_part(regressor):
     limits = regressor._extrapolation
-    assert limits.forecaster
+    assert limits.forecaster.network  # The target is an amount.
     assert len(limits.columns)
     assert regressor._network.imputer
     assert regressor._encoder.lookups

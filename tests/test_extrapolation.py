@@ -63,6 +63,21 @@ def test_a_forecast_from_a_counter_and_a_calendar_keeps_up_with_trees():
     assert ours < 1.1 * trees
 
 
+def test_the_swings_of_a_growing_amount_grow_with_it():
+    rng, hours = np.random.default_rng(0), np.arange(24 * 120)
+    past = hours < 24 * 100
+    # Hot days come before the growth, and then not again until the future.
+    heat = rng.random(len(hours)) * np.where(past & (hours > 24 * 40), 0.2, 1)
+    level = np.where(hours < 24 * 50, 20, 60) * np.exp(1.5 * heat)
+    y = rng.poisson(level * (1.1 + np.sin(hours * np.pi / 12)))
+    X, model = np.c_[hours, hours % 24, heat], BiradialRBFRegressor(random_state=0)
+    # With negative values the target is no amount, and the effects add.
+    multiplied, added = (
+        model.fit(X[past], own[past]).score(X[~past], own[~past]) for own in (y, y - 50)
+    )
+    assert multiplied > added + 0.1
+
+
 def test_only_a_column_that_ticks_evenly_is_a_clock():
     rng = np.random.default_rng(0)
     working_hours = np.flatnonzero(np.arange(5000) % 24 < 9) / 24

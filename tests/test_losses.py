@@ -73,3 +73,14 @@ def test_totals_balance_and_a_bend_is_learned(model, power):
 def test_a_target_or_a_power_out_of_range_is_refused(match, options, y):
     with pytest.raises(ValueError, match=match):
         st.BiradialRBFRegressor(**options).fit([[0], [1]], y)
+
+
+def test_a_far_quantile_finds_where_the_noise_grows_among_many_columns():
+    rng = np.random.default_rng(1)
+    X = rng.normal(size=(5000, 30))
+    y = (0.3 + 2 * (X[:, 7] > 0)) * rng.normal(size=5000)
+    model = BiradialRBFRegressor(loss="quantile", quantile=0.99, random_state=0)
+    bounds = model.fit(X[:1500], y[:1500]).predict(X[1500:])
+    is_noisy = X[1500:, 7] > 0
+    assert bounds[is_noisy].mean() > 2.5 * bounds[~is_noisy].mean()
+    assert 0.003 < np.mean(y[1500:] > bounds) < 0.025

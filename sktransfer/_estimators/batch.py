@@ -6,7 +6,7 @@ from typing import Any, Self
 import numpy as np
 
 from .._runtime.checks import make_rng
-from .._runtime.progress import Progress, Silence, with_callbacks
+from .._runtime.progress import Progress, with_callbacks
 from .._runtime.threads import Workers
 from .._runtime.typing import Array
 from .._tables.encoder import encode_rows
@@ -147,9 +147,10 @@ class BatchEstimator(EncodedEstimator):
         # Passing from one network to another could break a constraint on the clock.
         free = columns[~np.isin(sources[columns], self._rising_columns())]
         clocks = [j for j in free if is_clock(fields[j], cells[sample.rows, j])]
-        if clocks and data.X.shape[1] > 2 and (second := family.forecaster()):
-            forecaster = train(second, validation, Silence()).model
-            limits = replace(limits, forecaster=forecaster, clocks=np.array(clocks))
+        if clocks and data.X.shape[1] > 2:
+            forecaster = family.forecaster(cells[sample.rows, clocks[0]], validation)
+            if forecaster is not None:
+                limits = replace(limits, forecaster=forecaster, clocks=np.array(clocks))
         self._extrapolation = limits
 
     def _rng(self) -> np.random.Generator:

@@ -55,8 +55,8 @@ class Family(ABC):
         """Return a richer model grown from a searched one, to replace it if it is better."""
         return None
 
-    def forecaster(self) -> "Family | None":
-        """Return a family that predicts better for rows later than all it has seen."""
+    def forecaster(self, clock: Array, given: Data | None) -> Any:
+        """Train a model for rows later than all the `clock`'s values, if there is a better one."""
         return None
 
     def least_weight(self) -> float:

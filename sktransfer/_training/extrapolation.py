@@ -39,7 +39,7 @@ _MAX_END_ROWS = 200
 # A trend goes on for this many times its column's range, so a wild cell does little harm.
 _REACH = 5.0
 # The forecaster's weight past a clock's end.
-_HANDOVER = 0.6
+_HANDOVER = 0.9
 # That weight is reached within this share of the clock's range.
 _RAMP = 0.01
 # A clock has at least this many distinct values.
@@ -89,7 +89,7 @@ class Extrapolation(Record, tag="extrapolation"):
     spans : ndarray of shape (n_trends,)
         That length.
     reach : float
-    forecaster : network or None
+    forecaster : model or None
     clocks : ndarray of int
     handover, ramp : float
     """

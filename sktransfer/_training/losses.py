@@ -20,6 +20,8 @@ _SQUARED, _PINBALL, _TWEEDIE, _LOG_LOSS = range(4)
 _MAX_LOG_RATE: Any = np.float32(30)
 # A class without weight would be shifted down for ever.
 _MAX_SHIFT = 30.0
+# Trees that seek a farther quantile than this cut out single rows.
+_MILD_TAIL = 0.15
 _BOTH_SIGNS = np.array([-1.0, 1.0])
 
 
@@ -143,6 +145,10 @@ class Loss(ABC):
         """Return roughly the second derivative in each raw output, given the first."""
         return np.ones_like(gradient)
 
+    def milder(self) -> "Loss":
+        """Return a loss that enough rows tell of to place a tree's cuts by."""
+        return self
+
     def temperature(self, loss_at: Callable[[float], float]) -> float:
         """Return the best divisor of the raw outputs, given the held-out loss of any."""
         return 1.0
@@ -185,6 +191,11 @@ class Pinball(Loss):
 
     def baseline(self, y: Array, weights: Array) -> Array:
         return np.quantile(y, self.option, 0, weights=weights, method="inverted_cdf")
+
+    def milder(self) -> Loss:
+        if self.tail >= _MILD_TAIL:
+            return self
+        return Pinball(_MILD_TAIL if self.option < 0.5 else 1 - _MILD_TAIL)
 
 
 class Tweedie(Loss):

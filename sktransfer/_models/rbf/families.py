@@ -7,12 +7,13 @@ from typing import Any
 import numpy as np
 
 from ..._runtime.checks import is_auto
-from ..._runtime.progress import Report
+from ..._runtime.progress import Report, Silence
 from ..._runtime.threads import Workers
 from ..._runtime.typing import Array
-from ..._training.driver import Candidate, Family
-from ..._training.objective import Trainee
+from ..._training.driver import Candidate, Family, train
+from ..._training.objective import Data, Trainee
 from ..._training.plan import EFFORTS, Effort, Plan, check_size, make_plan
+from .forecast import Amounts, favouring_recent
 from .imputation import Imputer
 from .kinds import Kind
 from .monotone import constrain
@@ -181,17 +182,27 @@ class Blend(_OneLayer):
     def least_weight(self) -> float:
         return _LEAST_WEIGHT * (is_auto(self.n_units) and is_auto(self.n_networks))
 
-    def forecaster(self) -> "Blend | None":
+    def forecaster(self, clock: Array, given: Data | None) -> Any:
         # Sparse boxes test few columns each, so they still hold where the future brings
         # new combinations of values. There a single network of them is erratic.
         if not (is_auto(self.n_units) and self.data.sample):
             return None
         # One late period would stop them too early, so they hold out scattered times.
         data = replace(self.data, sample=replace(self.data.sample, times=None))
-        # Several quick networks forecast as well as several thorough ones.
-        count = self.effort.n_networks[0] + 1
-        options: Any = {"effort": EFFORTS["quick"], "kinds": (NestedBoxes,)}
-        return replace(self, data=data, n_networks=count, **options)
+        if amounts := Amounts.of(data):
+            data, given = (
+                amounts.as_multiples(data),
+                given and amounts.as_multiples(given),
+            )
+        family = replace(
+            self,
+            data=favouring_recent(data, clock),
+            effort=EFFORTS["quick"],  # More effort for each gains little.
+            kinds=(NestedBoxes,),
+            n_networks=self.effort.n_networks[0] + 2,
+        )
+        network = train(family, given, Silence()).model
+        return amounts.around(network) if amounts else network
 
 
 @dataclass

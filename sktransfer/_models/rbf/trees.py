@@ -111,10 +111,12 @@ def boosted_trees(
     lows, weights = data.X.min(axis=0), data.weights[:, None]
     widths = (data.X.max(axis=0) - lows + 1e-6) / (_N_BINS - 0.01)
     bins = np.ascontiguousarray((data.X - lows) / widths, np.uint8)
+    if (loss := data.loss.milder()) is not data.loss:
+        raw = raw + loss.best_shift(raw, data.y, data.weights)
     raw, leaves = raw.astype(np.float32), np.empty(len(data), int)
     while True:
-        gradient = data.loss(raw, data.y)[1]
-        curvature = weights * data.loss.curvature(gradient)
+        gradient = loss(raw, data.y)[1]
+        curvature = weights * loss.curvature(gradient)
         mixed = gradient = weights * gradient
         if raw.shape[1] > _MAX_OUTPUTS:
             mixed = np.dot(gradient, rng.normal(size=(raw.shape[1], _MAX_OUTPUTS)))
