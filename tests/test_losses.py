@@ -79,7 +79,7 @@ def test_a_far_quantile_finds_where_the_noise_grows_among_many_columns():
     rng = np.random.default_rng(1)
     X = rng.normal(size=(5000, 30))
     y = (0.3 + 2 * (X[:, 7] > 0)) * rng.normal(size=5000)
-    model = BiradialRBFRegressor(loss="quantile", quantile=0.99, random_state=0)
+    model = st.BiradialRBFRegressor(loss="quantile", quantile=0.99, random_state=0)
     bounds = model.fit(X[:1500], y[:1500]).predict(X[1500:])
     is_noisy = X[1500:, 7] > 0
     assert bounds[is_noisy].mean() > 2.5 * bounds[~is_noisy].mean()
