@@ -19,11 +19,7 @@ from sktransfer._models.rbf.oblique import ObliqueBoxes
 from sktransfer._models.rbf.ridges import DeepRidges, Ridges
 from sktransfer._models.rbf.sparse import SparseBoxes
 from sktransfer._models.rbf.start import grow, start_kind
-from sktransfer._models.rbf.steps import CompiledRun
 from sktransfer._models.rbf.trees import boosted_trees
-from sktransfer._runtime.progress import quiet
-from sktransfer._runtime.threads import Workers
-from sktransfer._training.adam import Run, adam
 from sktransfer._training.calibration import weigh
 from sktransfer._training.losses import LogLoss, Pinball, SquaredError
 from sktransfer._training.objective import Data, Trainee
@@ -33,6 +29,7 @@ from sktransfer.datasets import make_two_spirals
 from sktransfer.transfer._base import Rows
 
 from .models import directional_check
+from .steps import assert_same_steps
 
 ALL_KINDS = list(dict.fromkeys(KINDS + COUNTED_KINDS))
 KNOTS = np.tile([-1.0, 0.2, 1.0], (3, 1))
@@ -114,15 +111,7 @@ def test_each_kinds_gradient(kind):
 @pytest.mark.parametrize("kind", ALL_KINDS)
 @pytest.mark.parametrize("loss", [SquaredError(), Pinball(0.8), LogLoss(3)])
 def test_compiled_steps_are_the_steps_that_python_takes(kind, loss):
-    network, data = member(kind, loss, missing=0.1)
-    results = []
-    for run_type in (Run, CompiledRun):
-        trainee = Trainee.start(network, data, np.random.default_rng(0), 0.5)
-        with Workers(1) as workers:
-            curve = adam([trainee], 2, workers, quiet, 0.2, run_type)
-        results.append(np.r_[curve, trainee.params])
-    assert abs(results[0][2:] - network.params).max() > 0.05
-    assert_allclose(*results, atol=2e-3)
+    assert_same_steps(*member(kind, loss, missing=0.1))
 
 
 def test_nested_boxes_keep_their_outputs_when_taken_apart():

@@ -33,8 +33,8 @@ KINDS: tuple[type[Kind], ...] = (ObliqueBoxes, NestedBoxes, Ridges, DeepRidges)
 COUNTED_KINDS: tuple[type[Kind], ...] = (ObliqueBoxes, SparseBoxes, Ridges)
 #: The kinds that can be held monotone.
 MONOTONE_KINDS: tuple[type[Kind], ...] = (SparseBoxes, Ridges)
-# A network of "auto" size has this many units at most, before it grows.
-_AUTO_UNITS = 128
+#: A network of "auto" size has this many units at most, before it grows.
+AUTO_UNITS = 128
 # And it has this many at least.
 _FEWEST_UNITS = 12
 # More networks are averaged on a table with fewer rows than this.
@@ -55,7 +55,7 @@ _IMPUTER_ROWS = 4000
 
 
 @dataclass
-class _OneLayer(Family):
+class OneLayer(Family):
     """The estimator's parameters, any of which may be "auto"."""
 
     stand_ins: Array
@@ -107,7 +107,7 @@ class _OneLayer(Family):
 
 
 @dataclass
-class Blend(_OneLayer):
+class Blend(OneLayer):
     """Networks of several kinds, to which the user's networks are dealt in turn."""
 
     kinds: tuple[type[Kind], ...]
@@ -115,7 +115,7 @@ class Blend(_OneLayer):
     def candidates(self) -> list[Candidate]:
         n_kinds, per_kind = len(self.kinds), self._per_kind()
         if not is_auto(self.n_units):
-            per_kind = max(1, self.n_units // (n_kinds * _AUTO_UNITS))
+            per_kind = max(1, self.n_units // (n_kinds * AUTO_UNITS))
         count, per_unit = n_kinds * per_kind, len(self.stand_ins) + 1
         sizes = self._sizes(count, self._first_size(), per_unit)
         options: Any = {"linear": self.linear, "tree_rows": self.effort.tree_rows}
@@ -150,11 +150,11 @@ class Blend(_OneLayer):
     def _first_size(self) -> float:
         # On few rows width steadies a classifier. On many it is left to growth.
         has_classes, n_rows = self.data.loss.has_classes, len(self.data)
-        wide = has_classes * _AUTO_UNITS * min(1, (2000 / n_rows) ** 0.5)
+        wide = has_classes * AUTO_UNITS * min(1, (2000 / n_rows) ** 0.5)
         return min(max(_FIRST_UNITS[has_classes], wide), _FEWEST_UNITS + n_rows / 3)
 
     def plan(self, model: Network) -> Plan:
-        plan = _OneLayer.plan(replace(self, solver="adam"), model)
+        plan = OneLayer.plan(replace(self, solver="adam"), model)
         most = _UNITS_PER_ROOT * len(self.data) ** 0.5
 
         def enlarge(trainee: Trainee) -> None:
@@ -206,7 +206,7 @@ class Blend(_OneLayer):
 
 
 @dataclass
-class Resumed(_OneLayer):
+class Resumed(OneLayer):
     """A fitted network, which goes on training as one. `alpha` is a number."""
 
     network: Network
@@ -220,7 +220,7 @@ class Resumed(_OneLayer):
     def plan(self, model: Network) -> Plan:
         is_blend = isinstance(model.transfers[0], Kind)
         solver = "adam" if is_blend and self.solver == "auto" else self.solver
-        plan = _OneLayer.plan(replace(self, solver=solver), model)
+        plan = OneLayer.plan(replace(self, solver=solver), model)
         if is_blend and plan.name == "least_squares":
             raise ValueError(
                 'solver="least_squares" cannot go on from a blend. Use "lbfgs" or '

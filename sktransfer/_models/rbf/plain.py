@@ -18,11 +18,10 @@ from ..._training.plan import Plan
 from ...transfer import Transfer
 from ...transfer._base import Rows, fill_missing
 from .constant_input import in_network
-from .families import _AUTO_UNITS, _OneLayer
-from .kinds import Seed
+from .families import AUTO_UNITS, OneLayer
 from .monotone import constrain
 from .network import Network
-from .start import _SAMPLE_ROWS, _offsets, assemble
+from .start import SAMPLE_ROWS, assemble, seed_from, unit_offsets
 
 # Networks of "auto" size have this many units each, and then as many as they can afford.
 _FEWEST_UNITS = 8
@@ -34,8 +33,6 @@ _GROWING_ROWS = 1500
 _LEAST_SHARE = 0.35
 # Their units are multiplied by this after a stage that lowers the objective by that share.
 _GROWTH, _LEAST_GAIN = 1.35, 0.02
-# New units are placed on the worst of this many rows.
-_SEED_ROWS = 2000
 # A local unit starts with this mean output over the rows, as a share of its peak.
 COVERAGE = 0.15
 # k-means sees this many rows per centre.
@@ -63,11 +60,11 @@ def start_network(
     frozen: bool,
 ) -> Network:
     """Return a network of transfer functions, placed by k-means."""
-    rows = draw_rows(data.weights, max(_SAMPLE_ROWS, _ROWS_PER_CENTER * n_units), rng)
+    rows = draw_rows(data.weights, max(SAMPLE_ROWS, _ROWS_PER_CENTER * n_units), rng)
     points = fill_missing(data.X[rows], stand_ins).astype(float)
     centers = cluster(points, n_units, rng)
     centers = np.resize(centers, (max(len(centers), len(transfers)), points.shape[1]))
-    sample = rng.permutation(points)[:_SAMPLE_ROWS]
+    sample = rng.permutation(points)[:SAMPLE_ROWS]
     shares = zip(transfers, np.array_split(centers, len(transfers)), strict=True)
     groups = [
         (transfer, transfer.initialize(own, sample, COVERAGE, rng))
@@ -78,11 +75,8 @@ def start_network(
 
 def add_units(trainee: Trainee, n_units: int) -> Network:
     """Return the network with units added, of weight 0, where its loss is highest."""
-    network, rng, rows = trainee.trained(), trainee.rng, trainee.rows
-    drawn = trainee.data.take(rng.choice(rows, _SEED_ROWS))
-    drawn.X = fill_missing(drawn.X, network.stand_ins).astype(np.float32)
-    seed = Seed(drawn, network.predict(drawn.X), network.stand_ins)
-    sample = Rows.of(drawn.X[:_SAMPLE_ROWS].astype(float), network.stand_ins)
+    network, rng, seed = trainee.trained(), trainee.rng, seed_from(trainee)
+    sample = Rows.of(seed.data.X[:SAMPLE_ROWS].astype(float), network.stand_ins)
     geometry, readout = network.split(network.params)
     centers = seed.worst_rows(n_units - network.n_units, rng)
     shares, offsets = np.array_split(centers, len(geometry)), []
@@ -90,7 +84,9 @@ def add_units(trainee: Trainee, n_units: int) -> Network:
         if len(own):
             added = units.initialize(own, sample.X, COVERAGE, rng)
             geometry[k] = np.vstack([geometry[k], added])
-            offsets += list(_offsets(units, units._evaluate(added, sample)[0], drawn))
+            offsets += list(
+                unit_offsets(units, units._evaluate(added, sample)[0], seed.data)
+            )
     places = np.cumsum(network.sizes).repeat(list(map(len, shares)))
     parts = *geometry, np.insert(readout, places, 0, axis=0)
     return replace(
@@ -103,7 +99,7 @@ def add_units(trainee: Trainee, n_units: int) -> Network:
 
 
 @dataclass
-class Plain(_OneLayer):
+class Plain(OneLayer):
     """Networks of the transfer functions that the user named, started by k-means."""
 
     transfers: Sequence[Transfer]
@@ -115,10 +111,10 @@ class Plain(_OneLayer):
         if is_auto(self.n_units):
             count = self._per_kind() + 1
         else:
-            count = max(1, self.n_units // _AUTO_UNITS)
+            count = max(1, self.n_units // AUTO_UNITS)
         # More networks than usual, by the user's choice or effort, take more time.
         budget = _BUDGET / np.clip(count if is_auto(self.n_networks) else 1, 2, 3)
-        size = min(_AUTO_UNITS, share * (_FEWEST_UNITS + budget / max(cost, 1)))
+        size = min(AUTO_UNITS, share * (_FEWEST_UNITS + budget / max(cost, 1)))
         return self._sizes(count, size, max(1, *counts), len(self.transfers))
 
     def _first_share(self) -> float:

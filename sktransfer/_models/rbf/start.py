@@ -16,9 +16,9 @@ from .network import Network
 _STIFFNESS = 0.4
 # The gains scale the units so that their variances add up to the square of this.
 _SPREAD = 3.0
-# Widths and gains are measured on this many rows.
-_SAMPLE_ROWS = 256
-# A blend's units start from this many rows, unless they start from trees.
+#: Widths and gains are measured on this many rows.
+SAMPLE_ROWS = 256
+# New units start from this many rows, unless they start from trees.
 _SEED_ROWS = 2000
 
 
@@ -38,8 +38,17 @@ def start_kind(
         data, rows, tree_rows if kind.from_trees else _SEED_ROWS, stand_ins, rng
     )
     seed = Seed(drawn, np.tile(data.baseline, (len(drawn), 1)), stand_ins)
-    group, sample = kind.start(n_units, seed, rng), drawn.X[:_SAMPLE_ROWS]
+    group, sample = kind.start(n_units, seed, rng), drawn.X[:SAMPLE_ROWS]
     return assemble([group], sample.astype(float), data, stand_ins, linear=linear)
+
+
+def seed_from(trainee: Trainee, count: int = _SEED_ROWS) -> Seed:
+    """Return some of a network's rows, and its outputs for them, to place new units by."""
+    network = trainee.trained()
+    drawn = _draw(trainee.data, trainee.rows, count, network.stand_ins, trainee.rng)
+    return Seed(
+        drawn, drawn.predict(network, Workers(1), np.float32), network.stand_ins
+    )
 
 
 def grow(trainee: Trainee, n_units: int, tree_rows: int = _SEED_ROWS) -> Network:
@@ -48,14 +57,10 @@ def grow(trainee: Trainee, n_units: int, tree_rows: int = _SEED_ROWS) -> Network
     if (count := n_units - network.n_units) <= 0:
         return network
     (kind,) = network.transfers
-    n_rows = tree_rows if kind.from_trees else _SEED_ROWS
-    drawn = _draw(trainee.data, trainee.rows, n_rows, network.stand_ins, rng)
-    seed = Seed(
-        drawn, drawn.predict(network, Workers(1), np.float32), network.stand_ins
-    )
+    seed = seed_from(trainee, tree_rows if kind.from_trees else _SEED_ROWS)
     (own,), readout = network.split(network.params)
     kind, own = kind.grown(own, count, seed, rng)
-    sample = Rows.of(drawn.X[:_SAMPLE_ROWS].astype(float), network.stand_ins)
+    sample = Rows.of(seed.data.X[:SAMPLE_ROWS].astype(float), network.stand_ins)
     added = kind._evaluate(own, sample)[0][:, network.n_units :]
     readout = np.insert(readout, [network.n_units] * count, 0, axis=0)
     return replace(
@@ -64,7 +69,7 @@ def grow(trainee: Trainee, n_units: int, tree_rows: int = _SEED_ROWS) -> Network
         sizes=[n_units],
         params=np.r_[own.ravel(), readout.ravel()],
         signs=None,
-        offsets=np.r_[network.offsets, _offsets(kind, added, drawn)],
+        offsets=np.r_[network.offsets, unit_offsets(kind, added, seed.data)],
         gains=np.full(n_units, network.gains[0]),
     )
 
@@ -80,7 +85,8 @@ def _draw(
     return drawn
 
 
-def _offsets(units: Units, outputs: Array, data: Data) -> Array:
+def unit_offsets(units: Units, outputs: Array, data: Data) -> Array:
+    """Return what is taken off each unit's output."""
     # Dropout adds less noise to a numeric output if local units rest at 0.
     return outputs.mean(axis=0) * (data.loss.has_classes or not units.local)
 
@@ -101,7 +107,7 @@ def assemble(
     offsets, gains = [], []
     for (units, _), outputs in zip(groups, hidden, strict=True):
         spread = np.sqrt(outputs.var(axis=0).mean() * sum(sizes))
-        offsets.append(_offsets(units, outputs, data))
+        offsets.append(unit_offsets(units, outputs, data))
         gains.append(_SPREAD / spread if spread > 1e-12 else 1.0)
     readout = np.zeros((sum(sizes) + linear * len(stand_ins) + 1, len(data.baseline)))
     readout[-1] = data.baseline
