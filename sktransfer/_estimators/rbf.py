@@ -18,7 +18,13 @@ from .._tables.schema import Schema
 from .._training.adam import AdamState, stream_pass
 from .._training.driver import Family, Result
 from .._training.objective import Data, Trainee
-from .._training.plan import DEFAULT_ALPHA, EFFORTS, SOLVERS, choose_dropout
+from .._training.plan import (
+    DEFAULT_ALPHA,
+    EFFORTS,
+    MANY_OUTPUTS,
+    SOLVERS,
+    choose_dropout,
+)
 from ..transfer import Biradial, Transfer, get_transfer
 from .base import parameters
 from .batch import SHARED_PARAMETERS
@@ -202,7 +208,8 @@ class _BiradialRBF(ExplainedEstimator):
             and takes_adam
             and self.train_geometry
         ):
-            kinds = KINDS if is_auto(self.n_units) else COUNTED_KINDS
+            is_free = is_auto(self.n_units) and len(data.baseline) <= MANY_OUTPUTS
+            kinds = KINDS if is_free else COUNTED_KINDS
             return Blend(data, rng, workers, **options, kinds=kinds)
         return Plain(data, rng, workers, **options, transfers=self._transfers())
 

@@ -268,8 +268,8 @@ class TAMLPRegressor(IntervalRegression, _TAMLP):
     >>> import numpy as np
     >>> X = np.linspace(-2, 2, 300)[:, None]
     >>> model = TAMLPRegressor(n_units=1, random_state=0).fit(X, np.sin(3 * X[:, 0]))
-    >>> model.predict([[np.pi / 6]]).round(1)
-    array([1.])
+    >>> model.score(X + 0.005, np.sin(3 * (X[:, 0] + 0.005))) > 0.98
+    True
     """
 
     _: KW_ONLY

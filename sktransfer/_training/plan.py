@@ -24,6 +24,8 @@ _MAX_PARAMS = 20_000_000
 _LEAST_SQUARES_PARAMS, _LEAST_SQUARES_CELLS = 200, 200_000
 # L-BFGS is as good as Adam up to this many parameters, and rows.
 _LBFGS_PARAMS, _LBFGS_ROWS = 500, 1000
+#: Past this many outputs the readout sets the time, and passes and units get fewer.
+MANY_OUTPUTS = 32
 # Only a network with this many units has some to spare for dropout.
 _WIDE = 64
 
@@ -185,7 +187,8 @@ def make_plan(
     if name == "adam":
         share = choose_dropout(dropout, model.n_units, data)
         function = partial(adam, dropout=share, run_type=run_type)
-        scale = min(1, (effort.full_rows / len(data)) ** 0.5)
+        work = len(data) * max(1, len(data.baseline) / MANY_OUTPUTS) ** 0.5
+        scale = min(1, (effort.full_rows / work) ** 0.5)
         stage, final = max(1, round(stage * scale)), max(2, round(final * scale))
     elif wants_dropout:
         warn_unused("dropout", 'solver="adam"')

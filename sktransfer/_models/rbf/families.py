@@ -29,7 +29,8 @@ from .steps import CompiledRun
 #: thresholds on a few decide, ridges where rows are few and features many, and deep
 #: ridges where many rows show a fine pattern.
 KINDS: tuple[type[Kind], ...] = (ObliqueBoxes, NestedBoxes, Ridges, DeepRidges)
-#: The kinds for a given number of units. A box with edges of its own does more.
+#: The kinds where units are dear: their number is given, or each feeds many outputs. A
+#: box with edges of its own does more.
 COUNTED_KINDS: tuple[type[Kind], ...] = (ObliqueBoxes, SparseBoxes, Ridges)
 #: The kinds that can be held monotone.
 MONOTONE_KINDS: tuple[type[Kind], ...] = (SparseBoxes, Ridges)
