@@ -77,3 +77,31 @@ def test_models_of_format_2_predict_what_they_did():
         assert_allclose(outputs(model, rows), expected[name], rtol=1e-6)
     rules = RuleSet.from_json((STORED / "2" / "rules.json").read_text())
     assert_allclose(rules.predict(rows), expected["RuleRegressor"])
+
+
+DEFAULTS = STORED / "2" / "defaults"
+OUTPUTS = json.loads((DEFAULTS / "outputs.json").read_text())
+
+
+@pytest.mark.parametrize(
+    ("name", "call"), [(name, call) for name in OUTPUTS for call in OUTPUTS[name]]
+)
+def test_what_the_defaults_of_format_2_made_gives_what_it_did(name, call):
+    """The rows have dates past the end, text, unseen levels, and far and missing cells."""
+    model = pickle.loads((DEFAULTS / f"{name}.pkl").read_bytes())
+    rows = pd.read_csv(DEFAULTS / "rows.csv")[model.feature_names_in_]
+    expected = np.array(OUTPUTS[name][call])
+    # Contributions are computed in single precision.
+    share = 1e-3 if call == "predict_contributions" else 1e-7
+    for copy in (model, pickle.loads(pickle.dumps(model))):
+        found = getattr(copy, call)(rows)
+        assert_allclose(found, expected, atol=share * np.ptp(expected))
+
+
+@pytest.mark.parametrize(
+    ("name", "call"), [("rules", "predict_proba"), ("rule_sum", "predict")]
+)
+def test_rules_of_format_2_on_dates_and_words_give_what_they_did(name, call):
+    rules = RuleSet.from_json((DEFAULTS / f"{name}.json").read_text())
+    found = getattr(rules, call)(pd.read_csv(DEFAULTS / "rows.csv"))
+    assert_allclose(found, OUTPUTS[name][call])
