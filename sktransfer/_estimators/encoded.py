@@ -90,8 +90,6 @@ class EncodedEstimator(TableEstimator):
         if reset:
             self._encoder, features = self._fit_encoder(seen)
             cells = seen.cells
-        elif isinstance(self._encoder, MeansEncoder):
-            features = self._encoder.encode_again(self._schema, seen)
         else:
             features = encode_rows(self._encoder, cells, sample.rows)
         data = self._make_data(features, y[sample.rows], sample.weights, reset=reset)

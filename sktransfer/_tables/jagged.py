@@ -13,7 +13,8 @@ from sklearn.ensemble import ExtraTreesRegressor
 from .._runtime.typing import Array
 from .cross_fitting import CrossFit
 from .fields import DatePart, Number
-from .lookups import Lookup, group_rows
+from .level_means import Learned, learned_lookup
+from .lookups import group_rows
 from .schema import Schema
 
 # The network learns a curve over fewer values by itself.
@@ -116,7 +117,7 @@ def _residuals(fit: CrossFit, cells: Array) -> CrossFit:
     return replace(fit, outcomes=errors / (spreads[:, None] + 1e-6))
 
 
-def value_lookups(fit: CrossFit, schema: Schema, cells: Array) -> list[Lookup]:
+def value_lookups(fit: CrossFit, schema: Schema, cells: Array) -> list[Learned]:
     """Return the means by value that predict clearly better than a smooth curve."""
     some, lookups = fit.head(_SCREENED_ROWS), []
     promises = [
@@ -144,5 +145,5 @@ def value_lookups(fit: CrossFit, schema: Schema, cells: Array) -> list[Lookup]:
         curves = _smooth(fit.visible @ sums, fit.visible @ counts)
         table, gain, deviations = fit.shrunk_means(sums, counts, curves)
         if gain > _MIN_GAIN and deviations > _MIN_DEVIATIONS:
-            lookups.append(Lookup.of([j], keys, table))
+            lookups.append(learned_lookup(fit, [j], keys, codes, table))
     return lookups

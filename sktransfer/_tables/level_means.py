@@ -2,11 +2,12 @@
 
 from collections.abc import Iterator
 from itertools import combinations, islice
+from typing import TypeAlias
 
 import numpy as np
 
 from .._runtime.typing import Array
-from .cross_fitting import MIN_DEVIATIONS, N_FOLDS, CrossFit
+from .cross_fitting import MIN_DEVIATIONS, N_FOLDS, SERVED, CrossFit
 from .lookups import Lookup, group_rows, level_codes
 from .schema import Schema
 
@@ -30,9 +31,21 @@ _MIN_GAIN, _MIN_GAINED_ROWS = 0.0003, 12.0
 _MAX_ROWS = 50_000
 
 
+#: A lookup, and its value in each training row as learned without that row's fold.
+Learned: TypeAlias = tuple[Lookup, Array]
+
+
+def learned_lookup(
+    fit: CrossFit, inputs: list[int], keys: Array | None, codes: Array, views: Array
+) -> Learned:
+    """Split each view's table into the served one and the training rows' values."""
+    unseen = np.where(codes < 0, 0, views[fit.folds, codes])
+    return Lookup.of(inputs, keys, views[SERVED]), unseen
+
+
 def level_lookups(
     fit: CrossFit, cells: Array, j: int, n_levels: int
-) -> tuple[list[Lookup], Lookup]:
+) -> tuple[list[Learned], Array]:
     """Return how often a category's levels occur, and their means where those predict.
 
     Last comes whether each view shows each level: not if it lacks it, or hides it.
@@ -44,18 +57,20 @@ def level_lookups(
     if totals.var() > 2 * totals.mean():
         # A training row does not count itself.
         own = np.r_[np.ones(N_FOLDS), 0][:, None]
-        lookups.append(Lookup.of([j], None, np.log1p(np.maximum(totals - own, 0))))
+        lookups.append(
+            learned_lookup(fit, [j], None, codes, np.log1p(np.maximum(totals - own, 0)))
+        )
     for outcome in fit.outcomes:
         table, gain, deviations = fit.shrunk_means(
             fit.centered_sums(codes, outcome, counts), counts
         )
         if deviations > MIN_DEVIATIONS:
-            lookups.append(Lookup.of([j], None, table))
+            lookups.append(learned_lookup(fit, [j], None, codes, table))
             explained = max(explained, gain)
     draws = np.random.default_rng(j).random((N_FOLDS + 1, n_levels))
     shown = (fit.visible @ counts > 0) & (draws >= _HIDDEN_SHARE * explained)
     shown[-1] = True
-    return lookups, Lookup([j], None, np.pad(shown, [(0, 0), (0, 1)]))
+    return lookups, shown
 
 
 def _combinations(schema: Schema) -> Iterator[list[int]]:
@@ -91,7 +106,7 @@ def _row_statistics(fit: CrossFit, codes: Array) -> Array:
     return np.array([np.log1p(counts), *(v / (counts + _PRIOR_ROWS) for v in sums)])
 
 
-def combination_lookups(fit: CrossFit, schema: Schema, cells: Array) -> list[Lookup]:
+def combination_lookups(fit: CrossFit, schema: Schema, cells: Array) -> list[Learned]:
     """Return the counts and means by combination that add most to those by level.
 
     They are chosen one by one, as the terms of a linear regression.
@@ -111,7 +126,7 @@ def combination_lookups(fit: CrossFit, schema: Schema, cells: Array) -> list[Loo
         inputs = candidates[chosen[0]]
         keys, codes = group_rows(fit.take(cells, inputs))
         table = next(islice(_statistics(fit, codes, len(keys)), chosen[1], None))
-        lookups.append(Lookup.of(inputs, keys, table))
+        lookups.append(learned_lookup(fit, inputs, keys, codes, table))
     return lookups
 
 

@@ -6,7 +6,6 @@ import numpy as np
 
 from .._runtime.storage import Record
 from .._runtime.typing import Array
-from .cross_fitting import SERVED
 
 # The most keys of one lookup, which bounds the size of a model.
 _MAX_KEYS = 100_000
@@ -16,7 +15,7 @@ _MULTIPLIERS = np.full(8, 0x1E3779B97F4A7C15).cumprod()
 
 @dataclass
 class Lookup(Record, tag="lookup"):
-    """A table with an entry for each view and key.
+    """A table with an entry for each key.
 
     Attributes
     ----------
@@ -24,7 +23,7 @@ class Lookup(Record, tag="lookup"):
         The columns of the cells that make the key.
     keys : ndarray of shape (n_keys,) or None
         The sorted `row_keys` that have an entry. None if each level of a category has.
-    table : ndarray of shape (n_views, n_keys + 1)
+    table : ndarray of shape (n_keys + 1, ...)
         The last entry is for any other key.
     """
 
@@ -33,18 +32,21 @@ class Lookup(Record, tag="lookup"):
     table: Array
 
     @classmethod
-    def of(cls, inputs: list[int], keys: Array | None, table: Array) -> "Lookup":
+    def of(cls, inputs: list[int], keys: Array | None, entries: Array) -> "Lookup":
         """Return the lookup that gives 0 for any other key."""
-        dtype = np.float32 if keys is None else np.float16  # Keys may be very many.
-        return cls(inputs, keys, np.pad(table.astype(dtype), [(0, 0), (0, 1)]))
+        other = np.zeros((1, *entries.shape[1:]))
+        return cls(inputs, keys, np.concatenate([entries, other], dtype=np.float32))
 
-    def __call__(self, cells: Array, views: Array | int = SERVED) -> Array:
+    def places(self, cells: Array) -> Array:
+        """Return each row's entry, or -1."""
         if self.keys is None:
-            return self.table[views, level_codes(cells[:, self.inputs[0]])]
+            return level_codes(cells[:, self.inputs[0]])
         keys = row_keys(cells[:, self.inputs])
         places = self.keys.searchsorted(keys)
-        is_known = self.keys.take(places, mode="clip") == keys
-        return self.table[views, np.where(is_known, places, -1)]
+        return np.where(self.keys.take(places, mode="clip") == keys, places, -1)
+
+    def __call__(self, cells: Array) -> Array:
+        return self.table[self.places(cells)]
 
 
 def level_codes(cells: Array) -> Array:

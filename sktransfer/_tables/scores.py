@@ -3,14 +3,14 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property, reduce
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 
 from .._runtime.storage import Record
 from .._runtime.typing import Array
 from .columns import WHOLE, Column
-from .cross_fitting import MIN_DEVIATIONS, N_FOLDS, SERVED, CrossFit
+from .cross_fitting import MIN_DEVIATIONS, SERVED, CrossFit
 from .fields import Field
 from .text import learn_terms, term_factors
 
@@ -25,7 +25,7 @@ class Score(Field):
     Attributes
     ----------
     terms : ndarray of shape (n_terms,)
-    weights : ndarray of shape (n_terms, n_views)
+    weights : ndarray of shape (n_terms,)
     """
 
     terms: Array
@@ -35,19 +35,13 @@ class Score(Field):
         """Return the factors of a matrix of terms, and each cell's row in it, or -1."""
         raise NotImplementedError
 
-    @cached_property
-    def _served(self) -> Array:
-        return self.weights[:, SERVED].astype(float)
-
     def read(self, column: Column) -> Array:
         factors, codes = column.cached("design", lambda: self._design(column))
-        return np.append(_product(factors, self._served), np.nan)[codes]
+        return np.append(_product(factors, self.weights), np.nan)[codes]
 
-    def read_views(self, column: Column, rows: Array, views: Array) -> Array:
-        """Return some rows' scores, each in its own view."""
-        factors, codes = column.cached("design", lambda: self._design(column))
-        scores = _product(factors, self.weights)
-        return np.vstack([scores, np.full(N_FOLDS + 1, np.nan)])[codes[rows], views]
+
+#: A score, and its value in each training row as learned without that row's fold.
+Learned: TypeAlias = tuple[Score, Array]
 
 
 @dataclass
@@ -123,20 +117,25 @@ def ridge(factors: list[Any], sums: Array, counts: Array, penalty: float) -> Arr
 
 def _useful_weights(
     fit: CrossFit, factors: list[Any], codes: Array, penalty: float, visible: Any = True
-) -> Iterator[Array]:
-    """Yield the weights for each outcome that they predict. A code of -1 is left out."""
+) -> Iterator[tuple[Array, Array]]:
+    """Yield weights and out-of-fold scores for each outcome that they predict.
+
+    A code of -1 is left out.
+    """
     counts = fit.fold_sums(codes, factors[0].shape[0])
     sizes = counts.T @ fit.visible.T * visible
     for outcome in fit.outcomes:
         sums = fit.centered_sums(codes, outcome, counts)
         weights = ridge(factors, sums.T @ fit.visible.T * visible, sizes, penalty)
-        if fit.merit(_product(factors, weights).T, sums, counts)[1] > MIN_DEVIATIONS:
-            yield weights.astype(np.float32)
+        scores = _product(factors, weights)
+        if fit.merit(scores.T, sums, counts)[1] > MIN_DEVIATIONS:
+            unseen = np.where(codes < 0, np.nan, scores[codes, fit.folds])
+            yield weights[:, SERVED].copy(), unseen
 
 
 def text_scores(
     fit: CrossFit, source: int, column: Column, visible: Array
-) -> list[Score]:
+) -> list[Learned]:
     """Return the scores of a text column. `visible` is by distinct text and by view."""
     texts, codes = column.factorized
     counts = np.bincount(codes[fit.rows] + 1, minlength=len(texts) + 1)[1:]
@@ -146,10 +145,10 @@ def text_scores(
         _useful_weights(fit, factors, codes[fit.rows], _PENALTY, visible),
         np.array(terms),
     )
-    return [TextScore(source, names, weights) for weights in found]
+    return [(TextScore(source, names, weights), unseen) for weights, unseen in found]
 
 
-def sparse_scores(fit: CrossFit, column: Column, left_out: Array) -> list[Score]:
+def sparse_scores(fit: CrossFit, column: Column, left_out: Array) -> list[Learned]:
     """Return the scores of a sparse matrix, without some of its columns."""
     matrix = column.numbers[fit.rows]
     matrix.data[np.isnan(matrix.data)] = 0
@@ -163,8 +162,10 @@ def sparse_scores(fit: CrossFit, column: Column, left_out: Array) -> list[Score]
     matrix = _scaled(matrix, limits)
     squares = fit.weights @ matrix.power(2)
     penalty = _PENALTY * squares.sum() / fit.weights.sum()
-    scores: list[Score] = []
-    for weights in _useful_weights(fit, [matrix], np.arange(len(fit.rows)), penalty):
-        shares = squares * weights[:, SERVED] ** 2
-        scores.append(SparseScore(WHOLE, terms, weights, limits, shares / shares.sum()))
+    scores: list[Learned] = []
+    codes = np.arange(len(fit.rows))
+    for weights, unseen in _useful_weights(fit, [matrix], codes, penalty):
+        shares = squares * weights**2
+        score = SparseScore(WHOLE, terms, weights, limits, shares / shares.sum())
+        scores.append((score, unseen))
     return scores

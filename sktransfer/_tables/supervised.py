@@ -10,16 +10,16 @@ import numpy as np
 from .._runtime.storage import Record
 from .._runtime.typing import Array
 from .columns import WHOLE, Columns
-from .cross_fitting import N_FOLDS, SERVED, CrossFit, standardised_outcomes
+from .cross_fitting import N_FOLDS, CrossFit, standardised_outcomes
 from .encoder import Encoder, encode_rows, take_rows
 from .fields import Field, Ignored, Number
 from .jagged import value_lookups
 from .kinds import FEW_LEVELS
 from .level_means import combination_lookups, level_lookups
-from .lookups import Lookup
-from .sample import Sample, hash_rows
+from .lookups import Lookup, level_codes
+from .sample import Sample
 from .schema import MAX_SPARSE_COLUMNS, Schema, is_wide_sparse
-from .scores import Score, sparse_scores, text_scores
+from .scores import Learned, sparse_scores, text_scores
 
 
 @dataclass
@@ -35,12 +35,6 @@ class Observations:
     y: Array
     sample: Sample
 
-    def fingerprints(self) -> Array:
-        """Return a hash of each observation, by which it is recognised if it comes again."""
-        targets = self.y.reshape(len(self.y), -1)
-        mixed = hash_rows(self.identities) + 3 * hash_rows(targets)
-        return mixed[self.sample.rows].astype(np.uint32)
-
 
 @dataclass
 class MeansEncoder(Record, tag="means_encoder"):
@@ -50,18 +44,10 @@ class MeansEncoder(Record, tag="means_encoder"):
     ----------
     inner : Encoder
     lookups : list of Lookup
-    shown : list of Lookup
-        For each category of many levels, whether each view shows each level.
-    fingerprints, folds : ndarray of shape (n_observations,)
-        Each observation's hash, sorted, and its fold. When a model goes on learning, a
-        row that it had before keeps its view, and so does not see its own target.
     """
 
     inner: Encoder
     lookups: list[Lookup]
-    shown: list[Lookup]
-    fingerprints: Array
-    folds: Array
 
     @property
     def columns(self) -> Array:
@@ -92,36 +78,6 @@ class MeansEncoder(Record, tag="means_encoder"):
         added = [lookup(cells) for lookup in self.lookups]
         return self.inner.transform(np.column_stack([cells, *added]))
 
-    def encode_again(self, schema: Schema, seen: Observations) -> Array:
-        """Return the features for further training, on rows that may have come before."""
-        prints, views = seen.fingerprints(), np.full(len(seen.sample.rows), SERVED)
-        places = self.fingerprints.searchsorted(prints)
-        again = np.flatnonzero(places < len(self.fingerprints))
-        again = again[self.fingerprints[places[again]] == prints[again]]
-        views[again] = self.folds[places[again]]
-        widened = _in_views(schema, seen, views, self.lookups, self.shown)
-        return encode_rows(self.inner, widened, np.arange(len(views)))
-
-
-def _in_views(
-    schema: Schema,
-    seen: Observations,
-    views: Array,
-    lookups: list[Lookup],
-    shown: list[Lookup],
-) -> Array:
-    """Return the observations' cells and looked-up columns, each row in its view."""
-    rows, width = seen.sample.rows, len(schema.fields)
-    cells = take_rows(seen.cells, rows, len(lookups))
-    for j, field in enumerate(schema.fields):
-        if isinstance(field, Score):
-            cells[:, j] = field.read_views(seen.table[field.source], rows, views)
-    for shows in shown:
-        cells[~shows(cells, views), shows.inputs[0]] = np.nan
-    for j, lookup in enumerate(lookups, width):
-        cells[:, j] = lookup(cells, views)
-    return cells
-
 
 def telling_columns(
     table: Columns, y: Array, weights: Array, rising: Array
@@ -145,42 +101,6 @@ def telling_columns(
     return np.union1d(list(chosen)[:MAX_SPARSE_COLUMNS], rising)
 
 
-def _learn_lookups(
-    fit: CrossFit, schema: Schema, cells: Array
-) -> tuple[list[Lookup], list[Lookup]]:
-    """Return the `lookups` and `shown` of a `MeansEncoder`."""
-    lookups = value_lookups(fit, schema, cells) + combination_lookups(
-        fit, schema, cells
-    )
-    shown = []
-    for j, levels in enumerate(schema.levels):
-        if levels and len(levels) > FEW_LEVELS:
-            found, shows = level_lookups(fit, cells, j, len(levels))
-            lookups += found
-            shown += [shows] * bool(found)
-    return lookups, shown
-
-
-def _learn_scores(
-    fit: CrossFit,
-    schema: Schema,
-    seen: Observations,
-    shown: list[Lookup],
-    rising: Array,
-) -> list[Score]:
-    if schema.unread == [WHOLE]:
-        return sparse_scores(fit, seen.table[WHOLE], rising)
-    scores, by_column = [], {shows.inputs[0]: shows.table for shows in shown}
-    for j in schema.unread:
-        texts, codes = seen.table[j].factorized
-        visible = np.ones((len(texts), N_FOLDS + 1), bool)
-        if j in by_column:  # A view that hides a level must not know it by its words.
-            rows = fit.rows[~np.isnan(seen.cells[fit.rows, j])]
-            visible[codes[rows]] = by_column[j].T[seen.cells[rows, j].astype(int)]
-        scores += text_scores(fit, j, seen.table[j], visible)
-    return scores
-
-
 def _recast(schema: Schema, columns: Array, make: Callable[[int], Field]) -> Schema:
     """Return a schema with other fields for some of the table's columns."""
     fields = [make(f.source) if f.source in columns else f for f in schema.fields]
@@ -197,24 +117,55 @@ def fit_and_encode(
     sample, table = seen.sample, seen.table
     fit = CrossFit.of(sample, seen.y[sample.rows])
     free = _recast(schema, rising, partial(Ignored, reason="constrained"))
-    lookups, shown = _learn_lookups(fit, free, seen.cells)
+    lookups = value_lookups(fit, free, seen.cells)
+    lookups += combination_lookups(fit, free, seen.cells)
+    shown = {}
+    for j, levels in enumerate(free.levels):
+        if levels and len(levels) > FEW_LEVELS:
+            found, shows = level_lookups(fit, seen.cells, j, len(levels))
+            shown |= {j: shows} if found else {}
+            for _, unseen in found:
+                unseen *= shows[fit.folds, level_codes(seen.cells[fit.rows, j])]
+            lookups += found
     scores = _learn_scores(fit, schema, seen, shown, rising)
+    if not (lookups or scores):
+        inner = Encoder.fit(schema, seen.cells, sample, rising=rising, **options)
+        return schema, inner, encode_rows(inner, seen.cells, sample.rows)
+
+    cells = take_rows(seen.cells, sample.rows, len(scores) + len(lookups))
+    for j, shows in shown.items():
+        cells[~shows[fit.folds, level_codes(cells[:, j])], j] = np.nan
+    for j, (_, unseen) in enumerate([*scores, *lookups], len(schema.fields)):
+        cells[:, j] = unseen
     if scores:
-        schema = replace(schema, fields=[*schema.fields, *scores])
-        added = (score.read(table[score.source]) for score in scores)
+        schema = replace(schema, fields=[*schema.fields, *(s for s, _ in scores)])
+        added = (score.read(table[score.source]) for score, _ in scores)
         seen.cells = np.column_stack([seen.cells, *added])
-    looked_up = [Number(schema.sources[lookup.inputs[0]]) for lookup in lookups]
+    looked_up = [Number(schema.sources[lookup.inputs[0]]) for lookup, _ in lookups]
     widened = _recast(
         replace(schema, fields=[*schema.fields, *looked_up]), rising, Number
     )
-    cells = seen.cells
-    if lookups or scores:
-        cells = _in_views(schema, seen, fit.folds, lookups, shown)
-        sample = replace(sample, rows=np.arange(len(cells)))
+    sample = replace(sample, rows=np.arange(len(cells)))
     inner = Encoder.fit(widened, cells, sample, rising=rising, **options)
-    features = encode_rows(inner, cells, sample.rows)
-    if not (lookups or scores):
-        return schema, inner, features
-    prints, first = np.unique(seen.fingerprints(), return_index=True)
-    folds = fit.folds[first].astype(np.int8)
-    return schema, MeansEncoder(inner, lookups, shown, prints, folds), features
+    encoder = MeansEncoder(inner, [lookup for lookup, _ in lookups])
+    return schema, encoder, encode_rows(inner, cells, sample.rows)
+
+
+def _learn_scores(
+    fit: CrossFit,
+    schema: Schema,
+    seen: Observations,
+    shown: dict[int, Array],
+    rising: Array,
+) -> list[Learned]:
+    if schema.unread == [WHOLE]:
+        return sparse_scores(fit, seen.table[WHOLE], rising)
+    scores = []
+    for j in schema.unread:
+        texts, codes = seen.table[j].factorized
+        visible = np.ones((len(texts), N_FOLDS + 1), bool)
+        if j in shown:  # A view that hides a level must not know it by its words.
+            rows = fit.rows[~np.isnan(seen.cells[fit.rows, j])]
+            visible[codes[rows]] = shown[j].T[seen.cells[rows, j].astype(int)]
+        scores += text_scores(fit, j, seen.table[j], visible)
+    return scores

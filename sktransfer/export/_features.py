@@ -4,14 +4,13 @@ from typing import Any
 
 import numpy as np
 
-from .._tables.cross_fitting import SERVED
 from .._tables.encoder import _LIMIT, IS_MISSING, LEVEL, NUMBER, Encoder
 from .._tables.lookups import _MULTIPLIERS, Lookup
 from .._tables.supervised import MeansEncoder
 
 
 def _look_up(lookup: Lookup, cells: Any, codes: Any) -> Any:
-    table = lookup.table[SERVED].astype(float)
+    table = lookup.table.astype(float)
     if lookup.keys is None:
         return cells.graph.constant(table)[codes[lookup.inputs]]
     if len(lookup.inputs) > 1:

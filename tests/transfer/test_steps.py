@@ -23,8 +23,7 @@ from sktransfer.transfer import (
     available_transfers,
     get_transfer,
 )
-
-from ..steps import assert_same_steps
+from tests.steps import assert_same_steps
 
 LAYERS = {name: [get_transfer(name)] for name in available_transfers()} | {
     "shared leaks": [SemiBiradial(per_feature=False)],

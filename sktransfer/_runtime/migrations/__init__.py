@@ -8,7 +8,7 @@ from collections.abc import Callable, Sequence
 from inspect import signature
 from typing import Any, TypeAlias
 
-from . import incnet_1, networks_1, tables_1
+from . import fsm_2, incnet_1, incnet_2, networks_1, networks_2, tables_1, tables_2
 
 #: Takes stored data, which it must not change, and returns that of the next version.
 Migration: TypeAlias = Callable[[dict[str, Any]], dict[str, Any]]
@@ -51,7 +51,10 @@ def _by_record(*parts: dict[str, Migration]) -> Migration:
     return rewrite
 
 
-_PICKLES = [_by_record(tables_1.RECORDS, networks_1.RECORDS, incnet_1.RECORDS)]
+_PICKLES = [
+    _by_record(tables_1.RECORDS, networks_1.RECORDS, incnet_1.RECORDS),
+    _by_record(tables_2.RECORDS, networks_2.RECORDS, incnet_2.RECORDS, fsm_2.RECORDS),
+]
 PICKLE_VERSION = len(_PICKLES) + 1
 
 

@@ -158,7 +158,7 @@ def test_a_lookup_finds_the_same_entries(inputs):
     values = rng.choice([0, -0.0, 0.1, 2.5, 2**24 + 1, 2**24, 1e30, np.nan], 300)
     cells = np.c_[values, rng.choice([0, 1, 2, 150_000, np.nan], (300, 3))]
     keys = group_rows(cells[:60, inputs])[0]
-    lookup = Lookup.of(inputs, keys, rng.normal(size=(1, len(keys))))
+    lookup = Lookup.of(inputs, keys, rng.normal(size=len(keys)))
     cells[::2, 0] = cells[::2, 0].astype(np.float32)
     found = run_function(lambda X: look_up([lookup], X.T)[0], cells)
     assert_array_equal(found[0], lookup(cells))

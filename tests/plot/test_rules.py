@@ -11,8 +11,7 @@ from numpy.testing import assert_allclose
 import sktransfer as st
 from sktransfer import plot
 from sktransfer.rules import Levels, extract_rules, trace_windows
-
-from .sql_cases import handmade
+from tests.rules.sql_cases import handmade
 
 # As maths these would fail to parse.
 COST, LABEL = r"cost $\nonsense$", r"_$\oops$"

@@ -13,10 +13,9 @@ from sklearn.base import clone
 import sktransfer
 from sktransfer._runtime.migrations import migrate
 from sktransfer.rules import RuleSet
+from tests.estimators.quick import outputs, target
 
-from .models import outputs, target
-
-STORED = Path(__file__).parent / "stored"
+STORED = Path(__file__).parents[1] / "stored"
 each_pickle = pytest.mark.parametrize(
     "path", sorted(STORED.glob("1/*.pkl")), ids=lambda path: path.stem
 )

@@ -7,8 +7,7 @@ from numpy.testing import assert_allclose
 import sktransfer as st
 from sktransfer._runtime.compile import Kernel
 from sktransfer.transfer import available_transfers, get_transfer
-
-from .models import outputs, problem
+from tests.estimators.quick import outputs, problem
 
 
 @pytest.fixture

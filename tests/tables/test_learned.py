@@ -94,21 +94,14 @@ def test_ridge_is_scikit_learns(rng):
     )
 
 
-def test_a_row_keeps_its_features_when_the_model_goes_on_learning(rng):
+def test_a_training_row_does_not_see_its_own_target(rng):
     X, y = shops(rng)
-    model, before = encoded(X, y)
-    assert {len(lookup.inputs) for lookup in model._encoder.lookups} == {1, 2}
+    model, trained_on = encoded(X, y)
     assert model._describe_columns()[3] == "text"
-    again = encoded(X[::-1], y[::-1], model=model)[1][::-1]
-    assert_array_equal(again, before)
-    part = encoded(X[:500], y[:500], model=model)[1]
     notes = model._encoder.columns == 3
-    assert_array_equal(part[:, notes], before[:500, notes])
     served = model._encoder.transform(model._read(X))
-    assert (
-        np.corrcoef(served[:, notes].T, y)[0, 1]
-        > np.corrcoef(before[:, notes].T, y)[0, 1] + 0.01
-    )
+    own, unseen = (np.corrcoef(v[:, notes].T, y)[0, 1] for v in (served, trained_on))
+    assert own > unseen + 0.01
 
 
 @pytest.mark.parametrize("structure", ["groups", "times"])

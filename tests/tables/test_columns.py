@@ -16,8 +16,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from sktransfer import BiradialRBFRegressor, FSMClassifier
 from sktransfer._tables.columns import as_table
 from sktransfer._tables.schema import Schema
-
-from .models import each, outputs, target
+from tests.estimators.quick import each, outputs, target
 
 WHOLE = [str(k) for k in range(100, 160)]
 

@@ -16,10 +16,9 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import sktransfer
 from sktransfer.rules import RuleSet
+from tests.estimators.quick import each, frame_problem, outputs
 
-from .models import each, frame_problem, outputs
-
-STORED = Path(__file__).parent / "stored" / "1"
+STORED = Path(__file__).parents[1] / "stored" / "1"
 EXPECTED = json.loads((STORED / "predictions.json").read_text())
 ROWS = pd.DataFrame({"size": [-1.0, 0.5, np.nan], "kind": ["a", None, "new"]})
 

@@ -15,7 +15,7 @@ from sklearn.impute import SimpleImputer
 from sklearn.pipeline import make_pipeline
 from sklearn.utils.validation import has_fit_parameter
 
-from .models import (
+from tests.estimators.quick import (
     bent_problem,
     each,
     frame_problem,

@@ -17,8 +17,7 @@ from threadpoolctl import threadpool_info, threadpool_limits
 from sktransfer import BiradialRBFClassifier, BiradialRBFRegressor, TAMLPClassifier
 from sktransfer._runtime import threads
 from sktransfer._runtime.threads import count_threads
-
-from .models import each, outputs, problem, stream_options
+from tests.estimators.quick import each, outputs, problem, stream_options
 
 
 @each()

@@ -12,8 +12,7 @@ from sklearn.exceptions import NotFittedError
 
 import sktransfer as st
 from sktransfer import plot
-
-from .models import each, problem, target
+from tests.estimators.quick import each, problem, target
 
 # As maths these would fail to parse.
 COST, LABEL = r"cost $\nonsense$", r"_$\oops$"

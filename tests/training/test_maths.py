@@ -14,8 +14,7 @@ from sktransfer._training.losses import LogLoss, Pinball, SquaredError, Tweedie
 from sktransfer._training.objective import Data, Trainee
 from sktransfer.transfer import get_transfer
 from sktransfer.transfer._algebra import elementwise
-
-from .models import directional_check
+from tests.estimators.quick import directional_check
 
 
 @pytest.mark.parametrize(("dtype", "error"), [(np.float32, 1e-5), (np.float64, 1e-13)])

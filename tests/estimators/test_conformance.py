@@ -4,8 +4,7 @@ import pytest
 from sklearn.utils import estimator_checks
 
 import sktransfer
-
-from .models import each
+from tests.estimators.quick import each
 
 
 @pytest.mark.filterwarnings("ignore::sklearn.exceptions.SkipTestWarning")

@@ -27,9 +27,8 @@ from sktransfer._training.screening import screen
 from sktransfer._training.validation import Validation
 from sktransfer.datasets import make_two_spirals
 from sktransfer.transfer._base import Rows
-
-from .models import directional_check
-from .steps import assert_same_steps
+from tests.estimators.quick import directional_check
+from tests.steps import assert_same_steps
 
 ALL_KINDS = list(dict.fromkeys(KINDS + COUNTED_KINDS))
 KNOTS = np.tile([-1.0, 0.2, 1.0], (3, 1))

@@ -12,7 +12,7 @@ from numpy.testing import assert_array_equal
 from sklearn.base import clone
 from sklearn.model_selection import GridSearchCV
 
-from .models import each, frame_problem, outputs, stream_options
+from tests.estimators.quick import each, frame_problem, outputs, stream_options
 
 
 @pytest.fixture(scope="module", params=["processes", "threads"])

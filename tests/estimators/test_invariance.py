@@ -8,7 +8,7 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 from sklearn.base import clone, is_classifier
 
-from .models import each, target
+from tests.estimators.quick import each, target
 
 LIBRARIES = {
     "pandas": lambda frame: frame,

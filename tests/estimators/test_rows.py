@@ -19,8 +19,7 @@ from sktransfer import (
 )
 from sktransfer._tables.folds import hold_out
 from sktransfer._tables.sample import distinct_rows
-
-from .models import each, outputs, problem, target
+from tests.estimators.quick import each, outputs, problem, target
 
 
 def observe(X, y, weights=None, **structure):

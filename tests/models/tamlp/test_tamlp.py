@@ -13,9 +13,8 @@ from sktransfer._training.losses import SquaredError
 from sktransfer._training.objective import Data
 from sktransfer.transfer import Conic, available_transfers
 from sktransfer.transfer._program import Node, Program
-
-from .models import directional_check
-from .steps import assert_same_steps
+from tests.estimators.quick import directional_check
+from tests.steps import assert_same_steps
 
 
 class Sine(Conic):

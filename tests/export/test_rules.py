@@ -15,10 +15,10 @@ from sklearn.tree import DecisionTreeRegressor
 from sktransfer import RuleRegressor
 from sktransfer.export import to_onnx
 from sktransfer.rules import Interval, Levels
+from tests.rules import sql_cases as cases
+from tests.runtime.test_stored import ROWS, STORED
 
 from .exported import assert_same, run
-from .rules import sql_cases as cases
-from .test_stored import ROWS, STORED
 
 TABLE = cases.as_frame(cases.make_rows(cases.COLUMNS | cases.RICH_COLUMNS))
 # The graph takes dates on their local clock, and amounts as numbers.

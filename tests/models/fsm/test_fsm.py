@@ -13,8 +13,7 @@ from sklearn.datasets import load_iris, make_blobs
 from sktransfer import FSMClassifier, RuleClassifier
 from sktransfer.rules import extract_rules
 from sktransfer.transfer import available_transfers
-
-from .models import directional_check
+from tests.estimators.quick import directional_check
 
 DENSITIES = pytest.mark.parametrize("transfer", available_transfers(FSMClassifier))
 # Fine near 0, and far enough out for Cauchy tails.

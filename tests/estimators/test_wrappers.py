@@ -21,7 +21,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.utils.validation import has_fit_parameter
 
-from .models import each, frame_problem, outputs, problem
+from tests.estimators.quick import each, frame_problem, outputs, problem
 
 
 @each()
