@@ -5,43 +5,39 @@ from functools import cached_property
 from typing import Any, ClassVar
 
 import numba
-import numpy as np
 from llvmlite import ir
 from numba import types
-from numba.core.types.function_type import CompileResultWAP, WrapperAddressProtocol
-from numba.extending import intrinsic, overload
+from numba.extending import intrinsic
 
 from .compile import Kernel
+from .jit import compiles_as, entry_point
 
 VECTOR, MATRIX = types.float32[::1], types.float32[:, ::1]
 _BY_ADDRESS: dict[int, Kernel] = {}
 
 
-class AddressedKernel(Kernel, WrapperAddressProtocol):
+class AddressedKernel(Kernel, types.WrapperAddressProtocol):
     """A kernel whose float32 loop can be another's argument, or be passed to `call`.
 
     A subclass lists Numba's `types` of the arguments. A loop may take only the first few.
     """
 
     types: ClassVar[tuple[Any, ...]]
+    _has_address = True
 
     @cached_property
-    def _wrapper(self) -> Any:
-        arguments = self.types[: self.loop.__code__.co_argcount]
-        dtype = np.dtype(np.float32)
-        compiled: Any = self._compiled.setdefault(dtype, self._compile(dtype))
-        compiled.compile(arguments)
-        return CompileResultWAP(compiled.overloads[arguments])
+    def _entry_point(self) -> tuple[int, Any]:
+        return entry_point(self._compiled, self.types[: self.loop.__code__.co_argcount])
 
     def __wrapper_address__(self) -> int:
         is_off = numba.config.DISABLE_JIT  # type: ignore[attr-defined]
-        address = id(self) if is_off else int(self._wrapper.address)
+        address = id(self) if is_off else self._entry_point[0]
         _BY_ADDRESS[address] = self
         return address
 
     def signature(self) -> Any:
         """Return the types of the float32 loop, for Numba."""
-        return self._wrapper.signature()
+        return self._entry_point[1]
 
 
 def call(address: int, arguments: tuple[Any, ...]) -> None:
@@ -62,6 +58,6 @@ def _call_pointer(
     return types.none(address, arguments), generate
 
 
-@overload(call, jit_options={"forceinline": True})
+@compiles_as(call)
 def _compiled_call(address, arguments):  # type: ignore[no-untyped-def]
     return lambda address, arguments: _call_pointer(address, arguments)

@@ -12,11 +12,10 @@ from typing import Any
 import numpy as np
 from llvmlite import ir
 from numba import types
-from numba.extending import intrinsic, overload
+from numba.extending import intrinsic
 
-from .compile import OPTIONS, inlined
-
-_INLINE: Any = {**OPTIONS, "forceinline": True}
+from .compile import inlined
+from .jit import FAST_MATH, compiles_as
 
 ZERO: Any = np.float32(0)
 HALF: Any = np.float32(0.5)
@@ -76,8 +75,8 @@ def _polynomial_exp2(_: Any, x: Any) -> tuple[Any, Callable[..., Any]]:
     return x(x), generate
 
 
-@overload(_exp2, jit_options=_INLINE)
-def _compiled_exp2(x):  # type: ignore[no-untyped-def]  # Numba compares signatures.
+@compiles_as(_exp2)
+def _compiled_exp2(x):  # type: ignore[no-untyped-def]
     return lambda x: _polynomial_exp2(x)
 
 
@@ -86,7 +85,7 @@ def in_bits(x: float) -> float:
     return x / math.log(2)
 
 
-@overload(in_bits, jit_options=_INLINE)
+@compiles_as(in_bits)
 def _compiled_in_bits(x):  # type: ignore[no-untyped-def]
     factor = np.array(1 / math.log(2), x.name)[()]
     return lambda x: x * factor
@@ -151,7 +150,7 @@ def _series_log(_: Any, x: Any) -> tuple[Any, Callable[..., Any]]:
     return x(x), generate
 
 
-@overload(log, jit_options=_INLINE)
+@compiles_as(log)
 def _compiled_log(x):  # type: ignore[no-untyped-def]
     return lambda x: _series_log(x)
 
@@ -170,7 +169,7 @@ def _unrolled_add_scaled(
     _: Any, totals: Any, weight: Any, terms: Any
 ) -> tuple[Any, Callable[..., Any]]:
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        result, flags = args[0], tuple(OPTIONS["fastmath"])
+        result, flags = args[0], FAST_MATH
         for k in range(len(totals)):
             term = builder.fmul(args[1], builder.extract_value(args[2], k), flags=flags)
             total = builder.fadd(builder.extract_value(result, k), term, flags=flags)
@@ -180,6 +179,6 @@ def _unrolled_add_scaled(
     return totals(totals, totals.dtype, totals), generate
 
 
-@overload(add_scaled, jit_options=_INLINE)
+@compiles_as(add_scaled)
 def _compiled_add_scaled(totals, weight, terms):  # type: ignore[no-untyped-def]
     return lambda totals, weight, terms: _unrolled_add_scaled(totals, weight, terms)

@@ -1,4 +1,4 @@
-"""What only a process of its own can show: caps, signals, and the cache on disk."""
+"""What only a process of its own can show: caps and signals."""
 
 import os
 import signal
@@ -10,13 +10,6 @@ import pytest
 posix_only = pytest.mark.skipif(
     sys.platform != "linux", reason="needs Linux's limits and signals"
 )
-
-SMALL_FIT = """
-import sktransfer
-options = {"solver": "adam", "max_iter": 1, "alpha": 1, "random_state": 0}
-model = sktransfer.BiradialRBFRegressor("softsign", **options)
-print(model.fit([[0], [1]], [0, 1]).predict([[1]]))
-"""
 
 
 def start(script, **environment):
@@ -33,54 +26,6 @@ def finish(process):
         printed = process.communicate()[0]
     assert process.returncode == 0
     return printed
-
-
-def test_processes_compile_at_once_into_an_empty_cache_and_only_what_they_use(tmp_path):
-    finish(start("import sktransfer.plot", NUMBA_CACHE_DIR=str(tmp_path)))
-    assert not list(tmp_path.rglob("*.nbi"))
-    racing = [start(SMALL_FIT, NUMBA_CACHE_DIR=str(tmp_path)) for _ in range(2)]
-    printed = set(map(finish, racing))
-    written = {path: path.stat().st_mtime_ns for path in tmp_path.rglob("*.nb?")}
-    assert printed == {finish(start(SMALL_FIT, NUMBA_CACHE_DIR=str(tmp_path)))}
-    assert written == {
-        path: path.stat().st_mtime_ns for path in tmp_path.rglob("*.nb?")
-    }
-    modules = {path.name.split(".")[0] for path in written}
-    assert not modules & {"_per_feature", "nested", "oblique", "sparse", "ridges"}
-    assert all("softsign" in path.name for path in written if ".apply" in path.name)
-
-
-KERNEL = """
-import numpy as np
-from sktransfer.transfer import Softsign
-print(Softsign().forward(np.array([[1.0, 0]]), np.array([[3.0]]))[0])
-"""
-
-
-def test_a_damaged_cache_is_replaced(tmp_path):
-    for damaged in ("none", "*.nbc", "*.nbi"):
-        for path in tmp_path.rglob(damaged):
-            path.write_bytes(path.read_bytes()[:50])
-        assert finish(start(KERNEL, NUMBA_CACHE_DIR=str(tmp_path))) == "[[0.75]]\n"
-        assert min(path.stat().st_size for path in tmp_path.rglob("*.nb?")) > 50
-
-
-@posix_only
-def test_a_full_disk_costs_only_the_cache(tmp_path):
-    limit = "import resource; resource.setrlimit(resource.RLIMIT_FSIZE, (100, 100))"
-    environment = {"NUMBA_CACHE_DIR": str(tmp_path), "PYTHONDONTWRITEBYTECODE": "1"}
-    assert finish(start(limit + KERNEL, **environment)) == "[[0.75]]\n"
-    assert not list(tmp_path.rglob("*.nbc"))
-
-
-def test_a_kernel_runs_where_no_cache_can_be_written(tmp_path):
-    # A file in the way stops even root, whom permissions would not.
-    (tmp_path / "file").touch()
-    environment = {
-        "NUMBA_CACHE_LOCATOR_CLASSES": "UserProvidedCacheLocator",
-        "NUMBA_CACHE_DIR": str(tmp_path / "file" / "cache"),
-    }
-    assert finish(start(KERNEL, **environment)) == "[[0.75]]\n"
 
 
 @posix_only

@@ -1,0 +1,149 @@
+"""The only user of Numba's private parts, which is why its version has an upper bound.
+
+Numba optimises each function that a kernel calls, turns it into machine code, and then
+does both again in every caller. Here a callee stays LLVM IR until its kernel is linked.
+"""
+
+import gc
+import pickle
+import sys
+from collections.abc import Callable
+from types import SimpleNamespace
+from typing import Any
+
+import llvmlite
+import numba
+from numba.core import codegen, compiler, serialize
+from numba.core.caching import NullCache
+from numba.core.types.function_type import CompileResultWAP
+from numba.extending import overload
+
+from . import cache
+
+# Not fastmath=True, which would delete the tests for NaN.
+FAST_MATH = ("contract", "reassoc", "nsz", "arcp")
+# Inlining makes a kernel round alike whether it was just compiled or read from the cache.
+OPTIONS: Any = {
+    "fastmath": set(FAST_MATH),
+    "error_model": "numpy",
+    "forceinline": True,
+    "no_cpython_wrapper": True,
+    "no_cfunc_wrapper": True,
+}
+_NUMBA: Any = numba  # Its type stubs leave out the private parts.
+
+
+class _Library(codegen.JITCodeLibrary):
+    """LLVM code that becomes machine code only if Python can call it."""
+
+    _is_callee = True
+
+    def _optimize_functions(self, module: Any) -> None:
+        defined = [one for one in module.functions if not one.is_declaration]
+        module.data_layout = self._codegen._data_layout
+        if any(one.name.startswith("_ZN7cpython") for one in defined):
+            self._is_callee = False
+        super()._optimize_functions(SimpleNamespace(functions=defined))
+
+    def _optimize_final_module(self) -> None:
+        if not self._is_callee:
+            super()._optimize_final_module()
+
+    def _finalize_final_module(self) -> None:
+        if self._is_callee:
+            self._finalized = True
+        else:
+            super()._finalize_final_module()
+
+    @property
+    def codegen(self) -> Any:
+        # Without machine code there is no variable to hold the function's environment.
+        if self._finalized and self._is_callee:
+            return SimpleNamespace(set_env=lambda *_: None)
+        return self._codegen
+
+
+class _Compiler(compiler.Compiler):
+    """Numba's compiler, for a kernel that Python calls."""
+
+    has_address = False
+
+    def define_pipelines(self) -> Any:
+        # Numba compiles a callee anew for each set of its caller's flags. It has noted
+        # ours by now, so they can change without making the kernel a new kind of caller.
+        flags = self.state.flags
+        flags.forceinline = flags.no_cpython_wrapper = False
+        flags.release_gil, flags.no_cfunc_wrapper = True, not self.has_address
+        return super().define_pipelines()
+
+    def compile_extra(self, function: Any) -> Any:
+        generator = self.state.targetctx.codegen()
+        generator._library_class = _Library  # Numba's lock keeps other threads out.
+        # Collecting garbage among the compiler's many objects takes a fifth of its time.
+        was_collecting = gc.isenabled()
+        gc.disable()
+        try:
+            return super().compile_extra(function)
+        finally:
+            del generator._library_class
+            if was_collecting:
+                gc.enable()
+
+
+class _AddressedCompiler(_Compiler):
+    has_address = True
+
+
+def _describe(kind: Any) -> Any:
+    """Return a Numba type's name, with the fields of the named tuples in it."""
+    if isinstance(kind, tuple | _NUMBA.types.BaseTuple):
+        named = getattr(kind, "instance_class", None), getattr(kind, "fields", ())
+        return named, [_describe(item) for item in kind]
+    return str(kind)
+
+
+class _Cache(NullCache):
+    """Keeps a kernel's machine code in `cache`, in a file for each signature and CPU."""
+
+    def __init__(self, name: str) -> None:
+        self._name = name
+
+    def _key(self, signature: Any) -> str:
+        versions = sys.implementation.cache_tag, numba.__version__, llvmlite.__version__
+        settings = FAST_MATH, int(_NUMBA.config.OPT), bool(_NUMBA.config.BOUNDSCHECK)
+        return repr((_describe(signature), versions, settings))
+
+    def load_overload(self, signature: Any, context: Any) -> Any:
+        context.refresh()
+        target = cache.Target(*context.codegen().magic_tuple())
+        if stored := cache.load(self._name, self._key(signature), target):
+            return compiler.CompileResult._rebuild(context, *pickle.loads(stored))
+        cache.announce_compilation()
+        return None
+
+    def save_overload(self, signature: Any, result: Any) -> None:
+        if result.library.has_dynamic_globals:  # It holds addresses in this process.
+            return
+        target = cache.Target(*result.codegen.magic_tuple())
+        stored = serialize.dumps(result._reduce())
+        cache.save(self._name, self._key(signature), target, stored)
+
+
+def compiles_as(function: Callable[..., Any]) -> Callable[..., Any]:
+    """Decorate what takes Numba's types and returns the compiled body of `function`."""
+    return overload(function, jit_options=OPTIONS, strict=False)
+
+
+def dispatcher(loop: Callable[..., Any], *, has_address: bool) -> Any:
+    """Return a loop that is compiled when it is called, and cached under its own name."""
+    pipeline = _AddressedCompiler if has_address else _Compiler
+    compiled: Any = numba.njit(loop, pipeline_class=pipeline, **OPTIONS)
+    compiled._cache = _Cache(loop.__qualname__)
+    return compiled
+
+
+def entry_point(compiled: Any, arguments: tuple[Any, ...]) -> tuple[int, Any]:
+    """Return the address and the signature of a dispatcher's loop, for some types."""
+    compiled.compile(arguments)
+    wrapper: Any = CompileResultWAP(compiled.overloads[arguments])
+    return wrapper.address, wrapper.signature()
