@@ -2,11 +2,12 @@
 
 import threading
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import CancelledError, ThreadPoolExecutor
+from concurrent.futures import CancelledError
 from contextlib import AbstractContextManager, contextmanager
 from functools import cache
 from numbers import Integral
-from typing import Self, TypeVar
+from queue import SimpleQueue
+from typing import Any, Self, TypeVar
 
 import joblib
 from threadpoolctl import OpenBLASController, ThreadpoolController
@@ -97,39 +98,69 @@ def count_threads(n_jobs: int | None) -> int:
     return min([joblib.cpu_count(only_physical_cores=True), *limits])
 
 
+def _result(reply: SimpleQueue[Any]) -> Any:
+    result, error = reply.get()
+    if error is not None:
+        raise error
+    return result
+
+
 class Workers:
-    """A pool of threads, used in a ``with`` block, that starts when it is needed."""
+    """A pool of threads, used in a ``with`` block, that starts when it is needed.
+
+    It is built on `SimpleQueue`, whose methods are atomic. Ctrl-C can strike inside the
+    locking of a `ThreadPoolExecutor`, and leave a lock held or release it twice.
+    """
 
     def __init__(self, n_jobs: int | None) -> None:
         # Counted now, since holding BLAS to one thread may lower OpenMP's limit too.
         self._n_threads = count_threads(n_jobs)
-        self._pool: ThreadPoolExecutor | None = None
+        self._threads: list[threading.Thread] = []
+        self._jobs: SimpleQueue[Any] = SimpleQueue()
+        self._owner: int | None = None
         self._cancelled = False
 
     def __enter__(self) -> Self:
         serial_blas.__enter__()
+        self._owner = threading.get_ident()
         return self
 
     def __exit__(self, error_type: type | None, *_: object) -> None:
-        self._cancelled = True
+        self._owner, self._cancelled = None, True
+        self._jobs.put(None)
         try:
-            if self._pool:
-                # After Ctrl-C a thread may be in the midst of compiling.
-                self._pool.shutdown(wait=error_type is None, cancel_futures=True)
+            if error_type is None:  # After Ctrl-C a thread may be busy compiling.
+                for thread in self._threads:
+                    thread.join()
         finally:
             serial_blas.__exit__(None, None, None)
+
+    def _serve(self) -> None:
+        _blas(per_thread=True).limit(limits=1)
+        for task, item, reply in iter(self._jobs.get, None):
+            try:
+                self.stop_if_cancelled()
+                reply.put((task(item), None))
+            except BaseException as error:
+                reply.put((None, error))
+            del task, item, reply  # An idle thread should not keep their arrays alive.
+        self._jobs.put(None)  # This stops the next thread.
 
     def map(
         self, task: Callable[[_Item], _Result], items: Iterable[_Item]
     ) -> Iterator[_Result]:
-        """Yield each item's result, in the items' order."""
+        """Yield each item's result in the items' order. A nested call runs serially."""
         items = list(items)
-        if len(items) < 2 or self._n_threads == 1:
+        n_threads = min(len(items), self._n_threads)
+        if n_threads < 2 or threading.get_ident() != self._owner:
             return map(task, items)
-        self._pool = self._pool or ThreadPoolExecutor(
-            self._n_threads, initializer=lambda: _blas(per_thread=True).limit(limits=1)
-        )
-        return self._pool.map(task, items)
+        while len(self._threads) < n_threads:
+            self._threads.append(threading.Thread(target=self._serve))
+            self._threads[-1].start()
+        replies: list[SimpleQueue[Any]] = [SimpleQueue() for _ in items]
+        for item, reply in zip(items, replies, strict=True):
+            self._jobs.put((task, item, reply))
+        return map(_result, replies)
 
     def stop_if_cancelled(self) -> None:
         """End a long task once its caller has left, as after Ctrl-C."""
