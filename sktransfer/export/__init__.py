@@ -1,10 +1,11 @@
 """Fitted models as ONNX files, to be scored without Python. This needs the extra ``onnx``.
 
-Importing it also registers the estimators with skl2onnx.
+Importing it also registers the estimators with skl2onnx, where that can be imported.
 """
 
+from contextlib import suppress
+
 try:
-    from . import _skl2onnx
     from ._model import to_onnx
 except ModuleNotFoundError as error:
     raise ImportError(
@@ -14,4 +15,8 @@ except ModuleNotFoundError as error:
 
 __all__ = ["to_onnx"]
 
-_skl2onnx.register()
+# Whoever needs skl2onnx imports it too, and so learns why that fails.
+with suppress(ImportError):
+    from . import _skl2onnx
+
+    _skl2onnx.register()

@@ -6,6 +6,7 @@ from onnx import helper
 from skl2onnx import update_registered_converter
 from skl2onnx.common import data_types as types
 from sklearn.base import is_classifier
+from sklearn.calibration import CalibratedClassifierCV
 
 import sktransfer
 
@@ -39,16 +40,32 @@ def _dtype(variable: Any) -> Any:
     )
 
 
+def _refuse_inexact_wrappers(scope: Any, model: Any) -> None:
+    """Refuse a classifier inside a wrapper that skl2onnx would convert wrongly.
+
+    It hands them probabilities in place of decision values, if need be through a
+    Pipeline, and does not interpolate an isotonic calibration.
+    """
+    for wrapper in (operator.raw_operator for operator in scope.operators.values()):
+        stacks_scores = "decision_function" in getattr(wrapper, "stack_method_", ())
+        if isinstance(wrapper, CalibratedClassifierCV) or stacks_scores:
+            raise ValueError(
+                f"skl2onnx cannot convert {type(wrapper).__name__} exactly around "
+                f"{type(model).__name__}. Export the classifier itself, whose "
+                "probabilities are fitted for log loss, or stack its predict_proba."
+            )
+
+
 def _convert(scope: Any, operator: Any, container: Any) -> None:
+    model = operator.raw_operator
+    if is_classifier(model):
+        _refuse_inexact_wrappers(scope, model)
     if container.target_opset < OPSETS[""]:
         raise ValueError(
             f"sktransfer's models need target_opset={OPSETS['']} or later; "
             f"got {container.target_opset}."
         )
-    model, graph = (
-        operator.raw_operator,
-        Graph(scope.get_unique_variable_name("sktransfer") + "_"),
-    )
+    graph = Graph(scope.get_unique_variable_name("sktransfer") + "_")
     given = [Tensor(graph, x.full_name, _dtype(x)) for x in operator.inputs]
     if len(given) not in (1, model.n_features_in_):
         raise ValueError(

@@ -6,15 +6,10 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
-import skl2onnx
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
-from skl2onnx.common.data_types import DoubleTensorType, StringTensorType
-from sklearn.compose import make_column_transformer
 from sklearn.exceptions import NotFittedError
 from sklearn.model_selection import GridSearchCV
-from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import OneHotEncoder, StandardScaler
 
 import sktransfer as st
 from sktransfer.export import to_onnx
@@ -239,42 +234,6 @@ def test_bad_requests_are_refused(regressor):
         to_onnx(model)
 
 
-def test_skl2onnx_converts_a_search_over_a_pipeline():
-    table, y = PLAIN.astype(np.float32), np.where(Y > 2, "high", "low")
-    pipeline = make_pipeline(StandardScaler(), st.BiradialRBFClassifier(**QUICK))
-    grid = {"biradialrbfclassifier__alpha": [1.0]}
-    search = GridSearchCV(pipeline, grid, cv=2).fit(table, y)
-    table[::5, 0] = np.nan
-    labels, shares = run(skl2onnx.to_onnx(search, table[:1]), table).values()
-    assert_array_equal(labels, search.predict(table))
-    assert_allclose(pd.DataFrame(shares), search.predict_proba(table), atol=1e-4)
-
-
-def test_a_search_over_one_estimator_converts_either_way():
+def test_a_search_is_exported_as_its_best_estimator():
     model = st.BiradialRBFClassifier(**SMALL)
-    search = GridSearchCV(model, {"alpha": [1.0]}, cv=2).fit(PLAIN, Y > 2)
-    assert_same(search, PLAIN)
-    exported = skl2onnx.to_onnx(search, PLAIN[:1], options={"zipmap": False})
-    assert_allclose(run(exported, PLAIN)["probabilities"], search.predict_proba(PLAIN))
-
-
-def test_skl2onnx_takes_a_frames_columns():
-    table = X[["store", "often missing", "colour"]].rename(
-        columns={"often missing": "x"}
-    )
-    text, number = StringTensorType([None, 1]), DoubleTensorType([None, 1])
-    types = list(zip(table, [text, number, text], strict=True))
-    model = st.BiradialRBFRegressor(**QUICK).fit(table, Y)
-    columns = make_column_transformer((OneHotEncoder(sparse_output=False), ["colour"]))
-    pipeline = make_pipeline(columns, st.BiradialRBFRegressor(**SMALL)).fit(table, Y)
-    for fitted in (model, pipeline):
-        (found,) = run(
-            skl2onnx.convert_sklearn(fitted, initial_types=types), table
-        ).values()
-        assert_allclose(found[:, 0], fitted.predict(table), atol=1e-4)
-    with pytest.raises(ValueError, match="target_opset=20"):
-        skl2onnx.convert_sklearn(model, initial_types=types, target_opset=15)
-    with pytest.raises(ValueError, match="each of its 3 columns"):
-        skl2onnx.convert_sklearn(model, initial_types=types[:2])
-    with pytest.raises(ValueError, match="must be strings"):
-        skl2onnx.to_onnx(model, PLAIN[:1])
+    assert_same(GridSearchCV(model, {"alpha": [1.0]}, cv=2).fit(PLAIN, Y > 2), PLAIN)

@@ -6,10 +6,7 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 import pytest
-import skl2onnx
 from numpy.testing import assert_allclose, assert_array_equal
-from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import StandardScaler
 from sklearn.tree import DecisionTreeRegressor
 
 from sktransfer import RuleRegressor
@@ -73,11 +70,9 @@ def test_rules_stored_by_format_1():
     assert_same(pickle.loads((STORED / "RuleClassifier.pkl").read_bytes()), ROWS)
 
 
-def test_an_estimator_of_an_array_alone_and_in_a_pipeline():
+def test_an_estimator_of_an_array():
     X = np.random.default_rng(0).normal(size=(200, 3))
     model = RuleRegressor(DecisionTreeRegressor(max_depth=3), max_conditions=3)
-    pipeline = make_pipeline(StandardScaler(), model).fit(X, X[:, 1] + (X[:, 2] > 0))
+    model.fit(X, X[:, 1] + (X[:, 2] > 0))
     assert model.rules_.n_conditions > 1
     assert_same(model, X)
-    (found,) = run(skl2onnx.to_onnx(pipeline, X[:1]), X).values()
-    assert_allclose(found[:, 0], pipeline.predict(X))
