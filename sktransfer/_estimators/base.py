@@ -10,12 +10,11 @@ import narwhals.stable.v2 as nw
 import numpy as np
 from narwhals.dependencies import is_pandas_dataframe
 from scipy import sparse
-from sklearn.base import BaseEstimator
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from .._runtime.migrations import PICKLE_VERSION, upgrade_pickle
-from .._runtime.progress import CallbackSupportMixin
+from .._runtime.progress import ReportingEstimator
 from .._runtime.storage import from_plain, to_plain
 from .._runtime.threads import BLOCK_ROWS, Workers, row_blocks
 from .._runtime.typing import Array
@@ -45,7 +44,7 @@ def _describe(value: Any) -> Any:
     )
 
 
-class TableEstimator(CallbackSupportMixin, BaseEstimator):
+class TableEstimator(ReportingEstimator):
     """An estimator that takes a table as its user has it."""
 
     _schema: Schema

@@ -103,7 +103,12 @@ class BatchEstimator(EncodedEstimator):
             self._note_ranges(cells, data, reset=not resuming)
             validation = self._prepare_validation(X_val, y_val, sample_weight_val)
             family = self._family(data, rng, workers, resuming=resuming)
-            with Progress(self, X, y) as progress:
+            given = {
+                "X_val": X_val,
+                "y_val": y_val,
+                "sample_weight_val": sample_weight_val,
+            }
+            with Progress(self, X, y, sample_weight=sample_weight, **given) as progress:
                 result = train(family, validation, progress)
                 self._keep(result, data, resuming=resuming)
                 self._measure_importances(data, rng, workers)

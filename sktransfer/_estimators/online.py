@@ -186,7 +186,9 @@ class OnlineEstimator(TableEstimator):
             stream = self._with_levels(self._begin(values, rng))
             rows = cells, np.column_stack([values, weights]), sample
             n_passes = None if is_auto(self.max_iter) else int(self.max_iter)
-            with Progress(self, X, y, attribute="_stream") as progress:
+            with Progress(
+                self, X, y, "_stream", sample_weight=sample_weight
+            ) as progress:
                 self._stream, self.loss_curve_ = learn_table(
                     stream, *rows, n_passes, rng, progress
                 )

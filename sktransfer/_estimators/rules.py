@@ -142,7 +142,7 @@ class _Rules(TableEstimator):
                 if value is not None
                 and (name == "sample_weight" or has_fit_parameter(network, name))
             }
-            with Progress(self, X, y) as progress:
+            with Progress(self, X, y, sample_weight=sample_weight) as progress:
                 with progress.handing_on(network):
                     self.estimator_ = network.fit(X, y, **passed)
                 steps, final = unwrap(network)

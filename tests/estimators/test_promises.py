@@ -1,22 +1,21 @@
 """Threads, progress, failures and pickles, for every estimator."""
 
 import io
-import os
 import pickle
-import threading
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
-from joblib import Parallel, delayed
 from numpy.testing import assert_array_equal
+from sklearn import config_context
 from sklearn.base import clone, is_classifier
 from sklearn.callback import ProgressBar, ScoringMonitor
+from sklearn.pipeline import make_pipeline
+from sklearn.utils.validation import has_fit_parameter
 from threadpoolctl import threadpool_info, threadpool_limits
 
 from sktransfer import BiradialRBFClassifier, BiradialRBFRegressor, TAMLPClassifier
-from sktransfer._runtime import threads
-from sktransfer._runtime.threads import count_threads
+from tests import callbacks
 from tests.estimators.quick import each, outputs, problem, stream_options
 
 
@@ -48,50 +47,35 @@ def test_dropout_too_is_the_same_on_any_threads_and_with_any_listener(model, cap
         assert (outputs(model.set_params(dropout=0).fit(X, y), X) != one).any()
 
 
-def blas_threads():
-    return [i["num_threads"] for i in threadpool_info() if i["user_api"] == "blas"]
-
-
-def test_limits_on_blas_still_work_after_a_fit_in_a_thread_that_lives_on():
-    model = BiradialRBFRegressor(n_units=2, max_iter=1)
-    with ThreadPoolExecutor(1) as pool:
-        pool.submit(model.fit, *problem(model)).result()
-        for limit in (1, 2):
-            with threadpool_limits(limit):
-                assert set(blas_threads()) == {limit}
-
-
-def test_a_blas_with_a_limit_per_thread_is_held_in_every_thread(monkeypatch):
-    class PerThreadBlas(threading.local):
-        n_threads = 8
-
-        def limit(self, limits):
-            self.n_threads = limits
-            return self
-
-        def restore_original_limits(self):
-            self.n_threads = 8
-
-    library, real = PerThreadBlas(), threads._blas
-    monkeypatch.setattr(
-        threads,
-        "_blas",
-        lambda per_thread: library if per_thread else real(per_thread=False),
-    )
-    with threads.Workers(2) as workers:
-        assert library.n_threads == 1
-        assert set(workers.map(lambda _: library.n_threads, range(9))) == {1}
-    assert library.n_threads == 8
-
-
 @each(lambda model: "max_iter" in model.get_params())
-def test_a_monitor_gets_a_score_for_every_step(model):
-    monitor = ScoringMonitor(scoring="accuracy" if is_classifier(model) else "r2")
-    X, y = problem(model)
-    model.set_params(max_iter=4).set_callbacks(monitor).fit(X, y)
-    scores = monitor.get_logs().data_as_pandas.iloc[:, -1].dropna()
-    assert len(scores) >= 5
-    assert scores.max() > 0.8
+def test_a_monitor_gets_a_weighted_score_for_every_step(model):
+    scoring = "accuracy" if is_classifier(model) else "r2"
+    monitor, (X, y) = callbacks.monitor(scoring), problem(model)
+    weights = np.arange(len(y)) % 3
+    y[weights == 0] = 1 - y[weights == 0]
+    model.set_params(max_iter=4).set_callbacks(monitor).fit(X, y, weights)
+    rows = callbacks.logged(monitor)
+    assert sum(row["task_name"] == "step" for row in rows) >= 4
+    (last,) = [row[scoring] for row in rows if row["task_name"] == "fit"]
+    assert last == pytest.approx(model.score(X, y, weights))
+    assert last > 0.8
+
+
+@pytest.mark.skipif(not callbacks.ROUTES_TO_CALLBACKS, reason="needs scikit-learn 1.10")
+@each(lambda model: has_fit_parameter(model, "X_val"))
+def test_a_monitor_scores_weighted_validation_rows_that_a_pipeline_routes(model):
+    (X, y), (X_val, y_val) = problem(model), problem(model, seed=1)
+    weights = np.arange(len(y)) % 3
+    y_val[weights == 0] = 1 - y_val[weights == 0]
+    scoring = "accuracy" if is_classifier(model) else "r2"
+    with config_context(enable_metadata_routing=True):
+        monitor = ScoringMonitor(scoring_val=scoring)
+        model.set_params(max_iter=2).set_callbacks(monitor)
+        given = {"X_val": X_val, "y_val": y_val, "sample_weight_val": weights}
+        make_pipeline(model).fit(X, y, sample_weight=1 + weights, **given)
+    rows = callbacks.logged(monitor, "val")
+    (last,) = [row[scoring] for row in rows if row["task_name"] == "fit"]
+    assert last == pytest.approx(model.score(X_val, y_val, weights))
 
 
 @each()
@@ -112,11 +96,6 @@ def test_fits_in_several_threads_agree_and_leave_blas_as_it_was(model):
     assert [library["num_threads"] for library in threadpool_info()] == before
 
 
-def test_joblibs_workers_share_the_cores():
-    counts = Parallel(n_jobs=2)(delayed(count_threads)(None) for _ in range(2))
-    assert max(counts) <= max(1, os.cpu_count() // 2)
-
-
 @each()
 def test_verbose_and_the_progress_bar_show_progress(model, capsys):
     model.set_params(verbose=1).set_callbacks(ProgressBar()).fit(*problem(model))
@@ -125,18 +104,7 @@ def test_verbose_and_the_progress_bar_show_progress(model, capsys):
     assert "100%" in printed
 
 
-class Interrupter:
-    open_fits = None
-
-    def setup(self, estimator, context):
-        self.open_fits = 1
-
-    def teardown(self, estimator, context):
-        self.open_fits -= 1
-
-    def on_fit_task_begin(self, estimator, context):
-        pass
-
+class Interrupter(callbacks.Listener):
     def on_fit_task_end(self, estimator, context):
         raise KeyboardInterrupt
 

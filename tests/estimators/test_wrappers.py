@@ -21,6 +21,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.utils.validation import has_fit_parameter
 
+from tests.callbacks import ROUTES_TO_CALLBACKS
 from tests.estimators.quick import each, frame_problem, outputs, problem
 
 
@@ -94,7 +95,10 @@ def test_routed_weights_reach_the_model(model):
     weights, rows = (X[:, 1] > 0) * 1.0, np.arange(len(X))
     expected = outputs(clone(model).fit(X, y, sample_weight=weights), X)
     with config_context(enable_metadata_routing=True):
-        model.set_fit_request(sample_weight=True).set_score_request(sample_weight=True)
+        if not ROUTES_TO_CALLBACKS:  # From 1.10 on they are requested by default.
+            model.set_fit_request(sample_weight=True).set_score_request(
+                sample_weight=True
+            )
         found = cross_validate(
             make_pipeline(model),
             X,
@@ -112,7 +116,8 @@ def test_a_pipeline_transforms_and_routes_validation_rows(model):
     scale = StandardScaler().fit(X).transform
     alone = clone(model).fit(scale(X), y, X_val=scale(X_val), y_val=y_val)
     with config_context(enable_metadata_routing=True):
-        model.set_fit_request(X_val=True, y_val=True)
+        if not ROUTES_TO_CALLBACKS:
+            model.set_fit_request(X_val=True, y_val=True)
         pipeline = make_pipeline(StandardScaler(), model, transform_input=["X_val"])
         pipeline.fit(X, y, X_val=X_val, y_val=y_val)
     assert_array_equal(outputs(pipeline, X), outputs(alone, scale(X)))

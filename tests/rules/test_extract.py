@@ -34,6 +34,7 @@ from sktransfer import (
     RuleRegressor,
 )
 from sktransfer.rules import Interval, Levels, extract_rules
+from tests.callbacks import Listener
 
 NETWORK = BiradialRBFClassifier(effort="quick", random_state=0)
 REGRESSOR = BiradialRBFRegressor(effort="quick", random_state=0)
@@ -263,23 +264,6 @@ def test_groups_are_routed_to_the_network_in_a_search():
         search = GridSearchCV(model, {"max_conditions": [2]}, cv=GroupKFold(2))
         search.fit(X, y, groups=groups)
     assert_array_equal(search.best_estimator_.estimator_.groups_, groups)
-
-
-class Listener:
-    """A callback that is passed on to inner estimators."""
-
-    max_propagation_depth = None
-
-    def __init__(self):
-        self.heard = []
-
-    def setup(self, estimator, context):
-        pass
-
-    teardown = on_fit_task_begin = setup
-
-    def on_fit_task_end(self, estimator, context):
-        self.heard.append((type(estimator).__name__, context.task_name))
 
 
 def test_callbacks_hear_of_the_networks_steps():

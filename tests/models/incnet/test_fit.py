@@ -6,11 +6,11 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 from sklearn import config_context
-from sklearn.callback import ScoringMonitor
 from sklearn.metrics import log_loss
 from sklearn.model_selection import GroupKFold, cross_validate
 
 from sktransfer import IncNetClassifier, IncNetRegressor
+from tests import callbacks
 
 
 @pytest.fixture
@@ -86,7 +86,7 @@ def test_past_the_range_a_trend_goes_on_and_a_plateau_stays(rng):
 
 
 def test_a_scoring_monitor_gets_a_score_for_every_pass(rng):
-    X, monitor = rng.normal(size=(200, 2)), ScoringMonitor(scoring="r2")
+    X, monitor = rng.normal(size=(200, 2)), callbacks.monitor("r2")
     IncNetRegressor(max_iter=3).set_callbacks(monitor).fit(X, X[:, 0])
-    rows = monitor.get_logs().data
+    rows = callbacks.logged(monitor)
     assert [row["r2"] > 0.9 for row in rows if row["task_name"] == "step"] == [True] * 3
