@@ -5,8 +5,10 @@ from ._estimators.incnet import IncNetClassifier, IncNetRegressor
 from ._estimators.rbf import BiradialRBFClassifier, BiradialRBFRegressor
 from ._estimators.rules import RuleClassifier, RuleRegressor
 from ._estimators.tamlp import TAMLPClassifier, TAMLPRegressor
+from ._precompile import precompile as precompile
 from ._runtime.storage import publish
 
+# The estimators. Programs loop over this list, so it leaves `precompile` out.
 __all__ = [
     "BiradialRBFClassifier",
     "BiradialRBFRegressor",
