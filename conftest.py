@@ -1,26 +1,23 @@
 """For the tests and the examples in docstrings and docs alike."""
 
-import sys
+import gc
+import os
 
 import matplotlib
 import pytest
 from matplotlib import pyplot
-from numba.core.dispatcher import Dispatcher
 
 matplotlib.use("agg")
 
 
-def _compile_untraced(self, signature, compile=Dispatcher.compile):
-    """Compile without coverage's tracer, which slows all of Numba's Python down."""
-    tracer = sys.gettrace()
-    sys.settrace(None)
-    try:
-        return compile(self, signature)
-    finally:
-        sys.settrace(tracer)
+@pytest.hookimpl(optionalhook=True)
+def pytest_xdist_setupnodes():
+    # There is a worker for each core, so more threads would only wait for each other.
+    os.environ.setdefault("OMP_NUM_THREADS", "1")
 
 
-Dispatcher.compile = _compile_untraced
+def pytest_collection_finish():
+    gc.freeze()  # Or each full collection would scan all the imported libraries again.
 
 
 @pytest.fixture(autouse=True)
