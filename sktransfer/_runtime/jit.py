@@ -39,11 +39,9 @@ class _Library(codegen.JITCodeLibrary):
     _is_callee = True
 
     def _optimize_functions(self, module: Any) -> None:
-        defined = [one for one in module.functions if not one.is_declaration]
-        module.data_layout = self._codegen._data_layout
-        if any(one.name.startswith("_ZN7cpython") for one in defined):
+        if any(one.name.startswith("_ZN7cpython") for one in module.functions):
             self._is_callee = False
-        super()._optimize_functions(SimpleNamespace(functions=defined))
+        super()._optimize_functions(module)
 
     def _optimize_final_module(self) -> None:
         if not self._is_callee:
