@@ -1,16 +1,14 @@
 """Kernels that compiled code calls by address, so that each is compiled only once."""
 
-from collections.abc import Callable
 from functools import cached_property
 from typing import Any, ClassVar
 
 import numba
 from llvmlite import ir
 from numba import types
-from numba.extending import intrinsic
 
 from .compile import Kernel
-from .jit import compiles_as, entry_point
+from .jit import entry_point, in_llvm
 
 VECTOR, MATRIX = types.float32[::1], types.float32[:, ::1]
 _BY_ADDRESS: dict[int, Kernel] = {}
@@ -45,19 +43,8 @@ def call(address: int, arguments: tuple[Any, ...]) -> None:
     _BY_ADDRESS[address](*arguments)
 
 
-@intrinsic
-def _call_pointer(
-    _: Any, address: Any, arguments: Any
-) -> tuple[Any, Callable[..., Any]]:
-    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        values = [builder.extract_value(args[1], k) for k in range(len(arguments))]
-        result = context.get_value_type(types.none)
-        function = ir.FunctionType(result, [value.type for value in values])
-        return builder.call(builder.inttoptr(args[0], function.as_pointer()), values)
-
-    return types.none(address, arguments), generate
-
-
-@compiles_as(call)
-def _compiled_call(address, arguments):  # type: ignore[no-untyped-def]
-    return lambda address, arguments: _call_pointer(address, arguments)
+@in_llvm(call, lambda *given: types.none(*given))
+def _call_pointer(builder: Any, address: Any, arguments: Any) -> Any:
+    values = [builder.extract_value(arguments, k) for k in range(len(arguments.type))]
+    function = ir.FunctionType(ir.IntType(8).as_pointer(), [one.type for one in values])
+    return builder.call(builder.inttoptr(address, function.as_pointer()), values)

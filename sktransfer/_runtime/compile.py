@@ -11,13 +11,9 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from .jit import compiles_as, dispatcher
+from .jit import dispatcher, inlined
 
-
-def inlined(function: Callable[..., Any]) -> Any:
-    """Mark a function that kernels call. To Python it stays as it is."""
-    compiles_as(function)(lambda *args, **kwargs: function)
-    return function
+__all__ = ["Kernel", "inlined"]
 
 
 def _dependencies(function: Any, found: dict[str, bytes]) -> dict[str, bytes]:

@@ -16,7 +16,8 @@ import numba
 from numba.core import codegen, compiler, serialize
 from numba.core.caching import NullCache
 from numba.core.types.function_type import CompileResultWAP
-from numba.extending import overload
+from numba.core.typing.templates import AbstractTemplate, infer_global
+from numba.extending import lower_builtin, overload
 
 from . import cache
 
@@ -127,9 +128,28 @@ class _Cache(NullCache):
         cache.save(self._name, self._key(signature), target, stored)
 
 
-def compiles_as(function: Callable[..., Any]) -> Callable[..., Any]:
-    """Decorate what takes Numba's types and returns the compiled body of `function`."""
-    return overload(function, jit_options=OPTIONS, strict=False)
+def inlined(function: Callable[..., Any]) -> Any:
+    """Mark a function that kernels call. To Python it stays as it is."""
+    overload(function, jit_options=OPTIONS, strict=False)(lambda *_, **__: function)
+    return function
+
+
+def in_llvm(function: Any, signature: Any = lambda x: x(x)) -> Callable[..., None]:
+    """Decorate ``generate(builder, *values)``, which kernels use in place of `function`.
+
+    `signature` takes the arguments' types, and gives ``result(*types_to_cast_them_to)``.
+    """
+
+    @infer_global(function)
+    class Template(AbstractTemplate):
+        def generic(self, args: Any, _: Any) -> Any:
+            return signature(*args)
+
+    def register(generate: Callable[..., Any]) -> None:
+        lower = lower_builtin(function, numba.types.VarArg(numba.types.Any))
+        lower(lambda _, builder, __, values: generate(builder, *values))
+
+    return register
 
 
 def dispatcher(loop: Callable[..., Any], *, has_address: bool) -> Any:

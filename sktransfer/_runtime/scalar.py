@@ -4,18 +4,17 @@ A Python literal would promote float32 to float64, so kernels use the constants 
 """
 
 import math
-from collections.abc import Callable
 from functools import partial
 from itertools import zip_longest
 from typing import Any
 
 import numpy as np
 from llvmlite import ir
-from numba import types
-from numba.extending import intrinsic
 
 from .compile import inlined
-from .jit import FAST_MATH, compiles_as
+from .jit import FAST_MATH, in_llvm
+
+_FUSE = {"flags": ("contract",)}
 
 ZERO: Any = np.float32(0)
 HALF: Any = np.float32(0.5)
@@ -41,43 +40,35 @@ def _exp2(x: float) -> float:
     return math.exp2(x)
 
 
-@intrinsic
-def _polynomial_exp2(_: Any, x: Any) -> tuple[Any, Callable[..., Any]]:
+def _bit_layout(real: Any) -> tuple[Any, int]:
+    """Return LLVM's integer type as wide as a floating type, and the mantissa's bits."""
+    return (ir.IntType(32), 23) if real == ir.FloatType() else (ir.IntType(64), 52)
+
+
+@in_llvm(_exp2)
+def _polynomial_exp2(builder: Any, x: Any) -> Any:
     # math.exp is a library call, which stops LLVM vectorising. With x = n + r,
     # 2^x = 2^n 2^r: a polynomial gives 2^r, and n is added to its exponent bits.
-    mantissa, degree = (23, 4) if x == types.float32 else (52, 10)
+    real, (integer, mantissa) = x.type, _bit_layout(x.type)
+    degree = 4 if integer.width == 32 else 10
     fit = np.polynomial.Chebyshev.interpolate(np.exp2, degree, domain=[-0.5, 0.5])
-    coefficients = fit.convert(kind=np.polynomial.Polynomial).coef
-
-    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        real, integer = args[0].type, ir.IntType(x.bitwidth)
-        # Reassociation would undo the rounding below, so only fusing is allowed.
-        add = partial(builder.fadd, flags=("contract",))
-        multiply = partial(builder.fmul, flags=("contract",))
-        subtract = partial(builder.fsub, flags=("contract",))
-
-        # Adding this much rounds to an integer, and leaves it in the lowest bits.
-        rounder = real(1.5 * 2**mantissa)
-        rounded = add(args[0], rounder)
-        power = subtract(args[0], subtract(rounded, rounder))
-        # Estrin's scheme: the kernels wait on latency, and it is shorter than Horner's.
-        terms = [real(float(coefficient)) for coefficient in coefficients]
-        while len(terms) > 1:
-            terms = [
-                low if high is None else add(low, multiply(high, power))
-                for low, high in zip_longest(terms[::2], terms[1::2])
-            ]
-            power = multiply(power, power)
-        exponent = builder.shl(builder.bitcast(rounded, integer), integer(mantissa))
-        bits = builder.add(builder.bitcast(terms[0], integer), exponent)
-        return builder.bitcast(bits, real)
-
-    return x(x), generate
-
-
-@compiles_as(_exp2)
-def _compiled_exp2(x):  # type: ignore[no-untyped-def]
-    return lambda x: _polynomial_exp2(x)
+    terms = [real(float(c)) for c in fit.convert(kind=np.polynomial.Polynomial).coef]
+    # Reassociation would undo the rounding below, so only fusing is allowed.
+    add, multiply = partial(builder.fadd, **_FUSE), partial(builder.fmul, **_FUSE)
+    # Adding this much rounds to an integer, and leaves it in the lowest bits.
+    rounder = real(1.5 * 2**mantissa)
+    rounded = add(x, rounder)
+    power = builder.fsub(x, builder.fsub(rounded, rounder, **_FUSE), **_FUSE)
+    # Estrin's scheme: the kernels wait on latency, and it is shorter than Horner's.
+    while len(terms) > 1:
+        terms = [
+            low if high is None else add(low, multiply(high, power))
+            for low, high in zip_longest(terms[::2], terms[1::2])
+        ]
+        power = multiply(power, power)
+    exponent = builder.shl(builder.bitcast(rounded, integer), integer(mantissa))
+    bits = builder.add(builder.bitcast(terms[0], integer), exponent)
+    return builder.bitcast(bits, real)
 
 
 def in_bits(x: float) -> float:
@@ -85,10 +76,9 @@ def in_bits(x: float) -> float:
     return x / math.log(2)
 
 
-@compiles_as(in_bits)
-def _compiled_in_bits(x):  # type: ignore[no-untyped-def]
-    factor = np.array(1 / math.log(2), x.name)[()]
-    return lambda x: x * factor
+@in_llvm(in_bits)
+def _scale_to_bits(builder: Any, x: Any) -> Any:
+    return builder.fmul(x, x.type(1 / math.log(2)), flags=FAST_MATH)
 
 
 @inlined
@@ -126,33 +116,21 @@ def log(x: float) -> float:
     return math.log(x)
 
 
-@intrinsic
-def _series_log(_: Any, x: Any) -> tuple[Any, Callable[..., Any]]:
+@in_llvm(log)
+def _series_log(builder: Any, x: Any) -> Any:
     # With x = 2^n m and m within a factor of sqrt(2) of 1, ln x = n ln 2 + 2 atanh(r)
     # for r = (m - 1) / (m + 1), whose series converges fast.
-    mantissa, n_terms = (23, 4) if x == types.float32 else (52, 9)
-    root_half = np.array(0.5**0.5, x.name).view(f"int{x.bitwidth}").item()
-
-    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        real, integer = args[0].type, ir.IntType(x.bitwidth)
-        add = partial(builder.fadd, flags=("contract",))
-        multiply = partial(builder.fmul, flags=("contract",))
-        bits = builder.bitcast(args[0], integer)
-        n = builder.ashr(builder.sub(bits, integer(root_half)), integer(mantissa))
-        m = builder.bitcast(builder.sub(bits, builder.shl(n, integer(mantissa))), real)
-        r = builder.fdiv(add(m, real(-1)), add(m, real(1)))
-        square, series = multiply(r, r), real(0)
-        for k in reversed(range(n_terms)):
-            series = add(multiply(series, square), real(2 / (2 * k + 1)))
-        whole = multiply(builder.sitofp(n, real), real(math.log(2)))
-        return add(multiply(series, r), whole)
-
-    return x(x), generate
-
-
-@compiles_as(log)
-def _compiled_log(x):  # type: ignore[no-untyped-def]
-    return lambda x: _series_log(x)
+    real, (integer, mantissa) = x.type, _bit_layout(x.type)
+    add, multiply = partial(builder.fadd, **_FUSE), partial(builder.fmul, **_FUSE)
+    bits, root_half = (builder.bitcast(v, integer) for v in (x, real(0.5**0.5)))
+    n = builder.ashr(builder.sub(bits, root_half), integer(mantissa))
+    m = builder.bitcast(builder.sub(bits, builder.shl(n, integer(mantissa))), real)
+    r = builder.fdiv(add(m, real(-1)), add(m, real(1)))
+    square, series = multiply(r, r), real(0)
+    for k in reversed(range(4 if integer.width == 32 else 9)):
+        series = add(multiply(series, square), real(2 / (2 * k + 1)))
+    whole = multiply(builder.sitofp(n, real), real(math.log(2)))
+    return add(multiply(series, r), whole)
 
 
 def add_scaled(
@@ -164,21 +142,10 @@ def add_scaled(
     )
 
 
-@intrinsic
-def _unrolled_add_scaled(
-    _: Any, totals: Any, weight: Any, terms: Any
-) -> tuple[Any, Callable[..., Any]]:
-    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        result, flags = args[0], FAST_MATH
-        for k in range(len(totals)):
-            term = builder.fmul(args[1], builder.extract_value(args[2], k), flags=flags)
-            total = builder.fadd(builder.extract_value(result, k), term, flags=flags)
-            result = builder.insert_value(result, total, k)
-        return result
-
-    return totals(totals, totals.dtype, totals), generate
-
-
-@compiles_as(add_scaled)
-def _compiled_add_scaled(totals, weight, terms):  # type: ignore[no-untyped-def]
-    return lambda totals, weight, terms: _unrolled_add_scaled(totals, weight, terms)
+@in_llvm(add_scaled, lambda totals, *_: totals(totals, totals.dtype, totals))
+def _unrolled_add_scaled(builder: Any, totals: Any, weight: Any, terms: Any) -> Any:
+    for k in range(len(totals.type)):
+        term = builder.fmul(weight, builder.extract_value(terms, k), flags=FAST_MATH)
+        total = builder.fadd(builder.extract_value(totals, k), term, flags=FAST_MATH)
+        totals = builder.insert_value(totals, total, k)
+    return totals
