@@ -7,9 +7,7 @@ import numpy as np
 from .._runtime.compile import inlined
 from .._runtime.scalar import ONE, TINY, TWO, ZERO, exp, positive, sigmoid
 from .._runtime.typing import Array
-from ._algebra import (
-    elementwise,
-)
+from ._algebra import elementwise
 from ._per_feature import per_feature
 from ._program import Node
 

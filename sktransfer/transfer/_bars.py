@@ -10,8 +10,7 @@ from .._runtime.typing import Array
 from ._activations import scaled_squared_offset, unpack_center_and_width
 from ._composed import Composed
 from ._per_feature import per_feature
-from ._program import Node
-from ._starts import with_blocks
+from ._starts import Start
 
 
 @inlined
@@ -49,17 +48,12 @@ class GaussianBar(Composed):
     """sum_i v_i exp(-((x_i - t_i) / b_i)^2). A unit's 3N parameters: [t, log b, v]."""
 
     name, equation = "gaussian_bar", "20"
+    _per_feature = 3
+    _operation = _bumps
 
-    def n_params(self, n_features: int) -> int:
-        return 3 * n_features
-
-    def initialize(
-        self, centers: Array, X: Array, coverage: float, rng: np.random.Generator
-    ) -> Array:
-        return np.hstack([with_blocks(centers, 0), rng.normal(size=centers.shape)])
-
-    def _compose(self, params: Array, x: Node) -> Node:
-        return _bumps(params, x)
+    def _start(self, start: Start) -> Array:
+        heights = start.rng.normal(size=start.centers.shape)
+        return np.hstack([start.with_blocks(0), heights])
 
 
 class SigmoidalBar(Composed):
@@ -69,14 +63,9 @@ class SigmoidalBar(Composed):
     """
 
     name, equation = "sigmoidal_bar", "21"
+    _per_feature = 3
+    _operation = _rises
 
-    def n_params(self, n_features: int) -> int:
-        return 3 * n_features
-
-    def initialize(
-        self, centers: Array, X: Array, coverage: float, rng: np.random.Generator
-    ) -> Array:
-        return np.hstack([with_blocks(centers, 4), rng.normal(size=centers.shape)])
-
-    def _compose(self, params: Array, x: Node) -> Node:
-        return _rises(params, x)
+    def _start(self, start: Start) -> Array:
+        heights = start.rng.normal(size=start.centers.shape)
+        return np.hstack([start.with_blocks(4), heights])

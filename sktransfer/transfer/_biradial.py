@@ -20,14 +20,12 @@ from .._runtime.scalar import (
     positive,
 )
 from .._runtime.typing import Array
-from ._algebra import (
-    from_log,
-)
+from ._algebra import from_log
 from ._base import Rows, per_feature_graph
 from ._composed import Normalizable, Separable
 from ._per_feature import per_feature
 from ._program import Node
-from ._starts import covering, with_blocks
+from ._starts import Start
 
 # A window starts with s b this far above ln 2N, which puts the unit's peak near 0.8.
 _SHARPNESS = 1.5
@@ -200,22 +198,16 @@ class Biradial(Normalizable):
 
     name, equation, local = "biradial", "35", True
     _log_factors = _log_windows
+    _per_feature = 3
+    _operation = _windows
 
-    def n_params(self, n_features: int) -> int:
-        return 3 * n_features
-
-    def initialize(
-        self, centers: Array, X: Array, coverage: float, rng: np.random.Generator
-    ) -> Array:
-        log_product = log_sharpness(X.shape[1])
+    def _start(self, start: Start) -> Array:
+        log_product = log_sharpness(start.n_features)
 
         def build(log_width: float) -> Array:
-            return with_blocks(centers, log_width, log_product - log_width)
+            return start.with_blocks(log_width, log_product - log_width)
 
-        return covering(self, build, centers, X, coverage)
-
-    def _compose(self, params: Array, x: Node) -> Node:
-        return _windows(params, x)
+        return start.covering(self, build)
 
     def _graph(self, params: Array, rows: Rows) -> Array:
         t, log_b, log_s = np.split(params.T[:, :, None], 3)
@@ -250,18 +242,12 @@ class TwoSlopeBiradial(Separable):
 
     name, equation, local = "two_slope_biradial", "35", True
     _cost = 1.1
+    _per_feature = 4
+    _operation = _two_slope_windows
 
-    def n_params(self, n_features: int) -> int:
-        return 4 * n_features
-
-    def initialize(
-        self, centers: Array, X: Array, coverage: float, rng: np.random.Generator
-    ) -> Array:
-        params = Biradial().initialize(centers, X, coverage, rng)
-        return np.hstack([params, params[:, -X.shape[1] :]])
-
-    def _compose(self, params: Array, x: Node) -> Node:
-        return _two_slope_windows(params, x)
+    def _start(self, start: Start) -> Array:
+        params = Biradial()._start(start)
+        return np.hstack([params, params[:, -start.n_features :]])
 
 
 class SemiBiradial(Separable):
@@ -290,14 +276,12 @@ class SemiBiradial(Separable):
     def n_params(self, n_features: int) -> int:
         return 3 * n_features + 2 * (n_features if self.per_feature else 1)
 
-    def initialize(
-        self, centers: Array, X: Array, coverage: float, rng: np.random.Generator
-    ) -> Array:
-        params = Biradial().initialize(centers, X, coverage, rng)
-        extra = self.n_params(X.shape[1]) - params.shape[1]
+    def _start(self, start: Start) -> Array:
+        params = Biradial()._start(start)
+        extra = self.n_params(start.n_features) - params.shape[1]
         return np.pad(params, [(0, 0), (0, extra)], constant_values=NEARLY_LOCAL)
 
-    def _compose(self, params: Array, x: Node) -> Node:
+    def _activation(self, params: Array, x: Node) -> Node:
         if not self.per_feature:
             params = params.repeat([1] * 3 * x.height + [x.height] * 2, axis=1)
         return _semi_windows(params, x)

@@ -1,6 +1,7 @@
 """Finding transfer functions by name."""
 
 import difflib
+import sys
 from typing import Any
 
 from sklearn.base import clone
@@ -9,14 +10,9 @@ from ._base import Transfer, Units
 
 
 def _built_ins() -> dict[str, type[Transfer]]:
-    found: dict[str, type[Transfer]] = {}
-    pending = Transfer.__subclasses__()
-    while pending:
-        cls = pending.pop()
-        pending += cls.__subclasses__()
-        if cls.name and cls.__module__ == __package__:
-            found[cls.name] = cls
-    return dict(sorted(found.items()))
+    members = vars(sys.modules[__package__]).values()
+    classes = [m for m in members if isinstance(m, type) and issubclass(m, Transfer)]
+    return dict(sorted((cls.name, cls) for cls in classes if cls.name))
 
 
 def available_transfers(

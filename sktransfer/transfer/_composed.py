@@ -1,16 +1,15 @@
 """The bases of the built-in transfer functions, which are programs of operations."""
 
 from abc import abstractmethod
-from collections.abc import Callable
 from functools import cache, lru_cache
 from typing import Any, ClassVar
 
 import numpy as np
 
 from .._runtime.typing import Array, Pass
-from ._algebra import Elementwise
 from ._base import Rows, Transfer
 from ._program import Node, Operation, Program
+from ._starts import Start
 
 _MATHS = ("forward", "marginalize", "activation", "input_gradient", "output")
 
@@ -28,27 +27,55 @@ def _program(compose: Any, shape: tuple[int, int], n_features: int, _: str) -> P
 
 
 class Composed(Transfer):
-    """A transfer function that training can run compiled."""
+    """A transfer function that training can run compiled: an activation, and a function of it.
+
+    A subclass names its `_operation` or writes `_activation`. There, `params` holds the
+    parameters' positions.
+    """
+
+    # A unit has this many parameters for each feature, and this many more.
+    _per_feature: ClassVar[int]
+    _per_unit: ClassVar[int] = 0
+    _operation: ClassVar[Any]
+    # The `Elementwise` output function, if the activation is not the output itself.
+    _function: ClassVar[Any] = None
+
+    def n_params(self, n_features: int) -> int:
+        """Return the number of parameters of one unit."""
+        return self._per_feature * n_features + self._per_unit
+
+    def initialize(
+        self, centers: Array, X: Array, coverage: float, rng: np.random.Generator
+    ) -> Array:
+        """Return starting parameters, of shape (n_units, n_params)."""
+        return self._start(Start(centers, X, coverage, rng))
 
     @abstractmethod
+    def _start(self, start: Start) -> Array: ...
+
+    def _activation(self, params: Array, x: Node) -> Node:
+        return self._operation(params, x)
+
+    def _options(self) -> tuple[float, ...]:
+        """Return the output function's further arguments."""
+        return ()
+
+    def _output(self, a: Node) -> Node:
+        return self._function(a, options=self._options()) if self._function else a
+
     def _compose(self, params: Array, x: Node) -> Node:
-        """Return the units' outputs. `params` holds the parameters' positions."""
+        return self._output(self._activation(params, x))
 
     @property
     def _is_compiled(self) -> bool:
         return _keeps_its_maths(type(self))
 
     def _run(
-        self,
-        compose: Callable[..., Node],
-        params: Array,
-        X: Array,
-        stand_ins: Any = None,
+        self, compose: Any, params: Array, X: Array, stand_ins: Any = None
     ) -> Pass:
-        options = repr(vars(self))  # A program that was cached holds their old values.
-        return _program(compose, params.shape, X.shape[1], options)(
-            params, X, stand_ins
-        )
+        # The options are part of the key, since a program holds their values.
+        program = _program(compose, params.shape, X.shape[1], repr(vars(self)))
+        return program(params, X, stand_ins)
 
     def forward(self, params: Array, X: Array) -> Pass:
         """Evaluate the units on a block of rows."""
@@ -98,22 +125,7 @@ class Normalizable(Separable):
 class Activated(Composed):
     """An output function of one number per unit, its activation. It can be stacked."""
 
-    _function: ClassVar[Elementwise]
     _cost = 0.3
-
-    def _options(self) -> tuple[float, ...]:
-        """Return the output function's further arguments."""
-        return ()
-
-    @abstractmethod
-    def _activation(self, params: Array, x: Node) -> Node:
-        """Compose the activations."""
-
-    def _output(self, activations: Node) -> Node:
-        return self._function(activations, options=self._options())
-
-    def _compose(self, params: Array, x: Node) -> Node:
-        return self._output(self._activation(params, x))
 
     def activation(self, params: Array, X: Array) -> Pass:
         """Return the activations, and their vjp."""

@@ -22,23 +22,17 @@ from ._algebra import elementwise
 from ._composed import Composed, Normalizable
 from ._per_feature import per_feature
 from ._program import Arrays, Node, Operation, OperationKernel
-from ._starts import covering, random_hyperplanes, with_blocks
+from ._starts import Start, with_blocks
 
 _LOG_PI: Any = np.float32(np.log(np.pi))
 
 
 class _Ellipsoidal(Composed):
-    _cost = 0.45
+    _cost, _operation = 0.45, scaled_distance
+    _per_feature = 2
 
-    def n_params(self, n_features: int) -> int:
-        return 2 * n_features
-
-    def initialize(
-        self, centers: Array, X: Array, coverage: float, rng: np.random.Generator
-    ) -> Array:
-        return covering(
-            self, lambda width: with_blocks(centers, width), centers, X, coverage
-        )
+    def _start(self, start: Start) -> Array:
+        return start.covering(self, start.with_blocks)
 
 
 class _EllipsoidalDensity(_Ellipsoidal, Normalizable):
@@ -76,9 +70,7 @@ class EllipsoidalGaussian(_EllipsoidalDensity):
 
     name, equation, local = "ellipsoidal_gaussian", "22", True
     _width, _log_factors = 2**0.5, _log_gaussians
-
-    def _compose(self, params: Array, x: Node) -> Node:
-        return decay(scaled_distance(params, x))
+    _function = decay
 
     def draw(self, params: Array, rng: np.random.Generator) -> Array:
         centers, log_widths = np.hsplit(params, 2)
@@ -95,18 +87,14 @@ class EllipsoidalLogistic(_Ellipsoidal):
     """2 / (1 + exp(D^2)), with D^2 = sum_i ((x_i - t_i) / b_i)^2."""
 
     name, equation, local = "ellipsoidal_logistic", "24", True
-
-    def _compose(self, params: Array, x: Node) -> Node:
-        return _logistic_decay(scaled_distance(params, x))
+    _function = _logistic_decay
 
 
 class EllipsoidalQuadratic(_Ellipsoidal):
     """1 / (1 + D^2), with D^2 = sum_i ((x_i - t_i) / b_i)^2."""
 
     name, equation, local = "ellipsoidal_quadratic", "28", True
-
-    def _compose(self, params: Array, x: Node) -> Node:
-        return reciprocal(scaled_distance(params, x))
+    _function = reciprocal
 
 
 @inlined
@@ -138,9 +126,7 @@ class QuadraticProduct(_EllipsoidalDensity):
 
     name, equation, local = "quadratic_product", "27", True
     heavy_tailed, _width, _log_factors = True, 0.7, _log_cauchys
-
-    def _compose(self, params: Array, x: Node) -> Node:
-        return _cauchy_factors(params, x)
+    _operation = _cauchy_factors
 
     def draw(self, params: Array, rng: np.random.Generator) -> Array:
         centers, log_widths = np.hsplit(params, 2)
@@ -169,17 +155,15 @@ class NormalizedGaussian(_Ellipsoidal):
 
     name, equation = "normalized_gaussian", "30"
     _has_threshold = False
+    _operation, _function = _gaussian_odds, logistic
 
-    def initialize(
-        self, centers: Array, X: Array, coverage: float, rng: np.random.Generator
-    ) -> Array:
-        normals, thresholds = np.hsplit(random_hyperplanes(centers, X, rng), [-1])
-        if (X[:, -1] == 1).all():  # A constant input can move each plane to its centre.
+    def _start(self, start: Start) -> Array:
+        normals, thresholds = np.hsplit(start.hyperplanes(), [-1])
+        if (
+            start.X[:, -1] == 1
+        ).all():  # A constant input can move each plane to its centre.
             normals[:, -1:] += thresholds
         return with_blocks(normals, np.log(2))
-
-    def _compose(self, params: Array, x: Node) -> Node:
-        return logistic(_gaussian_odds(params, x))
 
 
 @inlined
@@ -241,17 +225,15 @@ class Mahalanobis(Composed):
     """
 
     name, equation, local = "mahalanobis", "26", True
-    _cost = 0.6
+    _cost, _function = 0.6, decay
 
     def n_params(self, n_features: int) -> int:
         return n_features * (n_features + 3) // 2
 
-    def initialize(
-        self, centers: Array, X: Array, coverage: float, rng: np.random.Generator
-    ) -> Array:
-        params = EllipsoidalGaussian().initialize(centers, X, coverage, rng)
-        extra = self.n_params(X.shape[1]) - params.shape[1]
+    def _start(self, start: Start) -> Array:
+        params = EllipsoidalGaussian()._start(start)
+        extra = self.n_params(start.n_features) - params.shape[1]
         return np.pad(params, [(0, 0), (0, extra)])
 
-    def _compose(self, params: Array, x: Node) -> Node:
-        return decay(_mahalanobis_distance(params, x, n_memo=x.height))
+    def _activation(self, params: Array, x: Node) -> Node:
+        return _mahalanobis_distance(params, x, n_memo=x.height)

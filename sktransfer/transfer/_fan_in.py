@@ -13,15 +13,11 @@ from .._runtime.compile import inlined
 from .._runtime.scalar import HALF, ONE, TWO, ZERO, clip, tanh
 from .._runtime.typing import Array
 from ._activations import logistic, logistic_with_slope, lorentzian
-from ._algebra import (
-    Elementwise,
-    elementwise,
-    fan_in,
-)
+from ._algebra import Elementwise, elementwise, fan_in
 from ._base import Transfer, Units
 from ._composed import Activated
-from ._program import Arrays, Node, OperationKernel
-from ._starts import random_hyperplanes
+from ._program import Arrays, OperationKernel
+from ._starts import Start
 
 _STEEPNESSES = (1, 2, 4, 8, 16)
 
@@ -36,6 +32,8 @@ class FanIn(Activated):
 
     # Whether that function never falls.
     _rises = True
+    _operation = staticmethod(fan_in)
+    _per_feature, _per_unit = 1, 1
 
     def _monotone(
         self, params: Array, signs: Array, directions: Array
@@ -45,16 +43,8 @@ class FanIn(Activated):
         signs[:, :-1] = directions
         return self, np.ones(len(params))
 
-    def n_params(self, n_features: int) -> int:
-        return n_features + 1
-
-    def initialize(
-        self, centers: Array, X: Array, coverage: float, rng: np.random.Generator
-    ) -> Array:
-        return random_hyperplanes(centers, X, rng)
-
-    def _activation(self, params: Array, x: Node) -> Node:
-        return fan_in(params, x)
+    def _start(self, start: Start) -> Array:
+        return start.hyperplanes()
 
     def _activation_graph(self, params: Array, X: Array) -> Array:
         return fan_in_graph(params, X)

@@ -18,14 +18,11 @@ from ._activations import (
     square_root,
     squared_distance,
 )
-from ._algebra import (
-    elementwise,
-    from_log,
-)
+from ._algebra import elementwise, from_log
 from ._base import Rows, per_feature_graph
 from ._composed import Composed, Separable
 from ._program import Node
-from ._starts import covering, typical_distance, with_columns
+from ._starts import Start
 
 # The multiquadrics start with a width of this share of the typical distance.
 _CORE = 0.25
@@ -57,25 +54,18 @@ def _spline(a: float) -> Any:
 
 class _Radial(Composed):
     _cost = 0.6
+    _per_feature, _per_unit = 1, 1
+    _operation = staticmethod(relative_distance)
 
-    def n_params(self, n_features: int) -> int:
-        return n_features + 1
-
-    def initialize(
-        self, centers: Array, X: Array, coverage: float, rng: np.random.Generator
-    ) -> Array:
-        return covering(
-            self, lambda width: with_columns(centers, width), centers, X, coverage
-        )
+    def _start(self, start: Start) -> Array:
+        return start.covering(self, start.with_column)
 
 
 class Gaussian(_Radial, Separable):
     """exp(-D^2 / b^2), the unit of the classical RBF network."""
 
     name, equation, local = "gaussian", "14", True
-
-    def _compose(self, params: Array, x: Node) -> Node:
-        return decay(relative_distance(params, x))
+    _function = decay
 
     def _graph(self, params: Array, rows: Rows) -> Array:
         t, b = params.T[:-1, :, None], from_log(params[:, -1:])
@@ -87,18 +77,14 @@ class InverseQuadratic(_Radial):
     """1 / (1 + D^2 / b^2)."""
 
     name, equation, local = "inverse_quadratic", "12", True
-
-    def _compose(self, params: Array, x: Node) -> Node:
-        return reciprocal(relative_distance(params, x))
+    _function = reciprocal
 
 
 class InverseQuartic(_Radial):
     """1 / (1 + D^4 / b^4)."""
 
     name, equation, local = "inverse_quartic", "13", True
-
-    def _compose(self, params: Array, x: Node) -> Node:
-        return lorentzian(relative_distance(params, x))
+    _function = lorentzian
 
 
 class Distance(Composed):
@@ -106,24 +92,16 @@ class Distance(Composed):
 
     name, equation = "distance", "15"
     _cost = 0.6
+    _per_feature = 1
+    _operation, _function = squared_distance, square_root
 
-    def n_params(self, n_features: int) -> int:
-        return n_features
-
-    def initialize(
-        self, centers: Array, X: Array, coverage: float, rng: np.random.Generator
-    ) -> Array:
-        return centers.copy()
-
-    def _compose(self, params: Array, x: Node) -> Node:
-        return square_root(squared_distance(params, x))
+    def _start(self, start: Start) -> Array:
+        return start.centers.copy()
 
 
 class _Quadric(_Radial):
-    def initialize(
-        self, centers: Array, X: Array, coverage: float, rng: np.random.Generator
-    ) -> Array:
-        return with_columns(centers, np.log(_CORE * typical_distance(centers, X)))
+    def _start(self, start: Start) -> Array:
+        return start.with_column(np.log(_CORE * start.typical_distance()))
 
 
 class InverseMultiquadric(_Quadric):
@@ -142,7 +120,7 @@ class InverseMultiquadric(_Quadric):
     def check_options(self) -> None:
         check_between("exponent", self.exponent, 0, 4)
 
-    def _compose(self, params: Array, x: Node) -> Node:
+    def _activation(self, params: Array, x: Node) -> Node:
         return _multiquadric(params, x, -self.exponent)
 
 
@@ -162,7 +140,7 @@ class Multiquadric(_Quadric):
     def check_options(self) -> None:
         check_between("exponent", self.exponent, 0, 1)
 
-    def _compose(self, params: Array, x: Node) -> Node:
+    def _activation(self, params: Array, x: Node) -> Node:
         return _multiquadric(params, x, self.exponent)
 
 
@@ -170,13 +148,9 @@ class ThinPlate(_Radial):
     """(D / b)^2 ln(D / b), and 0 at the centre. The paper's b is 1 / b here."""
 
     name, equation = "thin_plate", "18"
+    _function = _spline
 
-    def initialize(
-        self, centers: Array, X: Array, coverage: float, rng: np.random.Generator
-    ) -> Array:
+    def _start(self, start: Start) -> Array:
         # Here the typical row is at the bottom of the bowl, and the logarithm, which
         # is all that tells units apart from one quadratic, counts for most.
-        return with_columns(centers, np.log(typical_distance(centers, X)) + 0.5)
-
-    def _compose(self, params: Array, x: Node) -> Node:
-        return _spline(relative_distance(params, x))
+        return start.with_column(np.log(start.typical_distance()) + 0.5)

@@ -12,11 +12,7 @@ from .._runtime.compile import inlined
 from .._runtime.scalar import ONE, TINY, TWO, positive
 from .._runtime.typing import Array
 from ._activations import logistic, logistic_with_slope
-from ._algebra import (
-    elementwise,
-    fan_in,
-    of_two,
-)
+from ._algebra import elementwise, fan_in, of_two
 from ._biradial import (
     NEARLY_LOCAL,
     Biradial,
@@ -29,7 +25,7 @@ from ._biradial import (
 from ._composed import Composed
 from ._per_feature import per_feature
 from ._program import Node
-from ._starts import FAN_IN_SPREAD, random_hyperplanes, with_blocks
+from ._starts import FAN_IN_SPREAD, Start, with_blocks
 
 # The last feature has no next one, so its shear is a constant.
 _LAST_SHEAR = (0.0,)
@@ -128,8 +124,8 @@ def _add_weighted(a: float, b: float, weight: float, bias: float) -> Any:
     return a + weight * b + bias, ONE, weight, b, ONE
 
 
-def _start_oblique(centers: Array, X: Array, rng: np.random.Generator) -> Array:
-    planes = random_hyperplanes(centers, X, rng)
+def _start_oblique(start: Start) -> Array:
+    planes = start.hyperplanes()
     return np.column_stack([planes, np.full(len(planes), np.log(FAN_IN_SPREAD))])
 
 
@@ -141,17 +137,13 @@ class RotatedBiradial(Composed):
     """
 
     name, equation, local = "rotated_biradial", "38", True
+    _per_feature, _per_unit = 4, -1
 
-    def n_params(self, n_features: int) -> int:
-        return 4 * n_features - 1
+    def _start(self, start: Start) -> Array:
+        shears = np.zeros_like(start.centers[:, 1:])
+        return np.hstack([Biradial()._start(start), shears])
 
-    def initialize(
-        self, centers: Array, X: Array, coverage: float, rng: np.random.Generator
-    ) -> Array:
-        shears = np.zeros_like(centers[:, 1:])
-        return np.hstack([Biradial().initialize(centers, X, coverage, rng), shears])
-
-    def _compose(self, params: Array, x: Node) -> Node:
+    def _activation(self, params: Array, x: Node) -> Node:
         return _sheared_differences(params, x, options=_LAST_SHEAR)
 
 
@@ -165,17 +157,13 @@ class RotatedSemiBiradial(Composed):
 
     name, equation = "rotated_semi_biradial", "38"
     _cost = 1.2
+    _per_feature, _per_unit = 6, -1
 
-    def n_params(self, n_features: int) -> int:
-        return 6 * n_features - 1
+    def _start(self, start: Start) -> Array:
+        rest = start.with_blocks(NEARLY_LOCAL, NEARLY_LOCAL, 0)
+        return np.hstack([Biradial()._start(start), rest[:, start.n_features : -1]])
 
-    def initialize(
-        self, centers: Array, X: Array, coverage: float, rng: np.random.Generator
-    ) -> Array:
-        rest = with_blocks(centers, NEARLY_LOCAL, NEARLY_LOCAL, 0)[:, X.shape[1] : -1]
-        return np.hstack([Biradial().initialize(centers, X, coverage, rng), rest])
-
-    def _compose(self, params: Array, x: Node) -> Node:
+    def _activation(self, params: Array, x: Node) -> Node:
         return _sheared_semis(params, x, options=_LAST_SHEAR)
 
 
@@ -188,18 +176,14 @@ class ObliqueWindowProduct(Composed):
     """
 
     name, equation, local = "oblique_window_product", "41", True
+    _per_feature, _per_unit = 4, -1
 
-    def n_params(self, n_features: int) -> int:
-        return 4 * n_features - 1
+    def _start(self, start: Start) -> Array:
+        windows = Biradial()._start(start)
+        axes = np.delete(windows, np.arange(1, 4) * start.n_features - 1, axis=1)
+        return np.hstack([axes, _start_oblique(start)])
 
-    def initialize(
-        self, centers: Array, X: Array, coverage: float, rng: np.random.Generator
-    ) -> Array:
-        windows = Biradial().initialize(centers, X, coverage, rng)
-        axes = np.delete(windows, np.arange(1, 4) * X.shape[1] - 1, axis=1)
-        return np.hstack([axes, _start_oblique(centers, X, rng)])
-
-    def _compose(self, params: Array, x: Node) -> Node:
+    def _activation(self, params: Array, x: Node) -> Node:
         axes, slab = np.hsplit(params, [3 * (x.height - 1)])
         return _product(_differences(axes, x), _oblique_window(slab, x))
 
@@ -212,21 +196,18 @@ class ObliqueWindowSum(Composed):
     """
 
     name, equation = "oblique_window_sum", "40"
+    _per_feature = 5
+    _function = logistic
 
-    def n_params(self, n_features: int) -> int:
-        return 5 * n_features
-
-    def initialize(
-        self, centers: Array, X: Array, coverage: float, rng: np.random.Generator
-    ) -> Array:
-        n_units, n_features = centers.shape
-        weights = rng.uniform(1, 5, centers.shape) / np.sqrt(n_features)
-        axes = with_blocks(centers[:, :-1], 0, np.log(2))
-        oblique = _start_oblique(centers, X, rng)
+    def _start(self, start: Start) -> Array:
+        n_units, n_features = start.centers.shape
+        weights = start.rng.uniform(1, 5, start.centers.shape) / np.sqrt(n_features)
+        axes = with_blocks(start.centers[:, :-1], 0, np.log(2))
+        oblique = _start_oblique(start)
         params = np.column_stack(
             [axes, weights[:, :-1], oblique, weights[:, -1], np.zeros(n_units)]
         )
-        activations = self._run(self._activation, params, X)[0]
+        activations = self._run(self._activation, params, start.X)[0]
         params[:, -1] = -np.quantile(activations, 0.7, axis=0)
         return params
 
@@ -234,6 +215,3 @@ class ObliqueWindowSum(Composed):
         axes, slab, weights = np.hsplit(params, [4 * (x.height - 1), -2])
         windows = _weighted_differences(axes, x), _oblique_window(slab, x)
         return _add_weighted(*windows, params=weights)
-
-    def _compose(self, params: Array, x: Node) -> Node:
-        return logistic(self._activation(params, x))

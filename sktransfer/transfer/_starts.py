@@ -1,6 +1,7 @@
 """Starting parameters that several families share."""
 
 from collections.abc import Callable
+from typing import NamedTuple
 
 import numpy as np
 from scipy.spatial.distance import cdist
@@ -24,11 +25,6 @@ def random_hyperplanes(centers: Array, X: Array, rng: np.random.Generator) -> Ar
     return np.column_stack([normals, -(normals * centers).sum(axis=1)])
 
 
-def typical_distance(centers: Array, X: Array) -> float:
-    """Return the root mean square distance between a centre and a row."""
-    return float(np.sqrt(cdist(centers, X, "sqeuclidean").mean())) or 1.0
-
-
 def covering_width(covers: Callable[[float], bool]) -> float:
     """Return, by bisection, about the least log width for which `covers` holds."""
     low, high = -4.0, 5.0
@@ -38,29 +34,44 @@ def covering_width(covers: Callable[[float], bool]) -> float:
     return high
 
 
-def covering(
-    transfer: Transfer,
-    build: Callable[[float], Array],
-    centers: Array,
-    X: Array,
-    coverage: float,
-) -> Array:
-    """Return ``build(log_width)`` at the width where the units cover enough rows."""
-    rows = np.vstack([centers, X]).astype(np.float32)
-
-    def covers(log_width: float) -> bool:
-        outputs = transfer.forward(build(log_width).astype(np.float32), rows)[0]
-        peak = outputs.diagonal().mean()
-        return bool(outputs[len(centers) :].mean() > coverage * peak)
-
-    return build(covering_width(covers))
-
-
-def with_columns(centers: Array, *values: float) -> Array:
-    """Append to the centres one parameter per unit for each value."""
-    return np.hstack([centers, np.tile(values, (len(centers), 1))])
-
-
 def with_blocks(centers: Array, *values: float) -> Array:
     """Append to the centres one parameter per unit and feature for each value."""
     return np.hstack([centers, *(np.full_like(centers, value) for value in values)])
+
+
+class Start(NamedTuple):
+    """The arguments of `Transfer.initialize`, and the usual ways to use them."""
+
+    centers: Array
+    X: Array
+    coverage: float
+    rng: np.random.Generator
+
+    @property
+    def n_features(self) -> int:
+        return self.X.shape[1]
+
+    def hyperplanes(self) -> Array:
+        return random_hyperplanes(self.centers, self.X, self.rng)
+
+    def with_blocks(self, *values: float) -> Array:
+        return with_blocks(self.centers, *values)
+
+    def with_column(self, value: float) -> Array:
+        """Append to the centres one parameter per unit."""
+        return np.pad(self.centers, [(0, 0), (0, 1)], constant_values=value)
+
+    def typical_distance(self) -> float:
+        """Return the root mean square distance between a centre and a row."""
+        return float(np.sqrt(cdist(self.centers, self.X, "sqeuclidean").mean())) or 1.0
+
+    def covering(self, transfer: Transfer, build: Callable[[float], Array]) -> Array:
+        """Return ``build(log_width)`` at the width where the units cover enough rows."""
+        rows = np.vstack([self.centers, self.X]).astype(np.float32)
+
+        def covers(log_width: float) -> bool:
+            outputs = transfer.forward(build(log_width).astype(np.float32), rows)[0]
+            peak = outputs.diagonal().mean()
+            return bool(outputs[len(self.centers) :].mean() > self.coverage * peak)
+
+        return build(covering_width(covers))

@@ -18,18 +18,13 @@ from ._activations import (
     square_root,
     squared_distance,
 )
-from ._algebra import (
-    fan_in,
-    of_three,
-    of_two,
-    weighted_sum,
-)
+from ._algebra import fan_in, of_three, of_two, weighted_sum
 from ._composed import Activated, Composed
 from ._fan_in import fan_in_graph
 from ._per_feature import per_feature
 from ._program import Arrays, Node, Operation, OperationKernel
 from ._radial import Gaussian, InverseQuadratic
-from ._starts import random_hyperplanes
+from ._starts import Start
 
 
 class _Sigmoidal(Activated):
@@ -67,14 +62,10 @@ class Circular(_Sigmoidal):
     """
 
     name, equation = "circular", "31"
+    _per_feature, _per_unit = 1, 2
 
-    def n_params(self, n_features: int) -> int:
-        return n_features + 2
-
-    def initialize(
-        self, centers: Array, X: Array, coverage: float, rng: np.random.Generator
-    ) -> Array:
-        return np.pad(random_hyperplanes(centers, X, rng), [(0, 0), (0, 1)])
+    def _start(self, start: Start) -> Array:
+        return np.pad(start.hyperplanes(), [(0, 0), (0, 1)])
 
     def _activation(self, params: Array, x: Node) -> Node:
         terms = Operation(_append_bowl, _drop_bowl).node(x.height + 2, x)
@@ -99,16 +90,12 @@ class Conic(_Sigmoidal):
 
     name, equation = "conic", "33"
     _cost = 0.5
+    _per_feature, _per_unit = 2, 2
 
-    def n_params(self, n_features: int) -> int:
-        return 2 * n_features + 2
-
-    def initialize(
-        self, centers: Array, X: Array, coverage: float, rng: np.random.Generator
-    ) -> Array:
-        planes = random_hyperplanes(centers, X, rng)
-        planes[:, -1] += np.quantile(cdist(centers, X), 0.2, axis=1)
-        return np.column_stack([planes, centers, -np.ones(len(centers))])
+    def _start(self, start: Start) -> Array:
+        planes = start.hyperplanes()
+        planes[:, -1] += np.quantile(cdist(start.centers, start.X), 0.2, axis=1)
+        return np.column_stack([planes, start.centers, -np.ones(len(start.centers))])
 
     def _activation(self, params: Array, x: Node) -> Node:
         planes, centers, openings = np.hsplit(params, [x.height + 1, -1])
@@ -134,23 +121,17 @@ class GaussianLorentzian(Composed):
     """
 
     name, equation, local = "gaussian_lorentzian", "34", True
-    _cost = 0.5
+    _cost, _function = 0.5, reciprocal
+    _per_feature, _per_unit = 2, 2
 
-    def n_params(self, n_features: int) -> int:
-        return 2 * n_features + 2
-
-    def initialize(
-        self, centers: Array, X: Array, coverage: float, rng: np.random.Generator
-    ) -> Array:
-        spheres = InverseQuadratic().initialize(centers, X, coverage, rng)
+    def _start(self, start: Start) -> Array:
+        spheres = InverseQuadratic()._start(start)
         spheres[:, -1] += 0.5  # The ridge narrows the unit too.
-        return np.hstack([random_hyperplanes(centers, X, rng), spheres])
+        return np.hstack([start.hyperplanes(), spheres])
 
-    def _compose(self, params: Array, x: Node) -> Node:
+    def _activation(self, params: Array, x: Node) -> Node:
         planes, spheres = np.hsplit(params, 2)
-        return reciprocal(
-            _square_and_add(fan_in(planes, x), relative_distance(spheres, x))
-        )
+        return _square_and_add(fan_in(planes, x), relative_distance(spheres, x))
 
 
 @inlined
@@ -177,12 +158,7 @@ _squared_norm = per_feature(_unpack_axis, _squared_weight, n_kinds=1, product=Fa
 def _stretched(squared_distance: float, along: float, squared_norm: float) -> Any:
     ratio = along / (ONE + squared_norm)
     value = squared_distance - along * ratio  # Rounding can take it below 0.
-    return (
-        value if value > ZERO else ZERO,
-        ONE,
-        -TWO * ratio,
-        ratio * ratio,
-    )
+    return value if value > ZERO else ZERO, ONE, -TWO * ratio, ratio * ratio
 
 
 class ExpQuadratic(Composed):
@@ -193,21 +169,18 @@ class ExpQuadratic(Composed):
     """
 
     name, equation, local = "exp_quadratic", "before 34", True
+    _function = decay
+    _per_feature, _per_unit = 2, 1
 
-    def n_params(self, n_features: int) -> int:
-        return 2 * n_features + 1
+    def _start(self, start: Start) -> Array:
+        normals = start.rng.normal(size=start.centers.shape) / np.sqrt(start.n_features)
+        return np.hstack([normals, Gaussian()._start(start)])
 
-    def initialize(
-        self, centers: Array, X: Array, coverage: float, rng: np.random.Generator
-    ) -> Array:
-        normals = rng.normal(size=centers.shape) / np.sqrt(X.shape[1])
-        return np.hstack([normals, Gaussian().initialize(centers, X, coverage, rng)])
-
-    def _compose(self, params: Array, x: Node) -> Node:
+    def _activation(self, params: Array, x: Node) -> Node:
         normals, centers, log_widths = np.hsplit(params, [x.height, -1])
         distances = _stretched(
             squared_distance(centers, x),
             _projection(params[:, :-1], x),
             _squared_norm(normals, x),
         )
-        return decay(over_squared_width(distances, params=log_widths))
+        return over_squared_width(distances, params=log_widths)
