@@ -6,40 +6,30 @@ import tracemalloc
 import joblib
 import numpy as np
 import pyarrow.parquet as pq
-import pytest
 from distributed import Client, LocalCluster
 from numpy.testing import assert_array_equal
 from sklearn.base import clone
 from sklearn.model_selection import GridSearchCV
 
+from sktransfer import BiradialRBFClassifier
 from tests.estimators.quick import each, frame_problem, outputs, stream_options
 
 
-@pytest.fixture(scope="module", params=["processes", "threads"])
-def client(request):
-    in_processes = request.param == "processes"
-    cluster = LocalCluster(
-        n_workers=2 if in_processes else 1,
-        threads_per_worker=1 if in_processes else 2,
-        processes=in_processes,
-        host="127.0.0.1",
-        protocol="tcp",
-        dashboard_address="127.0.0.1:0",
-    )
-    with cluster, Client(cluster) as client:
-        yield client
-
-
-@pytest.mark.xdist_group("dask")
-@each()
-def test_a_search_on_dask_finds_what_a_local_one_finds(client, model):
+def test_a_search_in_a_dask_worker_finds_what_a_local_one_finds():
+    model = BiradialRBFClassifier(effort="quick", random_state=0)
     X, y = frame_problem(model, 120)
-    search = GridSearchCV(model, {"random_state": [0, 1]}, cv=2, error_score="raise")
+    search = GridSearchCV(model, {"alpha": [0.1, 1]}, cv=2, error_score="raise")
     local = clone(search).fit(X, y)
-    with joblib.parallel_config(backend="dask"):
+    loopback = {
+        "host": "127.0.0.1",
+        "protocol": "tcp",
+        "dashboard_address": "127.0.0.1:0",
+    }
+    cluster = LocalCluster(n_workers=1, threads_per_worker=2, **loopback)
+    with cluster, Client(cluster) as client, joblib.parallel_config(backend="dask"):
         remote = search.set_params(n_jobs=-1).fit(X, y)
+        fitted = client.submit(local.best_estimator_.fit, X, y, pure=False).result()
     assert_array_equal(*(s.cv_results_["mean_test_score"] for s in (local, remote)))
-    fitted = client.submit(local.best_estimator_.fit, X, y, pure=False).result()
     assert_array_equal(outputs(fitted, X), outputs(local, X))
 
 

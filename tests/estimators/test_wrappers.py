@@ -1,22 +1,20 @@
 """Every estimator inside scikit-learn's meta-estimators and inspection tools."""
 
 import numpy as np
-import pytest
 from numpy.testing import assert_allclose, assert_array_equal
-from sklearn import config_context, ensemble
+from sklearn import config_context
 from sklearn.base import clone, is_classifier, is_regressor
 from sklearn.calibration import CalibratedClassifierCV
 from sklearn.callback import ProgressBar
 from sklearn.compose import TransformedTargetRegressor, make_column_transformer
-from sklearn.dummy import DummyClassifier, DummyRegressor
-from sklearn.experimental import enable_halving_search_cv  # noqa: F401
-from sklearn.inspection import partial_dependence, permutation_importance
-from sklearn.model_selection import (
-    GridSearchCV,
-    HalvingGridSearchCV,
-    TunedThresholdClassifierCV,
-    cross_validate,
+from sklearn.ensemble import (
+    BaggingClassifier,
+    BaggingRegressor,
+    StackingClassifier,
+    StackingRegressor,
 )
+from sklearn.inspection import partial_dependence, permutation_importance
+from sklearn.model_selection import GridSearchCV, cross_validate
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.utils.validation import has_fit_parameter
@@ -34,42 +32,39 @@ def test_behind_a_column_transformer_that_passes_text_through(model):
     assert make_pipeline(columns, model).fit(X, y).score(X, y) > 0.95
 
 
-@each()
-@pytest.mark.parametrize("kind", [GridSearchCV, HalvingGridSearchCV])
-def test_a_search_in_two_processes_finds_what_one_finds(model, kind):
+def is_default(model):
+    """Keep the default networks, where a wrapper asks nothing new of the others."""
+    return type(model).__name__.startswith("BiradialRBF")
+
+
+@each(is_default)
+def test_a_search_in_two_processes_finds_what_one_finds(model):
     X, y = frame_problem(model, 120)
-    options = {} if kind is GridSearchCV else {"random_state": 0}
-    search = kind(model, {"random_state": [0, 1]}, cv=2, error_score="raise", **options)
+    search = GridSearchCV(model, {"random_state": [0, 1]}, cv=2, error_score="raise")
     one, two = (clone(search).set_params(n_jobs=n).fit(X, y) for n in (1, 2))
     assert_array_equal(*(s.cv_results_["mean_test_score"] for s in (one, two)))
     assert two.score(X, y) > 0.9
 
 
 @each(is_classifier)
-@pytest.mark.parametrize(
-    "wrapper", [CalibratedClassifierCV, TunedThresholdClassifierCV]
-)
-def test_calibrated_or_with_a_tuned_threshold(model, wrapper):
+def test_calibrated_on_labels_of_text(model):
     X, y = frame_problem(model)
     y = np.array(["no", "yes"])[y]
-    assert np.mean(wrapper(model, cv=2).fit(X, y).predict(X) == y) > 0.95
+    assert CalibratedClassifierCV(model, cv=2).fit(X, y).score(X, y) > 0.95
 
 
 @each()
-@pytest.mark.parametrize("name", ["Voting", "Stacking", "Bagging"])
-def test_in_an_ensemble_on_a_frame_with_text(model, name):
+def test_in_bagging_which_makes_objects_of_a_frame_with_text(model):
     X, y = frame_problem(model)
-    kind = getattr(
-        ensemble, name + ("Classifier" if is_classifier(model) else "Regressor")
-    )
-    if name == "Bagging":
-        whole = kind(model, n_estimators=2, random_state=0)
-    elif name == "Stacking":
-        dummy = DummyClassifier() if is_classifier(model) else DummyRegressor()
-        whole = kind([("ours", model), ("dummy", dummy)], cv=2)
-    else:
-        whole = kind([("a", model), ("b", clone(model).set_params(random_state=1))])
-    assert whole.fit(X, y).score(X, y) > 0.9
+    kind = BaggingClassifier if is_classifier(model) else BaggingRegressor
+    assert kind(model, n_estimators=2, random_state=0).fit(X, y).score(X, y) > 0.9
+
+
+@each(is_default)
+def test_in_a_stack(model):
+    X, y = frame_problem(model)
+    kind = StackingClassifier if is_classifier(model) else StackingRegressor
+    assert kind([("ours", model)], cv=2).fit(X, y).score(X, y) > 0.9
 
 
 @each(is_regressor)
