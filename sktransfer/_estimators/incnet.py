@@ -20,7 +20,7 @@ _PARAMETERS = """transfer : str or Transfer, default="biradial"
         The extended Kalman filter with a full or a block-diagonal covariance, or
         normalised gradient steps. "auto" takes the full filter for a small network.
     growth : {"statistical", "distance"}, default="statistical"
-        IncNet's tests for adding, pruning and merging units, or RAN's rule, which adds
+        IncNet's tests for adding and pruning units, or RAN's rule, which adds
         a unit at a wrong row that is far from every unit, and removes none.
     max_iter : int or "auto", default="auto"
         The shuffled passes that `fit` makes. "auto" chooses them on held-out rows.
@@ -42,7 +42,7 @@ _ATTRIBUTES = """n_units_ : int
         With several outputs they are standardised.
     feature_importances_ : ndarray of shape (n_features,)
         Each column's share of the squared change in the output when the column is
-        shuffled among the latest rows.
+        shuffled among training rows: in a stream, the latest.
     n_features_in_ : int
     feature_names_in_ : ndarray of shape (n_features,)"""
 
@@ -52,7 +52,7 @@ class IncNetRegressor(MultiOutputMixin, RegressorMixin, OnlineEstimator):
     __doc__ = f"""An online regressor that chooses its own size, with error bars.
 
     It learns the scales, the levels and the noise from the stream, and follows drift.
-    It keeps the latest 256 rows, as evidence for adding units.
+    In a stream it keeps the latest 256 rows, as evidence for adding units. `fit` keeps none.
 
     Parameters
     ----------
@@ -130,8 +130,8 @@ class IncNetRegressor(MultiOutputMixin, RegressorMixin, OnlineEstimator):
 class IncNetClassifier(LogitsMixin, OnlineEstimator):
     __doc__ = f"""An online classifier that chooses its own size.
 
-    All classes share the units, and the filter minimises log loss. It keeps the latest
-    256 rows, as evidence for adding units.
+    All classes share the units, and the filter minimises log loss. In a stream it keeps
+    the latest 256 rows, as evidence for adding units. `fit` keeps none.
 
     Parameters
     ----------

@@ -13,20 +13,22 @@ from sklearn.utils.validation import check_is_fitted
 from .._models.incnet.learning import is_one_step, learn, learn_row
 from .._models.incnet.network import block_shapes
 from .._models.incnet.passes import learn_table
-from .._models.incnet.stream import Stream
+from .._models.incnet.stream import MEMORY, Stream
 from .._runtime import checks
 from .._runtime.checks import is_auto, make_rng
 from .._runtime.progress import Progress, with_callbacks
 from .._runtime.threads import BLOCK_ROWS, Workers, row_blocks, serial_blas
 from .._runtime.typing import Array
 from .._tables.columns import Columns
-from .._tables.sample import check_weights, distinct_rows
+from .._tables.sample import Sample, check_weights, distinct_rows
 from .._tables.schema import Schema, observed_rows
-from .._tables.supervised import telling_columns
+from .._tables.supervised import Observations, telling_columns
+from .._tables.whole import with_sparse_scores
 from .._training.plan import check_size
 from ..transfer import Transfer
 from .base import TableEstimator, parameters
-from .importances import shuffle_importances
+from .importances import count_probe_rows, shuffle_importances
+from .units import UnitsMixin, describe_units
 
 # "auto" allows this many units, and the second number for more than two classes.
 _AUTO_UNITS, _MULTICLASS_UNITS = 20, 32
@@ -39,11 +41,31 @@ _FULL_PARAMS = 300
 # A covariance of more cells, 800 MB, is refused.
 _MAX_CELLS = 100_000_000
 
+_SOLVERS = ("ekf", "fast_ekf", "lms")
 _STRUCTURE = ("transfer", "max_units", "solver", "growth")
 
 
+def _choose_solver(solver: str, *sizes: int) -> str:
+    """Return the solver for a network of the sizes that `block_shapes` takes."""
+    full, fast, least = (
+        sum(map(math.prod, block_shapes(name, *sizes))) for name in _SOLVERS
+    )
+    check_size(least, "max_units")
+    if solver == "auto":
+        if full * sizes[2] <= _FULL_PARAMS**2:  # It is updated once for each output.
+            return "ekf"
+        return "fast_ekf" if fast <= _MAX_CELLS / 20 else "lms"
+    cells, lighter = (full, "fast_ekf") if solver == "ekf" else (fast, "lms")
+    if solver != "lms" and cells > _MAX_CELLS:
+        raise ValueError(
+            f"solver={solver!r} would hold {cells:,} covariances, and the limit is "
+            f'{_MAX_CELLS:,}. Lower max_units, or use solver="{lighter}".'
+        )
+    return solver
+
+
 @parameters
-class OnlineEstimator(TableEstimator):
+class OnlineEstimator(UnitsMixin, TableEstimator):
     """An estimator around a `Stream`."""
 
     transfer: Any = "biradial"
@@ -71,54 +93,42 @@ class OnlineEstimator(TableEstimator):
         """Return the factor on each row's weight."""
         return 1.0
 
-    def _begin(self, y: Array, rng: np.random.Generator) -> Stream:
+    def _begin(self, n_values: int, rng: np.random.Generator) -> Stream:
         checks.check_count("max_units", self.max_units, least=0, auto=True)
         checks.check_count("max_iter", self.max_iter, auto=True)
-        checks.check_choice("solver", self.solver, ("auto", "ekf", "fast_ekf", "lms"))
+        checks.check_choice("solver", self.solver, ("auto", *_SOLVERS))
         checks.check_choice("growth", self.growth, ("statistical", "distance"))
         transfer, n_columns = self._get_transfer(), len(self._schema.levels)
         n_classes = len(getattr(self, "classes_", ()))
-        n_outputs = n_classes if n_classes > 2 else y.shape[1]
+        n_outputs = n_classes if n_classes > 2 else n_values
         most = _MULTICLASS_UNITS if n_classes > 2 else _AUTO_UNITS
         max_units = most if is_auto(self.max_units) else int(self.max_units)
-        per_unit, n_inputs = transfer.n_params(n_columns), max_units + n_columns + 1
-        self.solver_ = self._choose_solver(max_units, per_unit, n_outputs, n_inputs)
+        sizes = max_units, transfer.n_params(n_columns), n_outputs, n_columns
+        self.solver_ = _choose_solver(self.solver, *sizes)
         self._fix(_STRUCTURE)
         return Stream.begin(
-            transfer,
-            self.solver_,
             n_columns,
             n_outputs,
+            transfer=transfer,
+            solver=self.solver_,
             max_units=max_units,
             statistical=self.growth == "statistical",
             is_classifier=n_classes > 0,
             seed=int(rng.integers(2**31)),
         )
 
-    def _choose_solver(
-        self, max_units: int, per_unit: int, n_outputs: int, n_inputs: int
-    ) -> str:
-        def count_cells(solver: str) -> int:
-            shapes = block_shapes(solver, max_units, per_unit, n_outputs, n_inputs)
-            return sum(map(math.prod, shapes))
-
-        check_size(count_cells("lms"), "max_units")
-        if self.solver == "auto":
-            if count_cells("ekf") * n_outputs <= _FULL_PARAMS**2:
-                return "ekf"
-            return "fast_ekf" if count_cells("fast_ekf") <= _MAX_CELLS / 20 else "lms"
-        if (cells := count_cells(self.solver)) > _MAX_CELLS:
-            lighter = "fast_ekf" if self.solver == "ekf" else "lms"
-            raise ValueError(
-                f"solver={self.solver!r} would hold {cells:,} covariances, and the limit "
-                f'is {_MAX_CELLS:,}. Lower max_units, or use solver="{lighter}".'
-            )
-        return self.solver
-
-    def _infer_schema(self, columns: Columns, values: Array, weights: Array) -> Schema:
-        listed = self.categorical_features
+    def _read_table(
+        self, X: Any, y: Any, sample_weight: Any, groups: Any, times: Any
+    ) -> tuple[Array, Array, Sample]:
+        """Learn the schema. Return the observations' cells and targets, and the sample."""
+        columns, listed = (
+            Columns(self._as_table(X, reset=True)),
+            self.categorical_features,
+        )
+        values = self._read_targets(y, columns.table.shape[0], reset=True)
+        weights = check_weights(sample_weight, len(values))
         y = values[:, 0] if isinstance(self, ClassifierMixin) else values
-        return Schema.infer(
+        schema = Schema.infer(
             columns,
             listed,
             _MAX_LEVELS,
@@ -126,6 +136,16 @@ class OnlineEstimator(TableEstimator):
             sparse_columns=telling_columns(columns, y, weights, np.empty(0, int)),
             n_words=_N_WORDS,
         )
+        cells = schema.read(columns)
+        keys, categorical = schema.identify(columns, cells)
+        sample = distinct_rows(keys, y, weights, categorical, groups, times)
+        seen = Observations(columns, cells, keys, y, sample)
+        self._schema, cells = with_sparse_scores(schema, seen)
+        values, weights = values[sample.rows], sample.weights * sample.unit
+        weights *= self._class_weights(values, weights)
+        if not weights.any():
+            raise ValueError("class_weight must be above 0 for a class in y.")
+        return cells, np.column_stack([values, weights]), sample
 
     def _with_levels(self, stream: Stream) -> Stream:
         """Return the stream, or a copy of it with room for the schema's new levels."""
@@ -138,7 +158,8 @@ class OnlineEstimator(TableEstimator):
                 f"{_MAX_CELLS:,}. Drop columns with many levels, or lower max_units."
             )
         stream = stream.copy()
-        stream.admit(self._schema.categorical, counts)
+        stream.levels = stream.levels.widened(counts)
+        stream.encoder.scales[self._schema.categorical] = -1
         return stream
 
     @with_callbacks
@@ -170,29 +191,24 @@ class OnlineEstimator(TableEstimator):
         """
         with self._all_or_nothing(), serial_blas:
             self.__dict__.pop("classes_", None)
-            columns = Columns(self._as_table(X, reset=True))
-            values = self._read_targets(y, columns.table.shape[0], reset=True)
-            weights = check_weights(sample_weight, len(values))
-            self._schema = self._infer_schema(columns, values, weights)
-            cells = self._schema.read(columns)
-            keys, categorical = self._schema.identify(columns, cells)
-            sample = distinct_rows(keys, values, weights, categorical, groups, times)
-            cells, values = np.array(cells[sample.rows], float), values[sample.rows]
-            weights = sample.weights * sample.unit
-            weights *= self._class_weights(values, weights)
-            if not weights.any():
-                raise ValueError("class_weight must be above 0 for a class in y.")
+            cells, targets, sample = self._read_table(
+                X, y, sample_weight, groups, times
+            )
             rng = make_rng(self.random_state)
-            stream = self._with_levels(self._begin(values, rng))
-            rows = cells, np.column_stack([values, weights]), sample
+            stream = self._with_levels(self._begin(targets.shape[1] - 1, rng))
             n_passes = None if is_auto(self.max_iter) else int(self.max_iter)
-            with Progress(
-                self, X, y, "_stream", sample_weight=sample_weight
-            ) as progress:
+            progress = Progress(self, X, y, "_stream", sample_weight=sample_weight)
+            with progress:
                 self._stream, self.loss_curve_ = learn_table(
-                    stream, *rows, n_passes, rng, progress
+                    stream, cells, targets, sample, n_passes, rng, progress
                 )
                 self.n_iter_ = len(self.loss_curve_)
+                count = min(
+                    count_probe_rows(self._stream.n_rows, cells.shape[1], 0.2), MEMORY
+                )
+                self._importances = self._measure_importances(
+                    cells[rng.permutation(len(cells))[:count]]
+                )
         return self
 
     def _is_plain_row(self, X: Any) -> bool:
@@ -223,7 +239,7 @@ class OnlineEstimator(TableEstimator):
                 stream=True,
                 n_words=_N_WORDS,
             )
-            self._stream = self._begin(values, make_rng(self.random_state))
+            self._stream = self._begin(values.shape[1], make_rng(self.random_state))
             self.n_iter_, self.loss_curve_ = 1, []
         stream = self._stream
         self._schema = schema = self._schema.extended(
@@ -244,7 +260,7 @@ class OnlineEstimator(TableEstimator):
         if not (self._is_plain_row(X) and is_one_step(self._stream)):
             return False
         self._refuse_changes()
-        learn_row(self._stream, X, self._read_targets(y, 1, reset=False), 1.0)
+        learn_row(self._stream, X, self._read_targets(y, 1, reset=False))
         return True
 
     def _partial_fit(self, X: Any, y: Any, sample_weight: Any) -> None:
@@ -275,11 +291,31 @@ class OnlineEstimator(TableEstimator):
 
     def _unit_effects(self, cells: Array) -> Array:
         """Return each unit's output times the size of its weights, for plots."""
+        sizes = np.linalg.norm(self._readout(), axis=1)
+        return self._stream.evaluate(cells)[1][:, self._stream.network.units] * sizes
+
+    def _readout(self) -> Array:
         network = self._stream.network
-        sizes = np.linalg.norm(
-            network.split(network.params)[1][:, network.units], axis=0
-        )
-        return self._stream.evaluate(cells)[1][:, network.units] * sizes
+        return network.split(network.params)[1].T[network.units]
+
+    def _unit_groups(self) -> tuple[list[dict[str, Array]], Array]:
+        stream, network = self._stream, self._stream.network
+        shapes = network.split(network.params)[0][network.units]
+        n_features, restore = len(stream.blank), stream.encoder.restore
+        factors = np.outer(network.gains[network.units], stream.target_scales[1])
+        described = describe_units(stream.transfer, shapes, n_features, restore)
+        return [described], self._readout() * factors
+
+    def _unit_features(self, names: list[str]) -> list[str]:
+        readings = [(names[f.source], f.describe()) for f in self._schema.fields]
+        return [name + f" ({kind})" * (kind != "number") for name, kind in readings]
+
+    def _measure_importances(self, cells: Array) -> Array:
+        # The last share is that of the scores of a sparse matrix as a whole.
+        sizes = self._schema.sources, self.n_features_in_ + 1
+        with Workers(1) as workers:
+            shares = shuffle_importances(self._stream.raw, cells, *sizes, workers)
+        return self._schema.share_out(shares)
 
     @property
     def n_units_(self) -> int:
@@ -302,10 +338,8 @@ class OnlineEstimator(TableEstimator):
     def feature_importances_(self) -> Array:
         """Each column's share of the change in output when it is shuffled."""
         check_is_fitted(self)
-        rows = self._stream.memory[: self._stream.n_rows]
-        rows = np.random.default_rng(0).permutation(rows)
-        sources, n_columns = self._schema.sources, self.n_features_in_
-        with Workers(1) as workers:
-            return shuffle_importances(
-                self._stream.raw, rows, sources, n_columns, workers
-            )
+        stream = self._stream
+        if stream.n_erased and stream.n_rows < stream.n_erased + MEMORY:
+            return self._importances
+        rows = np.random.default_rng(0).permutation(stream.memory[: stream.n_rows])
+        return self._measure_importances(rows)

@@ -35,16 +35,14 @@ def project(blocks: Array, d: Array, out: Array) -> None:
         for i in range(len(cells)):
             out[i] = cells[i] * d[i]
         return
+    for i in range(len(blocks) * size):
+        out[i] = 0.0
     for b in range(len(blocks)):
-        own, result = d[b * size :], out[b * size :]
-        active = False
-        for i in range(size):
-            active |= own[i] != 0
-        for i in range(size):
-            total = 0.0
-            for j in range(size if active and blocks[b, i, i] > 0 else 0):
-                total += blocks[b, i, j] * own[j]
-            result[i] = total
+        result = out[b * size :]
+        for i in range(size):  # P is symmetric, so its rows serve as its columns.
+            factor = d[b * size + i]
+            for j in range(size if factor != 0 else 0):
+                result[j] += factor * blocks[b, i, j]
 
 
 @inlined
@@ -64,6 +62,8 @@ def downdate(blocks: Array, a: Array, noise: Array, caps: Array) -> None:
         own = a[b * size :]
         for i in range(size):
             factor, before, k = own[i], blocks[b, i, i], b * size + i
-            for j in range(size if factor != 0 else 0):
-                blocks[b, i, j] -= factor * own[j]
-            blocks[b, i, i] = _with_noise(before, blocks[b, i, i], noise[k], caps[k])
+            if factor != 0:
+                for j in range(size):
+                    blocks[b, i, j] -= factor * own[j]
+                after = before - factor * factor
+                blocks[b, i, i] = _with_noise(before, after, noise[k], caps[k])

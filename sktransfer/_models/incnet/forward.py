@@ -4,22 +4,51 @@ The kernels evaluate biradial units themselves. For any other transfer function 
 given the units' outputs, and their derivatives in the shapes.
 """
 
+from typing import Any, NamedTuple
+
 import numpy as np
 
 from ..._runtime.compile import Kernel, inlined
 from ..._runtime.scalar import exp, sigmoid
 from ..._runtime.typing import Array
 from ...transfer._biradial import unpack_window, window, window_power
-from .arrays import State, named
 from .covariance import dot, project
-from .inputs import encode
-from .levels import EFFECT, GATE, Levels, find_entries, posterior, prior_precision
-from .network import FilteredNetwork
+from .inputs import EncoderArrays, encode
+from .levels import (
+    EFFECT,
+    GATE,
+    LevelArrays,
+    Levels,
+    find_entries,
+    posterior,
+    prior_precision,
+)
+from .network import FilteredNetwork, NetworkArrays
 
 # Smaller values become 0: they move nothing, and would breed denormal numbers.
 _NEGLIGIBLE = 1e-30
 # A unit's shape learns nothing from a row at which all its derivatives are below this.
 _FLAT = 1e-4
+
+#: The fields of `StreamArrays`, the encoder, the network and the levels. Numba reads plain
+#: tuples three times as quickly as named ones, which matters to a call for one row.
+State = tuple[tuple[Any, ...], ...]
+
+
+class StreamArrays(NamedTuple):
+    """What the kernels need of a `Stream`'s own fields."""
+
+    blank: Array
+    target_scales: Array
+    running: Array
+    is_classifier: bool
+
+
+@inlined
+def named(state: State) -> tuple[StreamArrays, Any, Any, Any]:
+    """Return the stream, the encoder, the network and the levels, with named fields."""
+    stream, encoder = StreamArrays(*state[0]), EncoderArrays(*state[1])
+    return stream, encoder, NetworkArrays(*state[2]), LevelArrays(*state[3])
 
 
 @inlined
@@ -37,7 +66,7 @@ def to_probabilities(raw: Array) -> None:
         raw[k] /= total
 
 
-@Kernel
+@inlined
 def biradial(
     features: Array, params: Array, gains: Array, units: Array, slopes: Array
 ) -> None:
@@ -181,63 +210,41 @@ def output_variance(
     return max(variance, 0.0)
 
 
+_encode = encode.loop
+
+
 @Kernel
 def predict(
-    cells: Array,
-    features: Array,
-    units: Array,
-    state: State,
-    raw: Array,
+    cells: Array, state: State, features: Array, units: Array, raw: Array
 ) -> None:
-    """Fill in the raw outputs, and scale the given `units` by their gains and gates."""
-    stream, network, levels = named(state)
+    """Fill in the raw outputs, and scale the given `units` by their gains and gates.
+
+    With no `features`, the cells are one row of a biradial network, whose units are found.
+    """
+    _, encoder, network, levels = named(state)
     n_units, n_features = network.sites.shape
-    found = np.empty((n_features, 2), np.int64)
+    if not len(features):
+        features, slopes = np.empty(cells.shape), np.empty((n_units, 3 * n_features))
+        _encode(cells, state[1], features)
+        biradial(features[0], network.params, network.gains, units[0], slopes)
+    entries = np.empty((n_features, 2), np.int64)
     factors, inputs = np.empty(n_units), np.empty(n_units + n_features + 1)
     for row in range(len(cells)):
-        own = found[: find_entries(levels, cells[row], stream.scales, found)]
-        evaluate(
-            network, levels, own, features[row], units[row], factors, inputs, raw[row]
-        )
+        found = entries[: find_entries(levels, cells[row], encoder.scales, entries)]
+        own = units[row]
+        evaluate(network, levels, found, features[row], own, factors, inputs, raw[row])
         for unit in range(n_units):
-            units[row, unit] = inputs[unit]
-
-
-_encode, _biradial, _predict = encode.loop, biradial.loop, predict.loop
-
-
-@Kernel
-def predict_row(
-    cells: Array,
-    state: State,
-    raw: Array,
-) -> None:
-    """Clip one row in place, and fill in a biradial network's raw outputs, in one call."""
-    stream, network, _ = named(state)
-    n_units, n_features = network.sites.shape
-    for j in range(n_features):
-        if cells[0, j] == cells[0, j]:
-            cells[0, j] = min(max(cells[0, j], stream.lows[j]), stream.highs[j])
-    features, units = np.empty((1, n_features)), np.empty((1, n_units))
-    slopes = np.empty((n_units, 3 * n_features))
-    _encode(cells, stream.origins, stream.scales, stream.places, features)
-    _biradial(features[0], network.params, network.gains, units[0], slopes)
-    _predict(cells, features, units, state, raw)
+            own[unit] = inputs[unit]
 
 
 @Kernel
 def predict_variances(
-    cells: Array,
-    features: Array,
-    state: State,
-    units: Array,
-    slopes: Array,
-    out: Array,
+    cells: Array, features: Array, state: State, units: Array, slopes: Array, out: Array
 ) -> None:
     """Put in `out` the variance that the parameters' own gives one row's raw outputs."""
-    stream, network, levels = named(state)
+    _, encoder, network, levels = named(state)
     found = np.empty((len(cells), 2), np.int64)
-    found = found[: find_entries(levels, cells, stream.scales, found)]
+    found = found[: find_entries(levels, cells, encoder.scales, found)]
     factors, inputs = np.empty(len(units)), np.empty(len(units) + len(cells) + 1)
     d, projected = np.empty(len(network.params)), np.empty(len(network.params))
     spreads = np.empty(len(units) + len(out))

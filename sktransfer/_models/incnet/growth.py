@@ -1,28 +1,28 @@
-"""Proposing units at surprising rows, and testing them on the other recent rows."""
+"""Adding units: by IncNet's test on the recent rows, or by RAN's rule of distance."""
 
-from typing import NamedTuple
+from typing import Any
 
 import numpy as np
 
-from ..._runtime.compile import inlined
+from ..._runtime.compile import Kernel
 from ..._runtime.typing import Array
-from ...transfer import Transfer
-from .arrays import StreamArrays
 from .covariance import dot
-from .levels import Levels, confine, confinement
-from .network import FilteredNetwork
-from .units import add_unit
+from .forward import State, named, to_probabilities
+from .noise import MEAN_WEIGHT, error_bound
+from .stream import Stream
 
-N_CANDIDATES = 16
+# Each attempt tests this many candidates.
+_N_CANDIDATES = 16
+# They start at this many of the most surprising rows.
+_N_SITES = 4
 # A unit is added if its score statistic passes this.
 _EVIDENCE = 3.2
-# A candidate covers a random share of the recent rows, measured on this many of them.
+# As evidence, an error is cut off at this many times the bound for outliers.
+_MAX_ERROR = 1.5
+# A candidate covers a random share of the rows in this range.
 _COVERAGES = (0.07, 0.45)
+# That share is measured on this many of the latest rows.
 _WIDTH_ROWS = 48
-# The share of candidates that are confined to one level, if there are categories.
-_CONFINED_SHARE = 0.5
-# That level must be in this share of the recent rows.
-_COMMON_LEVEL = 0.03
 # The share of biradial candidates that are narrow in only some features, and not in all.
 _SPARSE_SHARE = 0.7
 # How many those are on average, beyond the first, and the least half-width in the others.
@@ -31,186 +31,158 @@ _FOR_QUANTITIES, _FOR_CLASSES = (1.0, 3.0), (3.0, 1.5)
 # The least half-width of a narrow window.
 _LEAST_WIDTH = 0.2
 # A window's slope times its half-width, over the least at which the unit's peak is near 1.
-_SHARPNESS = 1.3
-
+_SHARPNESS = 0.8
 # The prior precision of a new unit's weight, for a quantity and for a logit.
-_RIDGE, _LOGIT_RIDGE = 1.0, 5.0
-# What a candidate's last random numbers decide. Before them it has one for each feature.
-_COVERAGE, _IS_SPARSE, _NARROW_FEATURE, _CATEGORY = range(-4, 0)
+_RIDGES = (1.0, 5.0)
 
-_add_unit = add_unit.loop
+# RAN adds a unit at a standardised error above this.
+_RAN_ERROR = 0.05
+# Its least distance from any unit at first and at last, in typical distances between rows.
+_RAN_RADII = (1.0, 0.2)
+# The rows in which that radius shrinks by a factor of e.
+_RAN_DECAY = 200
+# A new unit's width over its distance from the nearest one.
+_RAN_OVERLAP = 0.87
 
 
-class Evidence(NamedTuple):
-    """The recent rows, oldest first, and how the network does on them.
+@Kernel
+def _derivatives(raw: Array, targets: Array, state: State, out: Array) -> None:
+    """Fill in minus the first, and the second, derivative of each row's weighted loss.
 
-    `errors` and `curvatures`, of shape (n_outputs, n_rows), are minus the first, and the
-    second, derivative of each row's weighted loss in its raw outputs.
+    `out` has shape (2, n_outputs, n_rows).
     """
-
-    cells: Array
-    features: Array
-    errors: Array
-    curvatures: Array
-
-
-def draw(n_features: int, rng: np.random.Generator) -> Array:
-    """Return each candidate's random numbers."""
-    return rng.random((N_CANDIDATES, n_features + 4))
-
-
-@inlined
-def _coverage(draws: Array) -> float:
-    return _COVERAGES[0] * (_COVERAGES[1] / _COVERAGES[0]) ** draws[_COVERAGE]
-
-
-def propose(
-    transfer: Transfer,
-    features: Array,
-    sites: Array,
-    draws: Array,
-    rng: np.random.Generator,
-) -> tuple[Array, Array]:
-    """Return candidates of any transfer function, and each one's outputs on the rows."""
-    sample, coverage = features[-_WIDTH_ROWS:], _coverage(draws[0])
-    shapes = transfer.initialize(features[sites], sample, coverage, rng)
-    outputs = transfer.forward(shapes.astype(np.float32), features.astype(np.float32))[
-        0
-    ]
-    return np.array(shapes, float, order="C"), np.array(outputs.T, float, order="C")
+    stream, _, network, _ = named(state)
+    scales, mean_weight = stream.target_scales, stream.running[MEAN_WEIGHT, 0]
+    for row in range(len(raw)):
+        y, fitted = targets[row], raw[row]
+        weight = y[-1] / mean_weight if mean_weight else 1.0
+        if stream.is_classifier:
+            to_probabilities(fitted)
+        for k in range(len(fitted)):
+            if stream.is_classifier:
+                error = (y[0] == k + (len(fitted) == 1)) - fitted[k]
+                curvature = fitted[k] * (1 - fitted[k])
+            else:
+                error, curvature = (y[k] - scales[0, k]) / scales[1, k] - fitted[k], 1.0
+                bound = np.sqrt(error_bound(stream.running, k, network.noise[k]))
+                error = min(max(error, -_MAX_ERROR * bound), _MAX_ERROR * bound)
+            out[0, k, row], out[1, k, row] = weight * error, weight * curvature
 
 
-@inlined
-def propose_box(
-    features: Array, site: int, draws: Array, is_classifier: bool, out: Array
-) -> None:
-    """Fill in a biradial candidate, which is most often narrow in only a few features."""
-    sample = features[max(0, len(features) - _WIDTH_ROWS) :]
-    n_rows, n_features = sample.shape
-    n_further, open_width = _FOR_CLASSES if is_classifier else _FOR_QUANTITIES
-    share = n_further / n_features if draws[_IS_SPARSE] < _SPARSE_SHARE else 1.0
-    draws[int(draws[_NARROW_FEATURE] * n_features)] = 0.0
-    distances, n_narrow, width = np.zeros(n_rows), 0, np.inf
-    for j in range(n_features):
-        n_narrow += draws[j] < share
-        for row in range(n_rows if draws[j] < share else 0):
-            distances[row] = max(
-                distances[row], abs(sample[row, j] - features[site, j])
-            )
-    n_wanted = _coverage(draws) * n_rows
-    for row in range(n_rows):  # The least of the distances that covers enough rows.
-        n_inside = 0
-        for other in range(n_rows):
-            n_inside += distances[other] <= distances[row]
-        if n_inside > n_wanted:
-            width = min(width, max(distances[row], _LEAST_WIDTH))
-    for j in range(n_features):
-        center, own, n_windows = features[site, j], width, n_narrow
-        if draws[j] >= share:
-            center, n_windows = 0.0, n_features
-            for row in range(n_rows):
-                center += sample[row, j] / n_rows
-            own = max(open_width, abs(features[site, j] - center) + 1)
-        # The more windows, the steeper each must be for their product to be near 1.
-        slope = _SHARPNESS * (1.5 + np.log(2.0 * n_windows)) / own
-        out[j], out[n_features + j] = center, np.log(own)
-        out[2 * n_features + j] = np.log(slope)
+def _find_derivatives(stream: Stream, places: Array, dtype: Any = float) -> Array:
+    raw = stream.evaluate(stream.memory[places], dtype)[0]
+    out = np.empty((2, raw.shape[1], len(raw)))
+    _derivatives(raw, stream.targets[places], stream.arrays, out)
+    return out
 
 
-@inlined
-def _confine_candidate(
-    outputs: Array, cells: Array, scales: Array, site: int, chance: float
-) -> int:
-    """Confine a candidate to its site's level in a random category, and return that.
+def _neighbourhoods(sites: Array, sample: Array, used: Array) -> tuple[Array, Array]:
+    """Return a centre near each site, and the radii that take in ever more sample rows.
 
-    Return -1 if there is no category, or the level is rare.
+    A distance is the greatest offset in the site's `used` features. The centre is halfway
+    from the site to the two nearest other rows, so that no unit stores a training row.
     """
-    n_categories, column, n_matches = 0, -1, 0
-    for j in range(len(scales)):
-        n_categories += scales[j] < 0
-    left = int(chance * n_categories)
-    for j in range(len(scales)):
-        if scales[j] < 0 and left >= 0:
-            column, left = j, left - 1
-    for row in range(len(cells) if n_categories else 0):
-        n_matches += cells[row, column] == cells[site, column]
-    if n_matches <= _COMMON_LEVEL * len(cells):
-        return -1
-    for row in range(len(cells)):
-        outputs[row] *= confinement(cells[row, column] == cells[site, column])
-    return column
+    offsets = abs(np.subtract(sample.T[:, None], sites.T[:, :, None], order="C"))
+    distances = (offsets * used.T[:, :, None]).max(axis=0)
+    nearest = np.where(offsets.any(axis=0), distances, np.inf).argsort(kind="stable")
+    least = distances[np.arange(len(sites))[:, None], nearest[:, :2]].max(axis=1)
+    centers = (sites + sample[nearest[:, :2]].mean(axis=1)) / 2
+    return centers, np.maximum(np.sort(distances), least[:, None])
 
 
-@inlined
-def _score(outputs: Array, site: int, errors: Array) -> float:
-    """Return a candidate's greatest score statistic over the network's outputs.
+def _propose(
+    stream: Stream, sites: Array, sample: Array, rng: np.random.Generator
+) -> Array:
+    """Return a candidate's shape for each site. Biradial ones vary in width."""
+    (n_sites, n_features), draws = sites.shape, rng.random((3, len(sites), 1))
+    coverages = _COVERAGES[0] * (_COVERAGES[1] / _COVERAGES[0]) ** draws[0, :, 0]
+    if not stream.is_biradial:
+        centers = _neighbourhoods(sites, sample, np.ones(sites.shape))[0]
+        return stream.transfer.initialize(centers, sample, coverages[0], rng)
+    n_further, open_width = _FOR_CLASSES if stream.is_classifier else _FOR_QUANTITIES
+    shares = np.where(draws[1] < _SPARSE_SHARE, n_further / n_features, 1)
+    is_narrow = rng.random(sites.shape) < shares
+    is_narrow |= np.arange(n_features) == draws[2] * n_features // 1
+    centers, distances = _neighbourhoods(sites, sample, is_narrow)
+    radii = distances[np.arange(n_sites), (coverages * len(sample)).astype(int), None]
+    middle = sample.mean(axis=0)
+    wide = np.maximum(abs(centers - middle) + 1, open_width)
+    widths = np.where(is_narrow, np.maximum(radii, _LEAST_WIDTH), wide)
+    # The more windows, the steeper each must be for their product to be near 1.
+    n_windows = np.where(is_narrow, is_narrow.sum(axis=1, keepdims=True), n_features)
+    slopes = _SHARPNESS * (1.5 + np.log(2 * n_windows)) / widths
+    centers = np.where(is_narrow, centers, middle)
+    return np.concatenate([centers, np.log(widths), np.log(slopes)], axis=1)
+
+
+@Kernel
+def _score(outputs: Array, sites: Array, errors: Array, out: Array) -> None:
+    """Fill in each candidate's greatest score statistic over the network's outputs.
 
     Its `outputs` are centred in place, and are 0 at its own site.
     """
-    n_rows, total, greatest = len(outputs), 0.0, 0.0
-    for row in range(n_rows):
-        total += outputs[row]
-    for row in range(n_rows):
-        outputs[row] -= total / n_rows
-    outputs[site] = 0.0
-    mean_square = dot(outputs, outputs) / n_rows
-    for k in range(len(errors)):
-        # The errors' own spread, in place of R, allows for noise that varies.
-        product, spread = 0.0, 1e-300
-        for row in range(n_rows):
-            error, output = errors[k, row], outputs[row]
-            product += output * error
-            spread += (mean_square + output * output) * error * error / 2
-        greatest = max(greatest, product * product / spread)
-    return greatest
+    for i in range(len(outputs)):
+        own, total = outputs[i], 0.0
+        for row in range(len(own)):
+            total += own[row]
+        for row in range(len(own)):
+            own[row] = 0.0 if row == sites[i] else own[row] - total / len(own)
+        mean_square, out[i] = dot(own, own) / len(own), 0.0
+        for k in range(len(errors)):
+            # The errors' own spread, in place of R, allows for noise that varies.
+            spread = 1e-300
+            for row in range(len(own)):
+                spread += (mean_square + own[row] ** 2) * errors[k, row] ** 2 / 2
+            out[i] = max(out[i], dot(own, errors[k]) ** 2 / spread)
 
 
-@inlined
-def grow(
-    network: FilteredNetwork,
-    levels: Levels,
-    stream: StreamArrays,
-    recent: Evidence,
-    candidates: tuple[Array, Array, Array, Array],
-    age: int,
-    strictness: float,
-) -> None:
-    """Add the best candidate, if the rows other than its site bear it out.
-
-    One row alone would pass any fixed test now and then, even in pure noise. `candidates`
-    are their sites, random numbers, shapes and outputs.
+def grow(stream: Stream, places: Array, n_new: int, strictness: float) -> None:
+    """Propose units at the most surprising of the last `n_new` rows, and add the best one
+    if the other rows bear it out. One row alone would pass a test now and then by chance.
     """
-    sites, draws, shapes, outputs = candidates
-    n_outputs, per_unit = len(recent.errors), shapes.shape[1]
+    rng, features = stream.make_rng(), stream.encoder.transform(stream.memory[places])
+    # Single precision is quicker, but only the compiled filter is quick enough to notice.
+    dtype = np.float32 if stream.is_biradial else float
+    errors, curvatures = _find_derivatives(stream, places, dtype)
+    ranked = np.argsort(-stream.scores[places[-n_new:], 1], kind="stable")[:_N_SITES]
+    sites = ranked[np.arange(_N_CANDIDATES) % len(ranked)] + max(len(places) - n_new, 0)
+    shapes = _propose(stream, features[sites], features[-_WIDTH_ROWS:], rng)
+    found = stream.transfer.forward(shapes.astype(dtype), features.astype(dtype))[0]
+    outputs = found.T.astype(float, "C")
+    peaks, statistics = abs(outputs).max(axis=1), np.empty(len(sites))
+    _score(outputs, sites, errors, statistics)
+    # Candidates that cover the same rows tie, and rounding must not choose among them.
+    best = (statistics >= 0.999 * statistics.max()).argmax()
     # The best of many candidates and outputs is higher by chance.
-    greatest = strictness * (_EVIDENCE + 2 * np.log(1.0 * n_outputs * len(sites)))
-    best, best_column, gain = -1, -1, 0.0
-    for i in range(len(sites)):
-        own, column, peak = outputs[i], -1, 1e-12
-        if i < _CONFINED_SHARE * len(sites):
-            chance = draws[i, _CATEGORY]
-            column = _confine_candidate(
-                own, recent.cells, stream.scales, sites[i], chance
-            )
-        for row in range(len(own)):
-            peak = max(peak, abs(own[row]))
-        statistic = _score(own, sites[i], recent.errors)
-        if statistic > greatest:
-            greatest, best, best_column, gain = statistic, i, column, 1 / peak
-    if best < 0:
+    least = strictness * (_EVIDENCE + 2 * np.log(len(errors) * len(sites)))
+    if statistics[best] > least:
+        gain = 1 / max(peaks[best], 1e-12)
+        own, ridge = gain * outputs[best], _RIDGES[stream.is_classifier]
+        # One Newton step from 0.
+        weights = (errors * own).sum(1) / ((curvatures * own**2).sum(1) + ridge)
+        unit = stream.network.add(shapes[best], weights, gain, stream.age)
+        stream.levels.sums[:, unit] = 0  # Its gates.
+
+
+def grow_by_distance(stream: Stream, places: Array) -> None:
+    """RAN's rule: add a unit at the last row, if it is wrong and far from every unit."""
+    network, transfer = stream.network, stream.transfer
+    features = stream.encoder.transform(stream.memory[places])
+    site = features[-1:]
+    squares = np.square(features - site).sum(axis=1)
+    typical = np.sqrt(squares.mean())
+    first, last = _RAN_RADII
+    distances = np.linalg.norm(network.sites[network.units] - site, axis=1)
+    nearest = distances.min(initial=2 * typical)
+    if nearest <= typical * max(first * np.exp(-stream.age / _RAN_DECAY), last):
         return
-    own, values = outputs[best], np.empty(per_unit + n_outputs)
-    for i in range(per_unit):
-        values[i] = shapes[best, i]
-    ridge = _LOGIT_RIDGE if stream.is_classifier else _RIDGE
-    for k in range(n_outputs):  # One Newton step from 0.
-        curvature = 0.0
-        for row in range(len(own)):
-            curvature += own[row] * own[row] * recent.curvatures[k, row]
-        pull = gain * dot(own, recent.errors[k])
-        values[per_unit + k] = pull / (gain * gain * curvature + ridge)
-    unit = _add_unit(values, network, gain, recent.features[sites[best]], age)
-    for entry in range(len(levels.sums)):
-        levels.sums[entry, unit, 0] = levels.sums[entry, unit, 1] = 0.0
-    if best_column >= 0:
-        confine(levels, unit, best_column, int(recent.cells[sites[best], best_column]))
+    errors = _find_derivatives(stream, places[-1:])[0, :, 0]
+    if abs(errors).max() > _RAN_ERROR:
+        coverage = np.mean(np.exp(-squares / (_RAN_OVERLAP * nearest) ** 2))
+        center = _neighbourhoods(site, features, np.ones(site.shape))[0]
+        shapes = transfer.initialize(center, features, coverage, stream.make_rng())
+        outputs = transfer.forward(shapes, features)[0][:, 0]
+        gain = 1 / max(float(abs(outputs).max()), 1e-12)
+        # Of a unit that is not 0 elsewhere, the error would be added everywhere.
+        weights = errors * gain * outputs[-1] * transfer.local
+        network.sites[network.add(shapes[0], weights, gain, stream.age)] = center[0]

@@ -19,14 +19,15 @@ class History(Record, tag="history"):
     total: float = 0.0
     count: int = 0
 
-    def record(self, error: float, n_units: int) -> None:
-        """Take in one row."""
-        self.total += error
-        self.count += 1
-        if self.count == self.span:
-            self.n_units.append(n_units)
-            self.errors.append(self.total / self.count)
-            self.total, self.count = 0.0, 0
-            if len(self.errors) == _MAX_POINTS:
-                self.errors = np.reshape(self.errors, (-1, 2)).mean(axis=1).tolist()
-                self.n_units, self.span = self.n_units[1::2], 2 * self.span
+    def record(self, errors: list[float], factor: float, n_units: int) -> None:
+        """Take in some rows' squared errors, times a factor."""
+        for error in errors:
+            self.total += error * factor
+            self.count += 1
+            if self.count == self.span:
+                self.n_units.append(n_units)
+                self.errors.append(self.total / self.count)
+                self.total, self.count = 0.0, 0
+                if len(self.errors) == _MAX_POINTS:
+                    self.errors = np.reshape(self.errors, (-1, 2)).mean(axis=1).tolist()
+                    self.n_units, self.span = self.n_units[1::2], 2 * self.span

@@ -1,7 +1,9 @@
 """Scaling a stream's columns, whose origins and units may change as it goes on."""
 
 import math
-from dataclasses import dataclass
+from collections import namedtuple
+from dataclasses import dataclass, fields
+from functools import cached_property
 
 import numpy as np
 
@@ -23,22 +25,19 @@ _MOVED_SLOWLY = 30.0
 
 
 @Kernel
-def encode(
-    cells: Array, origins: Array, scales: Array, places: Array, out: Array
-) -> None:
-    """Put each cell's feature in `out`. A negative scale marks a category."""
+def encode(cells: Array, encoder: tuple[Array, ...], out: Array) -> None:
+    """Put each cell's feature in `out`, given a `StreamEncoder`'s arrays."""
+    origins, scales, lows, highs, places = encoder
     for row in range(len(cells)):
         for j in range(len(scales)):
-            x = cells[row, j]
-            out[row, j] = (
-                (x - origins[j]) / scales[j] if x == x and scales[j] > 0 else 0.0
-            )
+            x = min(max(cells[row, j], lows[j]), highs[j])
+            is_number = cells[row, j] == cells[row, j] and scales[j] > 0
+            out[row, j] = (x - origins[j]) / scales[j] if is_number else 0.0
     flat = out.ravel()
     for i in range(len(flat)):  # The library's asinh is not vectorised.
         z = min(abs(flat[i]) / _BEND, 1e6)
-        flat[i] = math.copysign(
-            min(_BEND * log(z + np.sqrt(z * z + 1)), _LIMIT), flat[i]
-        )
+        size = min(_BEND * log(z + np.sqrt(z * z + 1)), _LIMIT)
+        flat[i] = math.copysign(size, flat[i])
     for j in range(len(scales)):
         for row in range(len(cells) if scales[j] < 0 else 0):
             if cells[row, j] < len(places):
@@ -46,9 +45,14 @@ def encode(
 
 
 def robust_scales(values: Array) -> tuple[Array, Array]:
-    """Return each column's median, and a deviation that a wild value cannot inflate."""
+    """Return each column's middle, and a deviation that a wild value cannot inflate.
+
+    The middle is the mean of the three central values, so that it is no one row's.
+    """
     columns, counts = np.arange(values.shape[1]), (values == values).sum(axis=0)
-    origins = np.sort(values, axis=0)[(counts - 1) // 2, columns]
+    ranks = np.clip((counts - 1) // 2 + np.arange(-1, 2)[:, None], 0, counts - 1)
+    below, median, above = np.sort(values, axis=0)[ranks, columns]
+    origins = median + (below / 3 - median / 3) + (above / 3 - median / 3)
     offsets = np.sort(abs(values - origins), axis=0)
     n_ties = (offsets == 0).sum(axis=0)
     typical = offsets[np.minimum((n_ties + counts - 1) // 2, len(values) - 1), columns]
@@ -67,40 +71,65 @@ class StreamEncoder(Record, tag="stream_encoder"):
     origins, scales : ndarray of shape (n_columns,)
         The scale is -1 for a category, and 0 for a column that has not varied yet. Such
         a column's feature is 0, so that its start changes nothing that was learned.
+    lows, highs : ndarray of shape (n_columns,)
+        A cell is clipped to this range, which is infinite for a category.
     places : ndarray
         The feature of each of a category's first levels.
     """
 
     origins: Array
     scales: Array
+    lows: Array
+    highs: Array
     places: Array
 
     @classmethod
     def fit(cls, cells: Array, categorical: Array) -> "StreamEncoder":
         """Take the scales from some rows."""
         origins, scales = robust_scales(cells)
-        return cls(origins, np.where(categorical, -1.0, scales), np.array(_PLACES))
+        lows, highs = np.fmin.reduce(cells), np.fmax.reduce(cells)
+        is_open = categorical | np.isnan(lows)
+        lows[is_open], highs[is_open], scales[categorical] = -np.inf, np.inf, -1
+        return cls(origins, scales, lows, highs, np.array(_PLACES))
+
+    @cached_property
+    def arrays(self) -> tuple[Array, ...]:
+        """The fields, as a kernel takes them. They only ever change in place."""
+        return self.origins, self.scales, self.lows, self.highs, self.places
 
     def transform(self, cells: Array) -> Array:
         """Return the features of C-ordered cells."""
         out = np.empty(cells.shape)
-        encode(cells, self.origins, self.scales, self.places, out)
+        encode(cells, self.arrays, out)
         return out
 
-    def scale_new_columns(self, cells: Array) -> Array:
-        """Scale the columns that begin to vary in the latest rows, and return those."""
-        varies = (cells != self.origins) & (cells == cells)
-        columns = np.flatnonzero((self.scales == 0) & varies.any(axis=0))
-        if len(columns):
-            earlier = np.broadcast_to(self.origins, cells.shape)
-            both = np.vstack([earlier, cells])[:, columns]
-            self.origins[columns], self.scales[columns] = robust_scales(both)
-        return columns
+    def restore(self, features: Array) -> Array:
+        """Return the numbers that have these features. A category's features stay."""
+        numbers = self.origins + self.scales * _BEND * np.sinh(
+            features.clip(-99, 99) / _BEND
+        )
+        return np.where(self.scales < 0, features, numbers)
 
-    def scale_moved_columns(self, cells: Array) -> Array:
+    def overshoots(self, cells: Array) -> Array:
+        """Return how far each cell is above its range, or negative, below it."""
+        return cells - np.minimum(np.maximum(cells, self.lows), self.highs)
+
+    def _rescale(self, columns: Array, cells: Array) -> None:
+        new = StreamEncoder.fit(cells, self.scales < 0)
+        for own, values in zip(self.arrays[:4], new.arrays, strict=False):
+            own[columns] = values[columns]
+
+    def scale_new_columns(self, cells: Array) -> None:
+        """Scale the columns that begin to vary in the latest rows."""
+        varies = ((cells != self.origins) & (cells == cells)).any(axis=0)
+        if (begins := varies & (self.scales == 0)).any():
+            earlier = np.broadcast_to(self.origins, cells.shape)
+            self._rescale(begins, np.vstack([earlier, cells]))
+
+    def scale_moved_columns(self, cells: Array) -> bool:
         """Scale anew the columns that both halves of the latest rows show to have moved.
 
-        Return those columns. A count, such as the time elapsed, is left alone.
+        Tell whether there were any. A count, such as the time elapsed, is left alone.
         """
         moved = self.scales > 0
         for half in np.split(cells, 2):
@@ -115,6 +144,9 @@ class StreamEncoder(Record, tag="stream_encoder"):
                 | (scales < self.scales / bound / np.where(is_quick, 1, _MOVED))
             )
             if not moved.any():
-                break
-        self.origins[moved], self.scales[moved] = origins[moved], scales[moved]
-        return np.flatnonzero(moved)
+                return False
+        self._rescale(moved, half)
+        return True
+
+
+EncoderArrays = namedtuple("EncoderArrays", [f.name for f in fields(StreamEncoder)])  # type: ignore[misc]

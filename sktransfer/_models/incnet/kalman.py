@@ -10,30 +10,25 @@ import numpy as np
 from ..._runtime.compile import Kernel, inlined
 from ..._runtime.scalar import sigmoid
 from ..._runtime.typing import Array
-from .arrays import State, StreamArrays, named
 from .covariance import dot, downdate
 from .forward import (
+    State,
     biradial,
     evaluate,
     linearize,
+    named,
     output_variance,
     span_of,
     to_probabilities,
 )
 from .inputs import encode
-from .levels import EFFECT, GATE, find_entries, observe
-from .noise import (
-    MAX_SURPRISE,
-    MEAN_WEIGHT,
-    error_bound,
-    track_noise,
-    track_target,
-    varied_share,
-)
-from .units import locate
+from .levels import find_entries, observe
+from .noise import MEAN_WEIGHT, track_noise, track_target, varied_share
 
 _MIN_NOISE = 1e-12
 _LMS_RATE = 0.3
+# A row's score e^2 / R_y is cut off here.
+_MAX_SURPRISE = 16.0
 # A class whose weighted error is below this is updated only now and then.
 _SMALL_ERROR = 0.02
 # The multiples of an irrational number spread evenly over [0, 1), and follow no season.
@@ -46,7 +41,7 @@ _FADING, _FIRST_AGE = 2.0, 20
 # The rows that the running mean of a unit's activity reaches back.
 _ACTIVITY_ROWS = 2000
 
-_biradial, _encode = biradial.loop, encode.loop
+_encode = encode.loop
 
 
 @inlined
@@ -93,34 +88,29 @@ def _thin(
     return squares, surprise, is_due
 
 
-@inlined
-def _note_cells(stream: StreamArrays, cells: Array) -> None:
-    """Widen the columns' ranges to hold a row."""
-    for j in range(len(cells)):
-        if cells[j] == cells[j]:
-            stream.blank[j] = False
-            stream.lows[j] = min(stream.lows[j], cells[j])
-            stream.highs[j] = max(stream.highs[j], cells[j])
-
-
 @Kernel
 def learn(
-    cells: Array,
-    first: int,
+    rows: tuple[Array, Array, Array],
     state: State,
     given: tuple[Array, Array],
     age: int,
     agility: float,
 ) -> None:
-    """Learn the ring's rows from the place `first`, and fill in their scores.
+    """Learn `rows` of cells and of targets, and fill in their scores, which come third.
 
     `given` has one row's unit outputs and slopes, or is empty if the units are biradial.
     """
-    stream, network, levels = named(state)
-    targets, scores = stream.targets[first:], stream.scores[first:]
-    target_scales, running = stream.target_scales, stream.running
-    is_classifier, features = stream.is_classifier, np.empty(cells.shape)
-    _encode(cells, stream.origins, stream.scales, stream.places, features)
+    cells, targets, scores = rows
+    stream, encoder, network, levels = named(state)
+    blank, scales, running, is_classifier = stream
+    for row in range(len(cells)):
+        for j in range(len(blank)):
+            x = cells[row, j]
+            if x == x:
+                blank[j], encoder.lows[j] = False, min(encoder.lows[j], x)
+                encoder.highs[j] = max(encoder.highs[j], x)
+    features = np.empty(cells.shape)
+    _encode(cells, state[1], features)
     params, noise, n_outputs = network.params, network.noise, len(network.noise)
     n_units, n_features = network.sites.shape
     n_inputs = n_units + n_features + 1
@@ -139,13 +129,12 @@ def learn(
 
     for row in range(len(cells)):
         age += 1
-        _note_cells(stream, cells[row])
         running[MEAN_WEIGHT, 0] += (targets[row, -1] - running[MEAN_WEIGHT, 0]) / age
         weight = targets[row, -1] / running[MEAN_WEIGHT, 0]
 
-        found = entries[: find_entries(levels, cells[row], stream.scales, entries)]
+        found = entries[: find_entries(levels, cells[row], encoder.scales, entries)]
         if not len(given[0]):
-            _biradial(features[row], params, network.gains, units, slopes)
+            biradial(features[row], params, network.gains, units, slopes)
         evaluate(network, levels, found, features[row], units, factors, inputs, fitted)
         for unit in range(n_units):
             square = inputs[unit] * inputs[unit]
@@ -190,32 +179,30 @@ def learn(
             uncertainty = output_variance(
                 network, k, inputs, slopes, spreads, d, projected
             )
+            blocks, start, stop = span_of(network, k, n_inputs)
             if is_classifier:
-                block, i = locate(network, n_shapes + (k + 1) * n_inputs - 1)
-                own[n_inputs - 1] += (
-                    counts[k] * _FADING * block[i, i] / (age + _FIRST_AGE)
+                b, i = divmod(
+                    n_shapes + (k + 1) * n_inputs - 1 - start, blocks.shape[1]
                 )
+                fading = counts[k] * _FADING / (age + _FIRST_AGE)
+                own[n_inputs - 1] += fading * blocks[b, i, i]
                 is_member = targets[row, 0] == k + (n_outputs == 1)
                 error, total = _logit_step(
                     fitted[k], is_member, weight * counts[k], uncertainty
                 )
             else:
-                y = (targets[row, k] - target_scales[0, k]) / target_scales[1, k]
-                y = min(max(y, -1e100), 1e100)
-                track_target(running, k, targets[row, k], y, weight, age)
+                y = track_target(running, scales, k, targets[row, k], weight, age)
                 error, variance = y - fitted[k], noise[k]
                 expected = variance + (0.0 if network.is_lms else uncertainty)
-                bound = error_bound(running, k, expected)
-                surprise = min(error * error / expected, MAX_SURPRISE**2)
+                surprise = min(error * error / expected, _MAX_SURPRISE)
                 scores[row, 0] += error * error / n_outputs
                 scores[row, 1] += min(weight, 1.0) * surprise / n_outputs
-                ratio = track_noise(running, k, error, bound, expected, weight, age)
+                ratio, bound = track_noise(running, k, error, expected, weight, age)
                 noise[k] = max(variance * ratio, _MIN_NOISE)
                 total = variance / weight + uncertainty
                 total *= max(1.0, error * error / bound)
 
             # The earlier outputs' updates have mended some of the error.
-            blocks, start, stop = span_of(network, k, n_inputs)
             weights = params[n_shapes + k * n_inputs :]
             error -= dot(d[start:stop], step[start:])
             for unit in range(n_units):
@@ -251,14 +238,5 @@ def learn(
         for unit in range(n_units):
             pulls[unit] *= inputs[unit]
             shrinks[unit] *= inputs[unit] * inputs[unit]
-        for kind in (GATE, EFFECT):
-            start, stop = (0, n_units) if kind == GATE else (n_units, len(pulls))
-            observe(
-                levels,
-                found,
-                kind,
-                start,
-                pulls[start:stop],
-                shrinks[start:],
-                drifts[start:],
-            )
+        for kind in range(2 if len(found) else 0):
+            observe(levels, found, kind, n_units, (pulls, shrinks, drifts))

@@ -1,55 +1,50 @@
-"""What a stream does with its rows: filter each, review the network, and watch the scales.
-
-With biradial units the filter and the review are one kernel each. For any other transfer
-function, this module hands those kernels the units' outputs.
-"""
+"""What a stream does with its rows: filter each, review the network, and watch the scales."""
 
 import numpy as np
 
 from ..._runtime.typing import Array
-from . import growth, kalman, noise, ran
-from .review import PERIOD, assess, review
+from . import growth, kalman, noise
 from .stream import MEMORY, Stream, least_scales
-from .units import forget
 
-# The rows between reviews, until the network has learned a full memory of them.
+# The rows from one review to the next.
+_PERIOD = 16
+# The same, until the network has learned a full memory of rows.
 _EARLY_PERIOD = 4
 # The rows between attempts to prune.
-_PRUNING_PERIOD = 4 * PERIOD
+_PRUNING_PERIOD = 4 * _PERIOD
+# The rows between attempts to grow, after two in a row have failed.
+_RESTING_PERIOD = 8 * _PERIOD
+# A row proposes a unit when its e^2 / R_y passes this: chi-square's 80% quantile.
+_SURPRISE = 1.64
+# When most of a period's rows have an e^2 / R_y this high, the function has changed.
+_CHANGE = 3.0
+# The thresholds for growth and pruning rise from 0 over this many rows. Units that come
+# early shape the fit best, and there is little evidence for them yet.
+_MATURE = 4000
 # Below this agility the filter is settling, and no unit comes or goes.
 _SETTLED = 0.02
+# After these rows a stream takes its scales afresh, and learns its rows again.
+_WARM_UPS = (1, 2, 4, 8, 32, MEMORY)
 # Squared errors this far above the target's first variance mean that its scale has changed.
 _LOST = 25.0
 # The share of its certainty that the filter gives up when a column is scaled anew.
 _RESCALED = 0.5
-# Stand-ins for the units' outputs, where the kernel finds those itself.
-_NO_ROW, _NO_ROWS = (np.empty(0), np.empty((0, 0))), (np.empty((0, 0)),) * 3
+# In place of the units' outputs and slopes, where the kernel finds those itself.
+_NOT_GIVEN = np.empty(0), np.empty((0, 0))
 
 
 def _period(stream: Stream) -> int:
-    return PERIOD if stream.age >= MEMORY else _EARLY_PERIOD
+    return _PERIOD if stream.age >= MEMORY else _EARLY_PERIOD
 
 
-def _recent(number: int, count: int) -> Array:
-    """Return the ring's places of the rows before this number, oldest first."""
-    return np.arange(max(0, number - count), number) % MEMORY
-
-
-def is_one_step(stream: Stream) -> bool:
-    """Tell whether the next row is learned by one call of the kernel, and nothing else."""
-    is_reviewed = (stream.n_rows + 1) % _period(stream) == 0
-    is_compiled = stream.statistical and stream.is_biradial
-    return is_compiled and stream.n_rows > _EARLY_PERIOD and not is_reviewed
-
-
-def learn_row(stream: Stream, cells: Array, values: Array, weight: float) -> None:
-    """Do what `learn` does, for one row of some weight that `is_one_step`."""
-    place = stream.n_rows % MEMORY
-    row, targets = stream.memory[place : place + 1], stream.targets[place]
-    row[:], targets[:-1], targets[-1] = cells, values, weight
-    kalman.learn(row, place, stream.arrays, _NO_ROW, stream.age, stream.agility)
-    stream.age += 1
-    _count_in(stream, [stream.scores.item(place, 0)], len(stream.network.units))
+def _filter(stream: Stream, first: int, count: int) -> None:
+    """Take the filter's step for some rows of the ring. Only biradial units take several."""
+    places, given = slice(first % MEMORY, first % MEMORY + count), _NOT_GIVEN
+    rows = stream.memory[places], stream.targets[places], stream.scores[places]
+    if not stream.is_biradial:
+        given = stream.linearize(stream.encoder.transform(rows[0])[0])
+    kalman.learn(rows, stream.arrays, given, stream.age, stream.agility)
+    stream.age += count
 
 
 def _count_in(stream: Stream, errors: list[float], n_units: int) -> None:
@@ -57,8 +52,22 @@ def _count_in(stream: Stream, errors: list[float], n_units: int) -> None:
     stream.n_rows += len(errors)
     scales = stream.target_scales
     unit = scales.item(1) if scales.size == 2 else 1.0
-    for error in errors:
-        stream.history.record(error * unit * unit, n_units)
+    stream.history.record(errors, unit * unit, n_units)
+
+
+def is_one_step(stream: Stream) -> bool:
+    """Tell whether the next row is learned by one step of the filter, and nothing else."""
+    is_reviewed = (stream.n_rows + 1) % _period(stream) == 0
+    return stream.statistical and stream.n_rows > _EARLY_PERIOD and not is_reviewed
+
+
+def learn_row(stream: Stream, cells: Array, values: Array) -> None:
+    """Do what `learn` does, for one row of weight 1 that `is_one_step`."""
+    place = stream.n_rows % MEMORY
+    targets = stream.targets[place]
+    stream.memory[place], targets[:-1], targets[-1] = cells, values, 1
+    _filter(stream, place, 1)
+    _count_in(stream, [stream.scores.item(place, 0)], len(stream.network.units))
 
 
 def learn(
@@ -80,53 +89,54 @@ def learn(
         filter_rows(stream, stream.n_rows, count)
         _count_in(stream, stream.scores[places, 0].tolist(), n_units)
         done += count
-        if not stream.n_rows % period:
+        if not stream.n_rows % period and stream.n_rows > stream.n_erased:
             if not is_shuffled:
                 _check_scales(stream)
             if np.count_nonzero(stream.encoder.scales) < len(stream.blank):
-                latest = stream.memory[_recent(stream.n_rows, PERIOD)]
-                _reset_ranges(stream, stream.encoder.scale_new_columns(latest), latest)
+                latest = stream.memory[stream.recent(_PERIOD, stream.n_rows)]
+                stream.encoder.scale_new_columns(latest)
+
+
+def erase_rows(stream: Stream) -> None:
+    """Empty the ring. It fills again from the start of the next period."""
+    stream.memory[:], stream.targets[:], stream.scores[:] = np.nan, 0, 0
+    history = stream.history  # Its last, unfinished span may be of one row.
+    history.total = history.count * (history.errors or [0.0])[-1]
+    stream.n_erased = stream.n_rows + -stream.n_rows % _PERIOD
 
 
 def filter_rows(stream: Stream, number: int, count: int) -> None:
     """Learn rows of the ring, up to the end of a period, and review the network there."""
-    is_compiled, period = stream.is_biradial and stream.statistical, _period(stream)
-    step = count if is_compiled else 1
+    step = count if stream.is_biradial and stream.statistical else 1
+    period = _period(stream)
     for first in range(number, number + count, step):
-        if not (stream.statistical or stream.network.gains.all()):
-            places = _recent(first + 1, min(stream.age + 1, 3 * PERIOD))
-            ran.grow(stream, places, _rng(stream, first))
-        start, given = first % MEMORY, _NO_ROW
-        if not stream.is_biradial:
-            features = stream.encoder.transform(stream.memory[start : start + 1])
-            given = stream.linearize(features[0])
-        rows = stream.memory[start : start + step]
-        kalman.learn(rows, start, stream.arrays, given, stream.age, stream.agility)
-        stream.age += step
-    if not (number + count) % period:
+        is_open = not (stream.statistical or stream.network.gains.all())
+        if is_open and first >= stream.n_erased:
+            places = stream.recent(min(stream.age + 1, 3 * _PERIOD), first + 1)
+            growth.grow_by_distance(stream, places)
+        _filter(stream, first, step)
+    if not (number + count) % period and number >= stream.n_erased:
         _review(stream, number + count)
 
 
-def _rng(stream: Stream, number: int) -> np.random.Generator:
-    return np.random.default_rng([stream.seed, number, stream.age])
-
-
-def _review(stream: Stream, number: int) -> None:
-    places = _recent(number, min(stream.age, MEMORY))
-    is_open = stream.statistical and stream.agility >= _SETTLED
-    may_shrink = is_open and not number % _PRUNING_PERIOD
-    sites = np.empty(growth.N_CANDIDATES, int)
-    may_grow = assess(stream.scores, places, stream.network.arrays, sites) and is_open
-    if not (may_grow or may_shrink):
+def _review(stream: Stream, stop: int) -> None:
+    """Forget, prune and grow, as the rows before row `stop` bear out."""
+    network, age = stream.network, stream.age
+    surprises = stream.scores[stream.recent(min(age, _PERIOD), stop), 1]
+    n_high = np.count_nonzero(surprises > _CHANGE)
+    if n_high > 0.75 * _PERIOD:
+        network.forget(min(1.0, network.noise.mean() * surprises.mean()))
+    if not stream.statistical or stream.agility < _SETTLED:
         return
-    rng = _rng(stream, number)
-    draws, given = growth.draw(len(stream.blank), rng), _NO_ROWS
-    if not stream.is_biradial:
-        features = stream.encoder.transform(stream.memory[places])
-        candidates = growth.propose(stream.transfer, features, sites, draws, rng)
-        given = (stream.unit_outputs(features.astype(np.float32)), *candidates)
-    plan = stream.age, may_grow, may_shrink
-    review(draws, places, sites, stream.arrays, given, *plan)
+    strictness = min(1.0, age / _MATURE)
+    if not stop % _PRUNING_PERIOD:
+        network.prune(age, min(age, MEMORY), strictness)
+    if len(network.units) < stream.max_units:
+        is_changing = n_high > _PERIOD / 2 or age - network.births.max() < 2 * _PERIOD
+        is_due = is_changing or not stop % _RESTING_PERIOD
+        if is_due and surprises.max() > _SURPRISE / len(network.noise):
+            places = stream.recent(min(age, MEMORY), stop)
+            growth.grow(stream, places, _PERIOD, strictness)
 
 
 def _relearn(stream: Stream, count: int) -> None:
@@ -138,7 +148,7 @@ def _is_lost(stream: Stream) -> bool:
     """Tell whether the target has left its scale, or has just begun to vary."""
     if stream.is_classifier:
         return False
-    places = _recent(stream.n_rows, PERIOD)
+    places = stream.recent(_PERIOD, stream.n_rows)
     errors, (origins, scales) = stream.scores[places, 0], stream.target_scales
     if errors.max() < _LOST:
         return False
@@ -149,28 +159,20 @@ def _is_lost(stream: Stream) -> bool:
 
 
 def _check_scales(stream: Stream) -> None:
-    """Start again, or scale columns anew, if the scales no longer suit the rows.
-
-    Until the memory is full, they are taken afresh each time that the rows double.
-    """
+    """Start again, or scale columns anew, if the scales no longer suit the rows."""
     n_rows = stream.n_rows
-    warming = n_rows <= MEMORY and n_rows.bit_count() == 1 and not stream.has_scales
+    warming = n_rows in _WARM_UPS and not stream.has_scales
     if warming or _is_lost(stream):
-        places = _recent(n_rows, MEMORY if warming else MEMORY // 4)
+        places = stream.recent(MEMORY if warming else MEMORY // 4, n_rows)
         floors = stream.running[noise.FLOOR]
         stream.restart(stream.memory[places], stream.targets[places, :-1])
         stream.running[noise.FLOOR] = floors
         _relearn(stream, len(places))
-    elif stream.age >= MEMORY and not n_rows % MEMORY:
-        columns = stream.encoder.scale_moved_columns(stream.memory)
-        if len(columns):
-            _reset_ranges(stream, columns, stream.memory[MEMORY // 2 :])
-            forget(stream.network.params, stream.network.arrays, _RESCALED)
-            _relearn(stream, MEMORY // 2)
-
-
-def _reset_ranges(stream: Stream, columns: Array, cells: Array) -> None:
-    if len(columns):
-        values = np.vstack([cells, stream.encoder.origins])[:, columns]
-        stream.extrapolation.lows[columns] = np.fmin.reduce(values)
-        stream.extrapolation.highs[columns] = np.fmax.reduce(values)
+    elif (
+        not n_rows % MEMORY
+        and min(stream.age, n_rows - stream.n_erased) >= MEMORY
+        and stream.encoder.scale_moved_columns(stream.memory)
+    ):
+        stream.network.forget(_RESCALED)
+        stream.trends = None
+        _relearn(stream, MEMORY // 2)

@@ -24,8 +24,6 @@ _FIRST_VARIANCES = (0.3, 0.5)
 _FIRST_EVIDENCE = 0.02
 # The rows that the estimate of a prior variance reaches back.
 _PRIOR_ROWS = 500
-# The log odds of a new unit's gate for the level that it is meant for.
-_OPEN = 1.5
 
 
 @dataclass
@@ -55,9 +53,9 @@ class Levels(Record, tag="stream_levels"):
         return cls(starts, np.zeros((starts[-1], width, 2)), spreads)
 
     @cached_property
-    def arrays(self) -> "LevelArrays":
+    def arrays(self) -> tuple[Array, ...]:
         """The fields, as a kernel takes them."""
-        return LevelArrays(*[getattr(self, name) for name in self.__match_args__])
+        return self.starts, self.sums, self.spreads
 
     def widened(self, counts: Array) -> "Levels":
         """Return a copy with room for this many levels in each column."""
@@ -76,10 +74,8 @@ def find_entries(levels: Levels, cells: Array, scales: Array, found: Array) -> i
     for j in range(len(cells)):
         is_missing = cells[j] != cells[j]
         if is_missing or scales[j] < 0:
-            found[count, 0] = j
-            found[count, 1] = levels.starts[j] + (
-                0 if is_missing else 1 + int(cells[j])
-            )
+            code = 0 if is_missing else 1 + int(cells[j])
+            found[count, 0], found[count, 1] = j, levels.starts[j] + code
             count += 1
     return count
 
@@ -92,23 +88,6 @@ def prior_precision(levels: Levels, column: int, kind: int) -> float:
 
 
 @inlined
-def confine(levels: Levels, unit: int, column: int, code: int) -> None:
-    """Open a new unit's gate for one level, and close it for the column's others."""
-    first, precision = levels.starts[column], 1 + prior_precision(levels, column, GATE)
-    for entry in range(first, levels.starts[column + 1]):
-        is_own = entry == first + 1 + code
-        if is_own or levels.sums[entry, -1, 1] > 0:
-            levels.sums[entry, unit, 0] = (_OPEN if is_own else -_OPEN) * precision
-            levels.sums[entry, unit, 1] = 1.0
-
-
-@inlined
-def confinement(has_level: bool) -> float:
-    """Return the gate that `confine` gives a row with or without the level."""
-    return 2 * sigmoid(_OPEN if has_level else -_OPEN)
-
-
-@inlined
 def posterior(levels: Levels, entry: int, k: int, prior: float) -> tuple[float, float]:
     """Return a coefficient's mean and variance, given the prior's precision."""
     variance = 1 / (levels.sums[entry, k, 1] + prior)
@@ -117,33 +96,29 @@ def posterior(levels: Levels, entry: int, k: int, prior: float) -> tuple[float, 
 
 @inlined
 def observe(
-    levels: Levels,
-    found: Array,
-    kind: int,
-    first: int,
-    pulls: Array,
-    shrinks: Array,
-    drifts: Array,
+    levels: Levels, found: Array, kind: int, n_units: int, steps: tuple[Array, ...]
 ) -> None:
-    """Filter the gates or the effects of a row's levels, which begin at `first`.
+    """Filter the gates or the effects of a row's levels, given pulls, shrinks and drifts.
 
     With v an effect's variance, its mean gains v pull and v loses v^2 shrink. For a gate
     these are scaled by the derivative of its logarithm.
     """
+    pulls, shrinks, drifts = steps
+    start, stop = (0, n_units) if kind == GATE else (n_units, len(pulls))
     for i in range(len(found)):
         column, entry = found[i, 0], found[i, 1]
         prior = prior_precision(levels, column, kind)
         squares, shares, count = 0.0, 0.0, 0
-        for k in range(len(pulls)):
+        for k in range(start, stop):
             if shrinks[k] == 0:
                 continue
-            mean, variance = posterior(levels, entry, first + k, prior)
+            mean, variance = posterior(levels, entry, k, prior)
             slope = sigmoid(-mean) if kind == GATE else 1.0
             mean += variance * slope * pulls[k]
             variance *= max(1 - variance * slope * slope * shrinks[k], 1e-6)
             variance = min(variance + drifts[k], 1 / prior)
-            levels.sums[entry, first + k, 0] = mean / variance
-            levels.sums[entry, first + k, 1] = max(1 / variance - prior, 0.0)
+            levels.sums[entry, k, 0] = mean / variance
+            levels.sums[entry, k, 1] = max(1 / variance - prior, 0.0)
             squares += mean * mean
             shares += 1 - variance * prior
             count += 1

@@ -9,8 +9,8 @@ import numpy as np
 from ..._runtime.compile import inlined
 from ..._runtime.typing import Array
 
-#: An error beyond this many standard deviations is an outlier.
-MAX_SURPRISE = 4.0
+# An error beyond this many standard deviations is an outlier.
+_MAX_DEVIATIONS = 4.0
 # Unless the target mostly has one value, and the error is within this many times the other
 # values' mean distance from it.
 _MAX_SPIKE = 12.0
@@ -45,9 +45,10 @@ def varied_share(running: Array, k: int) -> float:
 
 @inlined
 def track_target(
-    running: Array, k: int, target: float, standardized: float, weight: float, age: int
-) -> None:
-    """Take in an output's target."""
+    running: Array, scales: Array, k: int, target: float, weight: float, age: int
+) -> float:
+    """Take in an output's target, and return it standardised."""
+    standardized = min(max((target - scales[0, k]) / scales[1, k], -1e100), 1e100)
     rate, spike = _rate(weight, age, 1.0), running[_SPIKE, k]
     running[_TIES, k] += rate * ((standardized == 0) - running[_TIES, k])
     if standardized != 0:
@@ -55,6 +56,7 @@ def track_target(
         running[_SPIKE, k] += min(rate / varied_share(running, k), 0.1) * step
     if target < 0:
         running[FLOOR, k] = -np.inf
+    return standardized
 
 
 @inlined
@@ -62,22 +64,18 @@ def error_bound(running: Array, k: int, variance: float) -> float:
     """Return the square of the greatest error that counts in full."""
     spike = _MAX_SPIKE * running[_SPIKE, k] * running[_TIES, k] ** 2
     tail = _TAIL_STEP * running[_TAIL, k] if running[FLOOR, k] == 0 else 0.0
-    return max(MAX_SURPRISE**2 * variance, spike * spike, tail * tail)
+    return max(_MAX_DEVIATIONS**2 * variance, spike * spike, tail * tail)
 
 
 @inlined
 def track_noise(
-    running: Array,
-    k: int,
-    error: float,
-    bound: float,
-    variance: float,
-    weight: float,
-    age: int,
-) -> float:
-    """Take in an error of this expected variance, and return the factor on the noise."""
+    running: Array, k: int, error: float, variance: float, weight: float, age: int
+) -> tuple[float, float]:
+    """Take in an error of this expected variance. Return the factor on the noise, and
+    the `error_bound` before it."""
+    bound = error_bound(running, k, variance)
     running[_TAIL, k] *= 1 - 1 / _TAIL_ROWS
     if error * error < bound and age > _NOISE_ROWS:  # Earlier errors are not noise.
         running[_TAIL, k] = max(running[_TAIL, k], error)
     rate = _rate(weight, age, varied_share(running, k))
-    return 1 + rate * (min(error * error, bound) / variance - 1)
+    return 1 + rate * (min(error * error, bound) / variance - 1), bound

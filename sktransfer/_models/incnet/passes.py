@@ -9,14 +9,18 @@ from ..._tables.folds import hold_out
 from ..._tables.sample import Sample
 from ..._training.losses import LogLoss, Loss, SquaredError
 from ..._training.objective import Data, draw_rows
-from .learning import learn
-from .noise import MEAN_WEIGHT
+from .history import History
+from .learning import erase_rows, learn
+from .noise import MEAN_WEIGHT, error_bound
 from .stream import Stream
+from .trends import Trends
 
 # "auto" makes passes up to about this many updates, and this many passes.
 _MAX_UPDATES, _MAX_PASSES = 20_000, 100
 # It stops when the later half of its passes, and at least this many, have not helped.
 _PATIENCE = 3
+# On a small table they must also add up to this many updates, for its loss is erratic.
+_PATIENT_UPDATES = 1000
 _SCALE_ROWS = 20_000
 _CURVE_ROWS = 512
 # The process noise falls to this share over the last passes, so that the filter settles.
@@ -25,8 +29,10 @@ _SETTLING = 1e-3
 _NOISE_SHARE = 0.7
 # Errors that are this many times the next smaller one are outliers, and not in the totals.
 _GAP = 5.0
-# Trends are sought in this many columns at most, on this many rows.
-_MAX_TRENDS, _TREND_ROWS = 8, 2000
+# Trends are traced on this many rows, between the quantiles of this many.
+_TREND_ROWS, _QUANTILE_ROWS = 8, 2000
+# A point of the history is the mean of at least this many rows' errors.
+_LEAST_SPAN = 4
 
 
 def _raw(stream: Stream, cells: Array) -> Array:
@@ -48,7 +54,11 @@ def _standardize(stream: Stream, cells: Array, targets: Array) -> Data:
 def _without_outliers(stream: Stream, raw: Array, y: Array) -> Array:
     """Return the targets, with the prediction in place of any that is wildly off."""
     errors = abs(y - raw)
-    ranked = np.sort(np.maximum(errors, stream.outlier_bounds()), axis=0)
+    bounds = [
+        error_bound(stream.running, *each)
+        for each in enumerate(stream.network.noise.tolist())
+    ]
+    ranked = np.sort(np.maximum(errors, np.sqrt(bounds)), axis=0)
     is_gap = ranked[1:] > _GAP * ranked[:-1]
     least = np.where(is_gap, ranked[1:], np.inf).min(axis=0, initial=np.inf)
     return np.where(errors < least, y, raw)
@@ -64,30 +74,14 @@ def _loss(stream: Stream, data: Data) -> Array:
     return np.dot(data.weights, losses) / (data.weights.sum() or 1)
 
 
-def _temperature(stream: Stream, held_out: Data) -> float:
-    """Return what the raw outputs should be divided by, to suit held-out rows."""
-    raw = _raw(stream, held_out.X)
-    return held_out.loss.temperature(lambda divisor: held_out.mean_loss(raw / divisor))
-
-
-def _finish(
-    stream: Stream, data: Data, temperature: float, rng: np.random.Generator
-) -> None:
-    """Calibrate, make the predicted totals right, and find the trends that go on."""
+def _calibrate(stream: Stream, data: Data, temperature: float) -> None:
+    """Divide the raw outputs by a temperature, and make the predicted totals right."""
     readout = stream.network.split(stream.network.params)[1]
     readout /= temperature
     stream.levels.sums[:, -len(readout) :, 0] /= temperature
-    ranges, numeric = stream.extrapolation, ~stream.categorical
     raw = _raw(stream, data.X)
     y = data.y if stream.is_classifier else _without_outliers(stream, raw, data.y)
     readout[:, -1] += data.loss.best_shift(raw, y, data.weights.astype(float))
-    columns, rows = np.flatnonzero(numeric), rng.permutation(len(data))[:_TREND_ROWS]
-    if len(columns) > _MAX_TRENDS:
-        features = stream.encoder.transform(data.X[rows])[:, columns]
-        covariances = np.dot(features.T, raw[rows] - raw[rows].mean(axis=0))
-        columns = columns[np.argsort(-abs(covariances).sum(axis=1))[:_MAX_TRENDS]]
-    some = Data(data.X[rows], y[rows], data.weights[rows], data.loss)
-    stream.extrapolation = ranges.with_trends(stream.raw, some.X, some, columns)
 
 
 def learn_table(
@@ -111,7 +105,7 @@ def learn_table(
     some = np.r_[some, targets[:, :-1].argmin(axis=0), targets[:, :-1].argmax(axis=0)]
     some = np.unique(some)
     stream.restart(cells[some], targets[some, :-1])
-    stream.has_scales = True
+    stream.has_scales, stream.history = True, History(span=_LEAST_SPAN)
     data = _standardize(stream, cells, targets)
     shown = data.take(rng.permutation(len(data))[:_CURVE_ROWS])
     # A heavy row comes several times in a pass, with a share of its weight each time.
@@ -138,24 +132,30 @@ def learn_table(
                 loss = _loss(stream, held_out)
                 if loss.mean() < 0.99 * unseen_loss.mean():
                     best, unseen_loss, n_best = stream.copy(), loss, count
-                is_stale = count - n_best >= max(_PATIENCE, n_best)
+                is_stale = count - n_best >= max(
+                    _PATIENCE, _PATIENT_UPDATES // len(cells), n_best
+                )
                 if report(float(loss.mean())) or is_stale:
                     break
-        stream, n_passes = best, 1 + n_best // 4
-        temperature = _temperature(best, held_out)
+        stream, n_passes, raw = best, 1 + n_best // 4, _raw(best, held_out.X)
+        temperature = data.loss.temperature(lambda t: held_out.mean_loss(raw / t))
         del curve[n_best:]
     n_passes = n_passes or min(most, 4)
     with progress.phase("training", n_passes, lambda: stream) as report:
         for count in range(n_passes):
             if report(run(np.arange(len(cells)), count, n_passes)):
                 break
-    _finish(stream, data, temperature, rng)
+    _calibrate(stream, data, temperature)
+    probes, numeric = (
+        cells[rng.permutation(some)[:_QUANTILE_ROWS]],
+        stream.encoder.scales > 0,
+    )
+    stream.trends = Trends.fit(stream.raw, probes, numeric, _TREND_ROWS)
     if np.isfinite(unseen_loss).all() and not stream.is_classifier:
         # Errors on rows that were learned before understate the noise.
         noise = stream.network.noise
         np.maximum(noise, _NOISE_SHARE * unseen_loss, out=noise)
-    # Later rows come with weights in the user's units.
     stream.agility = 1.0
-    stream.targets[:, -1] *= mean_weight
-    stream.running[MEAN_WEIGHT] *= mean_weight
+    stream.running[MEAN_WEIGHT] *= mean_weight  # Later weights are in the user's units.
+    erase_rows(stream)
     return stream, curve

@@ -1,26 +1,25 @@
 """Everything that IncNet remembers, and what it predicts from that."""
 
 from dataclasses import dataclass, field
-from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
 
 from ..._runtime.storage import Record
 from ..._runtime.typing import Array
-from ..._training.extrapolation import Extrapolation
 from ...transfer import Biradial, Transfer
 from . import forward, noise
-from .arrays import State
 from .history import History
 from .inputs import StreamEncoder, robust_scales
 from .levels import Levels
 from .network import FilteredNetwork
+from .trends import Trends
 
 #: The rows kept as evidence.
 MEMORY = 256
 # Past a column's range the target may change by about this much, both standardised.
 _UNSEEN_SLOPE = 0.5
+_NO_FEATURES = np.empty((0, 0))
 
 
 def _copied(record: Any) -> Any:
@@ -47,8 +46,8 @@ class Stream(Record, tag="stream"):
 
     Attributes
     ----------
-    categorical, blank : ndarray of shape (n_columns,)
-        Whether a column is a category, and whether it has had only missing cells.
+    blank : ndarray of shape (n_columns,)
+        Whether a column has had only missing cells.
     memory, targets, scores : ndarray of MEMORY rows
         The latest rows, in a ring: their cells, their targets, and their squared error
         and e^2 / R_y just before they were learned.
@@ -58,6 +57,8 @@ class Stream(Record, tag="stream"):
         See `noise`.
     n_rows, age : int
         The rows learned so far, and those that the present network has learned.
+    n_erased : int
+        The ring holds none of this many first rows.
     has_scales : bool
         Whether the scales came from a whole table, and need no warming up.
     agility : float
@@ -70,7 +71,6 @@ class Stream(Record, tag="stream"):
     statistical: bool
     is_classifier: bool
     seed: int
-    categorical: Array
     blank: Array
     memory: Array
     targets: Array
@@ -78,60 +78,39 @@ class Stream(Record, tag="stream"):
     target_scales: Array
     levels: Levels
     encoder: StreamEncoder
-    extrapolation: Extrapolation
-    network: FilteredNetwork
-    running: Array
+    network: FilteredNetwork = None  # type: ignore[assignment]  # `restart` sets it.
+    running: Array = None  # type: ignore[assignment]
     history: History = field(default_factory=History)
+    trends: Trends | None = None
     n_rows: int = 0
     age: int = 0
+    n_erased: int = 0
     has_scales: bool = False
     agility: float = 1.0
 
     @classmethod
-    def begin(
-        cls,
-        transfer: Transfer,
-        solver: str,
-        n_columns: int,
-        n_outputs: int,
-        *,
-        max_units: int,
-        statistical: bool,
-        is_classifier: bool,
-        seed: int,
-    ) -> "Stream":
-        """Return a stream before its first row."""
-        options = (transfer, solver, max_units, statistical, is_classifier, seed)
-        flags = np.zeros(n_columns, bool), np.ones(n_columns, bool)
-        widths = n_columns, 1 + (1 if is_classifier else n_outputs), 2
-        rings = [np.zeros((MEMORY, width)) for width in widths]
-        scales = np.outer([0.0, 1.0], np.ones(n_outputs))
-        levels = Levels.empty(np.arange(n_columns + 1), max_units + n_outputs)
-        known: tuple[Any, ...] = (*options, *flags, *rings, scales, levels)
-        stream = cls(*known, *[None] * 4)  # `restart` sets these.
-        stream.restart(np.full((1, n_columns), np.nan), stream.targets[:1, :-1])
-        stream.target_scales = scales
+    def begin(cls, n_columns: int, n_outputs: int, **options: Any) -> "Stream":
+        """Return a stream before its first row. `options` are the first six fields."""
+        n_values = 1 if options["is_classifier"] else n_outputs
+        cells = np.full((MEMORY, n_columns), np.nan)
+        stream = cls(
+            **options,
+            blank=np.ones(n_columns, bool),
+            memory=cells,
+            targets=np.zeros((MEMORY, n_values + 1)),
+            scores=np.zeros((MEMORY, 2)),
+            target_scales=np.outer([0.0, 1.0], np.ones(n_outputs)),
+            levels=Levels.empty(np.arange(n_columns + 1), 0),
+            encoder=StreamEncoder.fit(cells[:1], np.zeros(n_columns, bool)),
+        )
+        stream.restart(cells[:1])
         return stream
 
     @property
-    def arrays(self) -> State:
-        """The stream, its network and its levels, as a kernel takes them."""
-        encoder, ranges = self.encoder, self.extrapolation
-        own = (
-            self.memory,
-            self.targets,
-            self.scores,
-            self.blank,
-            encoder.origins,
-            encoder.scales,
-            encoder.places,
-            ranges.lows,
-            ranges.highs,
-            self.target_scales,
-            self.running,
-            self.is_classifier,
-        )
-        return own, self.network.arrays[:], self.levels.arrays[:]
+    def arrays(self) -> forward.State:
+        """The stream and its parts, as a kernel takes them."""
+        own = self.blank, self.target_scales, self.running, self.is_classifier
+        return own, self.encoder.arrays, self.network.arrays, self.levels.arrays
 
     @property
     def is_biradial(self) -> bool:
@@ -142,73 +121,60 @@ class Stream(Record, tag="stream"):
         """Return a copy that shares no array with this one."""
         return _copied(self)
 
-    def admit(self, categorical: Array, counts: Array) -> None:
-        """Make room for this many levels in each column."""
-        self.categorical, self.levels = categorical, self.levels.widened(counts)
-        self.encoder.scales[categorical] = -1
+    def make_rng(self) -> np.random.Generator:
+        """Return random numbers that do not depend on how the stream was cut."""
+        return np.random.default_rng([self.seed, self.age])
 
-    def restart(self, cells: Array, y: Array) -> None:
+    def recent(self, count: int, stop: int) -> Array:
+        """Return the ring's places of up to `count` rows before row `stop`, oldest first."""
+        return np.arange(max(self.n_erased, stop - count), stop) % MEMORY
+
+    def restart(self, cells: Array, y: Array | None = None) -> None:
         """Take the scales from some rows, and start a network on them."""
         n_features, n_outputs = cells.shape[1], self.target_scales.shape[1]
-        sizes = (
-            self.max_units,
-            self.transfer.n_params(n_features),
-            n_outputs,
-            n_features,
-        )
-        self.network = FilteredNetwork.empty(self.solver, *sizes)
+        sizes = self.max_units, self.transfer.n_params(n_features), n_outputs
+        self.network = FilteredNetwork.empty(self.solver, *sizes, n_features)
         self.levels = Levels.empty(self.levels.starts, self.max_units + n_outputs)
-        self.encoder = StreamEncoder.fit(cells, self.categorical)
-        self.extrapolation = Extrapolation.levelling_off(
-            cells, np.arange(len(cells)), ~self.categorical
-        )
-        self.running, self.age = noise.start_running(n_outputs), 0
-        if not self.is_classifier:
+        self.encoder = StreamEncoder.fit(cells, self.encoder.scales < 0)
+        self.running, self.age, self.trends = noise.start_running(n_outputs), 0, None
+        if y is not None and not self.is_classifier:
             origins, scales = robust_scales(y)
             scales = np.maximum(scales, least_scales(origins))
             self.target_scales = np.array([origins, scales])
 
-    def outlier_bounds(self) -> Array:
-        """Return each output's greatest standardised error that counts in full."""
-        variances = enumerate(self.network.noise.tolist())
-        return np.sqrt([noise.error_bound(self.running, *each) for each in variances])
-
     def linearize(self, features: Array) -> tuple[Array, Array]:
         """Return the units' outputs for one row, and their derivatives."""
-        network = self.network
-        shapes = network.split(network.params)[0]
+        shapes = self.network.split(self.network.params)[0]
         outputs, slopes = np.zeros(len(shapes)), np.zeros(shapes.shape)
-        if len(units := network.units):
+        if len(units := self.network.units):
             found, vjp = self.transfer.forward(shapes[units], features[None])
             outputs[units], slopes[units] = found[0], vjp(np.ones(found.shape))
         return outputs, slopes
 
-    def unit_outputs(self, features: Array) -> Array:
-        """Return the units' outputs before their gains and gates, in a column per place."""
-        network, outputs = self.network, np.zeros((len(features), self.max_units))
-        if len(units := network.units):
-            shapes = network.split(network.params)[0][units].astype(features.dtype)
-            outputs[:, units] = self.transfer.forward(shapes, features)[0]
-        return outputs
-
-    def evaluate(self, cells: Array) -> tuple[Array, Array]:
-        """Return the raw outputs, and the units' outputs after their gains and gates."""
+    def evaluate(self, cells: Array, dtype: Any = float) -> tuple[Array, Array]:
+        """Return the raw outputs inside the ranges, and the units' outputs in a column per
+        place, after their gains and gates. The units are found in the precision `dtype`."""
         cells = np.array(cells, float, order="C")  # Another layout would compile anew.
-        features = self.encoder.transform(cells)
-        units = self.unit_outputs(features)
-        raw = np.empty((len(cells), len(self.network.noise)))
-        forward.predict(cells, features, units, self.arrays, raw)
-        return raw, units
+        network, features = self.network, _NO_FEATURES
+        outputs = np.zeros((len(cells), self.max_units))
+        if len(cells) > 1 or not self.is_biradial:
+            features = self.encoder.transform(cells)
+            if len(units := network.units):
+                shapes = network.split(network.params)[0][units].astype(dtype)
+                found = self.transfer.forward(
+                    shapes, features.astype(dtype, copy=False)
+                )
+                outputs[:, units] = found[0]
+        raw = np.empty((len(cells), len(network.noise)))
+        forward.predict(cells, self.arrays, features, outputs, raw)
+        return raw, outputs
 
     def raw(self, cells: Array) -> Array:
         """Return the standardised target, or a classifier's logits."""
-        ranges = self.extrapolation
-        if len(cells) == 1 and self.is_biradial and not len(ranges.columns):
-            raw = np.empty((1, len(self.network.noise)))
-            forward.predict_row(np.array(cells, float), self.arrays, raw)
-            return raw
-        network = SimpleNamespace(predict=lambda inside: self.evaluate(inside)[0])
-        return ranges.apply(network, np.asarray, cells)
+        raw = self.evaluate(cells)[0]
+        if self.trends and np.count_nonzero(past := self.encoder.overshoots(cells)):
+            raw += self.trends(past)
+        return raw
 
     def predict(self, cells: Array) -> Array:
         """Return the target, or a classifier's logits."""
@@ -221,13 +187,13 @@ class Stream(Record, tag="stream"):
     def deviations(self, cells: Array) -> Array:
         """Return the standard deviation of the target about the prediction."""
         network, scales = self.network, self.encoder.scales
-        inside = np.ascontiguousarray(self.extrapolation.clip(cells), float)
+        cells = np.array(cells, float, order="C")
         variances = np.zeros((len(cells), len(network.noise)))
-        rows = zip(inside, self.encoder.transform(inside), variances, strict=True)
+        rows = zip(cells, self.encoder.transform(cells), variances, strict=True)
         for row, features, out in () if network.is_lms else rows:
             given = self.linearize(features)
             forward.predict_variances(row, features, self.arrays, *given, out)
-        past = np.fmax(abs(cells - inside), 0)[:, scales > 0]
+        past = np.fmax(abs(self.encoder.overshoots(cells)), 0)[:, scales > 0]
         with np.errstate(over="ignore"):
             past = np.minimum(_UNSEEN_SLOPE * past / scales[scales > 0], 1e50)
         variances += network.noise + np.square(past).sum(axis=1, keepdims=True)

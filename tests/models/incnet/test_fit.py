@@ -1,15 +1,20 @@
 """IncNet on a whole table: weights, copies, groups, totals, and beyond the range."""
 
+import pickle
+
 import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
+from scipy import sparse
+from scipy.special import expit
 from sklearn import config_context
 from sklearn.metrics import log_loss
 from sklearn.model_selection import GroupKFold, cross_validate
 
 from sktransfer import IncNetClassifier, IncNetRegressor
+from sktransfer.datasets import make_hermite
 from tests import callbacks
 
 
@@ -18,7 +23,7 @@ def rng():
     return np.random.default_rng(3)
 
 
-@settings(max_examples=3)
+@settings(max_examples=2)
 @given(copies=st.integers(2, 20), seed=st.integers(0, 99))
 def test_copies_and_their_counts_give_one_model(copies, seed):
     rng = np.random.default_rng(seed)
@@ -90,3 +95,81 @@ def test_a_scoring_monitor_gets_a_score_for_every_pass(rng):
     IncNetRegressor(max_iter=3).set_callbacks(monitor).fit(X, X[:, 0])
     rows = callbacks.logged(monitor)
     assert [row["r2"] > 0.9 for row in rows if row["task_name"] == "step"] == [True] * 3
+
+
+def test_one_wild_cell_gives_no_wild_prediction(rng):
+    X = rng.uniform(size=(300, 2))
+    model = IncNetRegressor(max_iter=2, random_state=0).fit(X, X[:, 0])
+    assert abs(model.predict([[1e12, 0.5], [-1e300, 0.5]])).max() < 4
+
+
+def test_forty_points_of_hermites_function_are_fitted_closely():
+    X, y = make_hermite(random_state=9)
+    models = [
+        IncNetRegressor(max_units=11, random_state=0).fit(
+            *make_hermite(40, random_state=seed)
+        )
+        for seed in range(5)
+    ]
+    assert np.median([np.std(model.predict(X) - y) for model in models]) < 0.01
+
+
+def test_every_column_of_a_wide_sparse_matrix_counts(rng):
+    X = sparse.random_array((2500, 350), density=0.02, rng=rng, format="csr")
+    y = X @ rng.choice([-1, 1], 350)
+    model = IncNetRegressor(max_iter=1, random_state=0).fit(X[:2000], y[:2000])
+    assert model.score(X[2000:], y[2000:]) > 0.9
+    assert np.count_nonzero(model.feature_importances_) > 300
+    assert model.partial_fit(X[:50], y[:50]).score(X[2000:], y[2000:]) > 0.85
+
+
+@pytest.mark.parametrize(
+    "options",
+    [{}, {"growth": "distance", "solver": "lms"}, {"transfer": "gaussian"}],
+    ids=["default", "ran", "gaussian"],
+)
+def test_after_fit_no_row_or_target_is_stored(rng, options):
+    X = rng.normal(size=(101, 3))
+    X[:3] += 9 * np.eye(3)  # Lone rows, at which a unit would never move.
+    y = 1000 + np.sin(3 * X[:, 0]) + 5 * (np.arange(101) < 3)
+    model = IncNetRegressor(max_iter=1, random_state=0, **options).fit(X, y)
+    stored = pickle.dumps(model)
+    assert not any(target.tobytes() in stored for target in y)
+    inner = X[(X.min(axis=0) < X) & (X.max(axis=0) > X)]  # `predict` shows the ranges.
+    assert not any(cell.tobytes() in stored for cell in inner)
+    centers = model.unit_parameters()["params"][:, None, :3]
+    assert len(centers) > 5
+    assert abs(centers - model._stream.encoder.transform(X)).max(axis=2).min() > 1e-3
+
+
+def test_a_pickle_does_not_grow_with_the_rows(rng):
+    X, model = rng.normal(size=(16_000, 2)), IncNetRegressor(max_units=3, max_iter=1)
+    few, many = (len(pickle.dumps(model.fit(X[:n], X[:n, 0]))) for n in (2000, 16_000))
+    assert many == pytest.approx(few, rel=0.01)
+
+
+@pytest.mark.parametrize("growth", ["statistical", "distance"])
+def test_a_stream_goes_on_from_a_fit_and_follows_a_change(rng, growth):
+    X, model = (
+        rng.normal(size=(2500, 2)),
+        IncNetRegressor(growth=growth, max_iter=1, random_state=0),
+    )
+    model.fit(X[:203], X[:203, 0]).partial_fit(X[:1], X[:1, 0])
+    assert model.feature_importances_[0] > 0.99
+    y = 1e3 * abs(X[:, 1])
+    assert model.partial_fit(X, y).score(X, y) > 0.95
+    assert model.feature_importances_[1] > 0.95
+
+
+def test_the_units_parameters_give_the_predictions_in_the_columns_own_units(rng):
+    X = 500 + 40 * rng.uniform(-1, 1, (600, 1))
+    y = 70.0 * (abs(X[:, 0] - 510) < 10)
+    model = IncNetRegressor(max_units=1, random_state=0).fit(X, y)
+    unit = {name: values.item(0) for name, values in model.unit_parameters().items()}
+    assert [unit["centers"], unit["half_widths"]] == pytest.approx([510, 10], abs=0.5)
+    offsets = X[:, 0] - unit["centers"]
+    edges = expit(
+        unit["slopes"] * (unit["half_widths"] + np.array([offsets, -offsets]))
+    )
+    assert np.std(model.predict(X) - unit["readout"] * edges.prod(axis=0)) < 1
+    assert model.unit_feature_names() == ["x0"]

@@ -20,10 +20,8 @@ from sktransfer._models.incnet.forward import biradial
 from sktransfer._models.incnet.inputs import StreamEncoder
 from sktransfer._models.incnet.kalman import _logit_step
 from sktransfer._models.incnet.learning import filter_rows, learn
-from sktransfer._models.incnet.pruning import shrink
-from sktransfer._models.incnet.review import box_outputs
 from sktransfer._models.incnet.stream import Stream
-from sktransfer._models.incnet.units import add_unit, forget
+from sktransfer._runtime.compile import Kernel
 from sktransfer.datasets import make_mackey_glass
 from sktransfer.transfer import Biradial, Gaussian, available_transfers
 
@@ -34,19 +32,32 @@ def wave(n_rows, seed=0, noise=0.1):
     return X, np.sin(2 * X[:, 0]) * X[:, 1] + noise * rng.normal(size=n_rows)
 
 
-def frozen_filter(solver, n_outputs=1):
+def plain_encoder(origin, scale, n_columns):
+    ends = np.full(n_columns, np.inf)
+    scaling = np.full(n_columns, origin), np.full(n_columns, scale)
+    return StreamEncoder(*scaling, -ends, ends, np.empty(0))
+
+
+def unscaled_stream(transfer, solver, max_units, n_outputs=1):
+    options = {"statistical": True, "is_classifier": False, "seed": 0}
+    stream = Stream.begin(
+        2, n_outputs, transfer=transfer, solver=solver, max_units=max_units, **options
+    )
+    stream.encoder = plain_encoder(0.0, 1.0, 2)
+    return stream
+
+
+def frozen_filter(solver, n_outputs=1, centers=(0, 1, 2)):
     """Return a stream with three fixed Gaussians that has learned 60 rows.
 
     With it come the rows, the design matrix, the first output's targets, and the prior.
     """
     X, y = wave(60)
     y = 0.3 * np.column_stack([y, X[:, 0] ** 2])[:, :n_outputs]
-    options = {"max_units": 3, "statistical": True, "is_classifier": False, "seed": 0}
-    stream = Stream.begin(Gaussian(), solver, 2, n_outputs, **options)
-    stream.encoder = StreamEncoder(np.zeros(2), np.ones(2), np.empty(0))
+    stream = unscaled_stream(Gaussian(), solver, 3, n_outputs)
     stream.agility, network, features = 0.0, stream.network, 3 * np.arcsinh(X / 3)
-    for center in features[:3]:
-        add_unit(np.r_[center, 0, [0] * n_outputs], network.arrays, 1.0, center, 0)
+    for center in features[list(centers)]:
+        network.add(np.r_[center, 0], np.zeros(n_outputs), 1.0, 0)
     variances(network.shape_blocks)[:] = 0
     variances(network.blocks)[0, : 9 * (solver == "ekf")] = 0
     prior = variances(network.blocks).ravel()[-6:].copy()
@@ -72,34 +83,37 @@ def test_with_frozen_geometry_the_filter_is_bayesian_linear_regression(
     assert_allclose(stream.deviations(X)[:, 0] ** 2, expected, rtol=1e-6)
 
 
-def test_pruning_gives_the_regression_without_that_unit():
-    stream, _, design, y, prior = frozen_filter("ekf")
+@pytest.mark.parametrize("n_outputs", [1, 2])
+@pytest.mark.parametrize("solver", ["ekf", "fast_ekf"])
+def test_pruning_gives_the_regression_without_that_unit(solver, n_outputs):
+    stream, _, design, y, prior = frozen_filter(solver, n_outputs)
     stream.network.births[1:] = 1000  # Only the first unit is old enough to go.
-    shrink(stream.network, design[:, :3].T, age=1000, strictness=1e9)
+    stream.network.prune(age=1000, n_rows=60, strictness=1e9)
     rest = design[:, 1:]
     expected = np.linalg.solve(np.diag(0.25 / prior[1:]) + rest.T @ rest, rest.T @ y)
-    assert_allclose(stream.network.params[10:], expected, atol=1e-7)
+    assert_allclose(stream.network.params[10:15], expected, atol=1e-7)
 
 
-def test_merging_twin_units_keeps_the_predictions_and_their_uncertainty():
-    stream, X, *_ = frozen_filter("ekf")
-    stream.network.params[3:6] = stream.network.params[:3]
-    before = stream.predict(X), stream.deviations(X)
-    shrink(stream.network, stream.evaluate(X)[1].T, age=1000, strictness=0.0)
+@pytest.mark.parametrize("solver", ["ekf", "fast_ekf"])
+def test_pruning_one_of_twin_units_keeps_the_predictions(solver):
+    stream, X, *_ = frozen_filter(solver, n_outputs=2, centers=(0, 0, 2))
+    stream.network.births[2] = 1000
+    before = stream.predict(X)
+    stream.network.prune(age=1000, n_rows=60, strictness=1.0)
     assert len(stream.network.units) == 2
-    assert_allclose((stream.predict(X), stream.deviations(X)), before)
+    assert_allclose(stream.predict(X), before, atol=0.1 * before.std())
 
 
 def test_units_that_are_salient_and_unlike_stay():
-    stream, X, *_ = frozen_filter("fast_ekf")
-    shrink(stream.network, stream.evaluate(X)[1].T, age=1000, strictness=0.0)
+    stream = frozen_filter("fast_ekf")[0]
+    stream.network.prune(age=1000, n_rows=60, strictness=0.0)
     assert len(stream.network.units) == 3
 
 
 def test_forgetting_moves_the_covariance_towards_the_prior():
     network = frozen_filter("ekf")[0].network
     params, covariance = network.params.copy(), network.blocks[0].copy()
-    forget.loop(network.params, network, 0.25)
+    network.forget(0.25)
     assert_allclose(network.blocks[0], 0.75 * covariance + np.diag(network.priors) / 4)
     assert_allclose(network.params, params * np.repeat([1, 0.75, 1], [9, 3, 3]))
 
@@ -115,7 +129,7 @@ def test_a_logit_moves_to_the_mode_of_its_posterior(logit, variance, weight):
 
 def test_features_follow_their_formula():
     cells = np.r_[np.nan, 1e308, -1e308, 1 + 1e-9, np.linspace(-90, 90, 31)][:, None]
-    found = StreamEncoder(np.ones(1), np.full(1, 2.0), np.empty(0)).transform(cells)
+    found = plain_encoder(1.0, 2.0, 1).transform(cells)
     expected = np.nan_to_num(3 * np.arcsinh((cells - 1) / 6)).clip(-12, 12)
     assert_allclose(found, expected, atol=1e-14)
 
@@ -123,11 +137,9 @@ def test_features_follow_their_formula():
 def test_from_independent_parameters_the_fast_filter_takes_the_full_ones_step():
     steps = []
     for solver in ("ekf", "fast_ekf"):
-        options = {"max_units": 2, "statistical": True, "is_classifier": False}
-        stream = Stream.begin(Biradial(), solver, 2, 1, seed=0, **options)
-        stream.encoder = StreamEncoder(np.zeros(2), np.ones(2), np.empty(0))
+        stream = unscaled_stream(Biradial(), solver, 2)
         for shape in np.random.default_rng(0).normal(0, 0.5, (2, 6)):
-            add_unit(np.r_[shape, shape[0]], stream.network.arrays, 2.0, shape[:2], 0)
+            stream.network.add(shape, shape[:1], 2.0, 0)
         before = stream.network.params.copy()
         stream.memory[0], stream.targets[0] = [0.3, -0.2], 1
         filter_rows(stream, 0, 1)
@@ -140,11 +152,10 @@ def test_the_compiled_units_and_their_slopes_are_the_transfers():
     rng = np.random.default_rng(0)
     shapes, row = rng.normal(size=(3, 15)), rng.normal(size=5)
     units, slopes = np.zeros(3), np.zeros((3, 15))
-    biradial(row, shapes.ravel(), np.array([1.0, 0, 1]), units, slopes)
+    Kernel(biradial)(row, shapes.ravel(), np.array([1.0, 0, 1]), units, slopes)
     expected, vjp = Biradial().forward(shapes[::2], row[None])
     assert_allclose(units[::2], expected[0])
     assert_allclose(slopes[::2], vjp(np.ones((1, 2))), atol=1e-15)
-    assert_allclose(box_outputs(shapes[::2], row[None]), expected.T, rtol=1e-3)
 
 
 def test_an_update_rounds_alike_wherever_its_arrays_lie():
