@@ -1,5 +1,6 @@
 """Splitting a frame, an array or a sparse matrix into columns, whatever its library."""
 
+import zlib
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from datetime import date, time, timedelta
@@ -80,6 +81,22 @@ class Column:
             make = np.datetime64 if self.kind == "date" else np.timedelta64
             found = [_spell(make(round(1e6 * v), "us")) for v in found]
         return found, codes
+
+    @cached_property
+    def value_hashes(self) -> Array:
+        """A number for each distinct value, the same in any table and any process."""
+        texts = (str(value).encode(errors="replace") for value in self.factorized[0])
+        return np.fromiter(map(zlib.crc32, texts), float)
+
+    @property
+    def hashes(self) -> Array:
+        """A float for each row, which is equal for equal cells."""
+        if self.kind == "matrix":  # A random projection.
+            matrix = self.numbers.copy()
+            matrix.data = np.arcsinh(np.nan_to_num(matrix.data, nan=np.pi))
+            return matrix @ np.random.default_rng(0).random(matrix.shape[1])
+        is_exact = not (self.is_text or (self.coded and _is_long(self.numbers)))
+        return self.numbers if is_exact else self.spread(self.value_hashes)
 
     @property
     def values(self) -> Array:

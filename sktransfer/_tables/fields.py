@@ -2,6 +2,7 @@
 
 import re
 import unicodedata
+import warnings
 from dataclasses import dataclass
 from datetime import datetime
 from decimal import Decimal
@@ -14,10 +15,16 @@ from .._runtime.storage import Record
 from .._runtime.typing import Array
 from .columns import Column
 from .dates import PARTS, WEEKDAYS, Calendar
-from .text import split_words
+from .text import spaced
 
 NUMERAL = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d{1,3})?")
 SPECIAL_NUMBER = re.compile(r"[-+]?(nan|inf)", re.I)
+# A batch has lost its levels if under this share of its rows have a known one, it has
+_KNOWN_SHARE = 0.05
+# at least this many rows,
+_MIN_BATCH = 20
+# and it has at least this share as many new values as it should have levels.
+_NEW_SHARE = 0.6
 _PLAIN_NUMBERS = (float, int, np.float32, np.int64, np.int32, np.bool_)
 
 
@@ -123,15 +130,25 @@ class Category(Field, Record, tag="category"):
         Floats, unless an integer is too long for one.
     ordered : bool
         Whether the levels are in the user's order.
+    variety : float
+        The effective number of levels in training. It is 0 if new levels are usual.
     """
 
     levels: list[Any]
     ordered: bool = False
+    variety: float = 0.0
 
     @cached_property
     def codes(self) -> dict[Any, int]:
-        """Each level's index."""
-        return {level: code for code, level in enumerate(self.levels)}
+        """Each level's index. A fraction is also found in the other float precision."""
+        codes = {level: code for code, level in enumerate(self.levels)}
+        for level, code in list(codes.items()):
+            if type(level) is float and level % 1:
+                single = np.float32(level)
+                codes.setdefault(float(single), code)
+                if float(single) == level:
+                    codes.setdefault(float(str(single)), code)
+        return codes
 
     @cached_property
     def _codes_by_key(self) -> dict[Any, int | None]:
@@ -155,7 +172,26 @@ class Category(Field, Record, tag="category"):
         codes = list(map(self.find, values))
         if values and codes.count(None) == len(codes):
             self.check_type(column)
-        return column.spread(unseen if code is None else code for code in codes)
+        cells = column.spread(unseen if code is None else code for code in codes)
+        if self.variety and codes.count(None) > 1:
+            self._warn_if_recoded(column, np.array([code is None for code in codes]))
+        return cells
+
+    def _warn_if_recoded(self, column: Column, is_new: Array) -> None:
+        values, codes = column.factorized
+        counts = np.bincount(codes + 1, minlength=len(values) + 1)[1:]
+        n_rows, new = counts.sum(), np.flatnonzero(is_new & (counts > 0))
+        if (
+            n_rows >= _MIN_BATCH
+            and counts[~is_new].sum() < _KNOWN_SHARE * n_rows
+            and len(new) > max(1, _NEW_SHARE * min(self.variety, n_rows))
+        ):
+            warnings.warn(
+                f"Column {column.name!r} has almost none of its levels from training, "
+                f"such as {self.levels[0]!r}. It holds {values[new[0]]!r} and others, "
+                "which count as unseen. If it was recoded, code it as in training.",
+                stacklevel=2,
+            )
 
     def read_plain(self, cell: Any) -> float | None:
         return (
@@ -238,17 +274,17 @@ class DatePart(Field, Record, tag="date_part"):
 
 
 @dataclass
-class Word(Field, Record, tag="word"):
-    """1 if a text has a word, by `split_words`, and otherwise 0."""
+class Word(Field, Record, tag="whole_word"):
+    """1 if a text has a word's tokens in a row, by `tokenize`, and otherwise 0."""
 
     word: str
 
     def read(self, column: Column) -> Array:
-        texts = column.factorized[0]
-        words = column.cached(
-            "words", lambda: [set(split_words(str(t))) for t in texts]
+        texts = column.cached(
+            "spaced", lambda: [spaced(str(text)) for text in column.factorized[0]]
         )
-        return column.spread(self.word in found for found in words)
+        word = spaced(self.word)
+        return column.spread(word in text for text in texts)
 
     def describe(self) -> str:
         return "text"

@@ -6,6 +6,7 @@ from decimal import Decimal
 from typing import Any
 
 import numpy as np
+from scipy.special import entr
 
 from .._runtime.typing import Array
 from . import dates
@@ -20,29 +21,31 @@ from .fields import (
     Number,
     Word,
 )
-from .text import are_phrases, common_words
+from .observations import Observed
+from .telling import Texts
+from .text import MIN_OBSERVATIONS
 
-#: With more levels than this, a rare level may be dropped, which is what drops row IDs.
+#: A category with up to this many levels is small.
 FEW_LEVELS = 32
 EMPTY = "empty in training"
-# A level with fewer observations than this is rare.
-_MIN_RECURRENCE = 3
-# Rare levels are worth keeping if a level seen once is expected this often in as many
-# new rows, by the Good-Turing estimate.
-_MIN_RETURNS = 0.05
 # The most levels of one column, which bounds the size of a model.
 _MOST_LEVELS = 200_000
-# Text is numbers, with exceptions, if this share of its distinct values are.
+# Text is numbers or dates, with exceptions, if this share of its distinct values are.
 _MOSTLY = 0.9
+# The kind of a column's text is judged on this many of its distinct values.
+_N_PROBES = 2000
+# New levels are usual in a column where under this share of later rows have a known one.
+_USUALLY_KNOWN = 0.8
 
 _FORMATTED_NUMBER = re.compile(
     r"[-+\u2212($€£\s]*\d+(,\d\d)*([.,'\u2019\s]\d{3})*([.,]\d*)?\s?[-%)$€£]?"
 )
-# Text that would pass for row IDs: a year among short numbers, and a number with a unit.
+# A year among short numbers, as in a date that the parser does not know.
 _DATE_LIKE = re.compile(
-    r"(?=.*\d\D+\d)(\D{0,12}\d\d?(?!\d)){0,5}\D{0,12}(19|20)\d\d(\D{1,12}\d\d?){0,6}\D{0,6}"
+    r"(?=.*\d\D+\d)(\D{0,12}\d\d?(?!\d)){0,5}\D{0,12}(19|20)\d\d(\D{1,12}\d\d?){0,6}\D{0,3}"
 )
-_WITH_UNIT = re.compile(r"\D{0,4}\d+([.,]\d+ ?| )[^\d\s]{0,5}")
+# A number with a unit after it, or with a currency and a fraction.
+_WITH_UNIT = re.compile(r"(?:\D{1,3} (?=\d+[.,]\d))?(\d+(?:[.,]\d+)?) ?([^\d\s]{0,5})")
 _LEADING_ZERO = re.compile(r"0\d+")
 _WORD = re.compile(r"(?!(?i:#?n/?a)$).*[^\W\d_]")
 
@@ -51,75 +54,86 @@ _WORD = re.compile(r"(?!(?i:#?n/?a)$).*[^\W\d_]")
 class Reader:
     """Chooses the fields of each column. `Schema.infer` documents the options."""
 
-    rows: Array | slice
+    observed: Observed
     max_levels: int | None
-    keep_rare: bool = False
     n_words: int = 0
     stream: bool = False
 
     def fields(
         self, source: int, column: Column, listed: bool, from_dtype: bool = True
     ) -> tuple[list[Field], bool]:
-        """Return a column's fields, the main one first, and whether it holds phrases.
+        """Return a column's fields, the main one first, and whether its terms are telling.
 
         A `listed` column is only levels. With `from_dtype`, a category dtype is not
         parsed as dates or numbers, unless its values would be lost as levels.
         """
         declared = listed or (from_dtype and column.declared)
         if not (declared or column.is_text):
-            if np.isnan(column.numbers[self.rows]).all() and column.kind == "number":
-                return [Ignored(source, EMPTY)], False
-            if column.kind == "number":
-                return [Number(source)], False
-            return self._dates(source, column, dates.zone_calendar(column)), False
-        distinct, codes = column.factorized
-        counts = np.bincount(codes[self.rows] + 1, minlength=len(distinct) + 1)[1:]
-        used = np.array(
-            sorted(np.flatnonzero(counts).tolist(), key=distinct.__getitem__), int
-        )
-        values, counts = [distinct[k] for k in used.tolist()], counts[used]
-        if declared and column.order:
-            return [Category(source, column.order, ordered=True)], False
-        if not values:
-            return [
-                Category(source, [])
-                if declared and self.stream
-                else Ignored(source, EMPTY)
-            ], False
-        main = self._category(source, values, counts)
-        if listed or not column.is_text:
+            if column.kind != "number":
+                return self._dates(source, column, dates.zone_calendar(column)), False
+            is_empty = np.isnan(column.numbers[self.observed.rows]).all()
+            return [Ignored(source, EMPTY) if is_empty else Number(source)], False
+        counts = self.observed.totals(column)
+        if not counts.any() and not (self.stream and declared):
+            return [Ignored(source, EMPTY)], False
+        main = self._category(source, column, counts, declared)
+        if listed or column.order or not (column.is_text and counts.any()):
             return [main], False
-        if not declared or isinstance(main, Ignored):
-            if dates.spells_durations(values):
-                return [
-                    DatePart(source, "duration", dates.Calendar(format="iso"))
-                ], False
-            if calendar := dates.find_calendar(column, used):
-                return self._dates(source, column, calendar), False
-            as_number, as_code = _number_or_code(column.name, values)
+        fields, is_lost = (
+            [main],
+            2 * counts[counts >= MIN_OBSERVATIONS].sum() < counts.sum(),
+        )
+        if is_lost or not declared:
+            used = np.flatnonzero(counts)
+            used = used[np.argsort(column.value_hashes[used])]
+            probes = [column.factorized[0][k] for k in used[:_N_PROBES].tolist()]
+            if dates.spells_durations(probes):
+                calendar = dates.Calendar(format="iso")
+                return [DatePart(source, "duration", calendar)], False
+            if found := dates.find_calendar(column, used):
+                return self._dates(source, column, found), False
+            as_number, as_code = _number_or_code(column.name, probes)
             number = Number(source, parsed=True, lenient=as_code)
+            if not as_code:
+                return [number], False
             if as_number:
-                return [main, number] if as_code and isinstance(main, Category) else [
-                    number
-                ], False
-        if isinstance(main, Ignored):
-            _refuse_unread_quantities(column.name, values)
-        if not are_phrases(values, need_spaces=len(values) <= FEW_LEVELS):
-            return [main], False
-        words = (
-            common_words(values, counts.tolist(), self.n_words) if self.n_words else []
-        )
-        return [main, *(Word(source, word) for word in words)], True
+                fields = [number] if isinstance(main, Ignored) else [main, number]
+            elif is_lost and not self.stream:
+                _refuse_unread_quantities(column.name, probes)
+        if (texts := Texts.of(column, self.observed)) is None:
+            return fields, False
+        words = texts.telling_words(self.n_words) if self.n_words else []
+        fields += [Word(source, word) for word in words]
+        return fields, bool(words) or texts.are_telling()
 
-    def _category(self, source: int, values: list[Any], counts: Array) -> Field:
-        once, twice = np.bincount(np.minimum(counts, 3), minlength=3)[1:3]
-        worthwhile = self.keep_rare and 2 * twice >= _MIN_RETURNS * once
-        keeps_all = worthwhile or self.stream or len(values) <= FEW_LEVELS
-        kept = np.argsort(-counts, kind="stable")[: self.max_levels or _MOST_LEVELS]
-        kept = np.sort(kept[counts[kept] >= (1 if keeps_all else _MIN_RECURRENCE)])
-        if not len(kept):
+    def _category(
+        self, source: int, column: Column, counts: Array, declared: bool
+    ) -> Field:
+        values, order = column.factorized[0], column.order if declared else None
+        if order and self.stream:
+            return Category(source, order, ordered=True)
+        kept = np.flatnonzero(counts > 0 if self.stream else counts >= MIN_OBSERVATIONS)
+        if not (len(kept) or self.stream):
             return Ignored(source, "its values do not recur, like row IDs")
-        return Category(source, [values[k] for k in kept.tolist()])
+        kept = np.array(sorted(kept.tolist(), key=values.__getitem__), int)
+        most = None if order else self.max_levels or _MOST_LEVELS
+        kept = kept[np.sort(np.argsort(-counts[kept], kind="stable")[:most])]
+        levels = [values[k] for k in kept.tolist()]
+        if order:
+            levels.sort(key={level: k for k, level in enumerate(order)}.__getitem__)
+        variety = 0.0 if self.stream else self._variety(column, counts, kept)
+        return Category(source, levels, bool(order), variety)
+
+    def _variety(self, column: Column, counts: Array, kept: Array) -> float:
+        """Return the exponential of the levels' entropy, or 0 if new levels are usual."""
+        # Were a row new, its level would be known only if enough other rows had it.
+        known = counts[kept][counts[kept] > MIN_OBSERVATIONS].sum() / counts.sum()
+        if (is_later := self.observed.is_later) is not None:
+            later = self.observed.totals(column, is_later)
+            known = min(known, later[later < counts].sum() / (later.sum() or 1))
+        if known < _USUALLY_KNOWN:
+            return 0.0
+        return round(float(np.exp(entr(counts[kept] / counts[kept].sum()).sum())), 1)
 
     def _dates(
         self, source: int, column: Column, calendar: dates.Calendar
@@ -128,9 +142,8 @@ class Reader:
             return [DatePart(source, "duration", calendar)]
         cycles = list(dates.CYCLES)
         if not self.stream:
-            seconds = column.cached(calendar, lambda: calendar.seconds(column))[
-                self.rows
-            ]
+            seconds = column.cached(calendar, lambda: calendar.seconds(column))
+            seconds = seconds[self.observed.rows]
             if not len(seconds := np.unique(seconds[seconds == seconds])):
                 return [Ignored(source, EMPTY)]
             cycles = dates.supported_cycles(seconds)
@@ -139,10 +152,16 @@ class Reader:
 
 def _refuse_unread_quantities(name: Any, texts: list[str]) -> None:
     """Refuse dates and amounts in a spelling that is not understood."""
-    probes = texts[:: -(-len(texts) // 100)]
-    for pattern, kind in ((_DATE_LIKE, "dates"), (_WITH_UNIT, "numbers")):
-        found = list(filter(pattern.fullmatch, probes))
-        if len(found) > _MOSTLY * len(probes):
+    texts = texts[:100]
+    amounts = list(filter(None, map(_WITH_UNIT.fullmatch, texts)))
+    # Codes such as "1234 AB" have numbers of one length, or many different endings.
+    sizes = {len(found[1]) if found[1].isdigit() else found[1] for found in amounts}
+    is_amount = len(sizes) > 1 and len({found[2] for found in amounts}) <= 3
+    for kind, found in [
+        ("dates", list(filter(_DATE_LIKE.fullmatch, texts))),
+        ("numbers", [amount[0] for amount in amounts] * is_amount),
+    ]:
+        if len(found) > _MOSTLY * len(texts):
             raise ValueError(
                 f"Column {name!r} is text that looks like {kind}, such as {found[0]!r}, in a "
                 f"spelling that is not understood. Convert it to {kind}, or drop it."
@@ -169,12 +188,10 @@ def _number_or_code(name: Any, texts: list[str]) -> tuple[bool, bool]:
         or any(map(_LEADING_ZERO.fullmatch, plain))
         or len(set(map(Decimal, plain))) < len(plain)
     )
-    is_many = len(texts) > FEW_LEVELS
     if is_code and len(formatted) <= (1 - _MOSTLY) * len(texts):
-        return is_many and len(plain) > _MOSTLY * len(texts), True
+        return len(plain) > _MOSTLY * len(texts), True
     if not strays:
-        is_whole = not any("." in text for text in plain)
-        return is_many or not is_whole, is_whole
+        return True, not any("." in text for text in plain)
     if len(texts) > 9 and len(plain) + len(formatted) > _MOSTLY * len(texts):
         raise ValueError(
             f"Column {name!r} is text that looks like numbers, but {strays[0]!r} is not a "

@@ -1,6 +1,5 @@
 """What each column of the training table is, and reading later tables the same way."""
 
-import zlib
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -13,9 +12,10 @@ from .._runtime.storage import Record
 from .._runtime.typing import Array
 from .columns import WHOLE, Column, Columns, infinity_error
 from .fields import NUMERAL, Category, Field, Ignored, Number
-from .kinds import EMPTY, FEW_LEVELS, Reader
-from .sample import distinct_rows, hash_rows
+from .kinds import EMPTY, Reader
+from .observations import Observed, Target
 from .scores import Score, SparseScore
+from .telling import telling_columns
 
 #: The default limit on the levels of one category.
 MAX_LEVELS = 100
@@ -34,8 +34,8 @@ class Schema(Record, tag="schema"):
         Further readings follow, such as a date's weekday or a code as a number.
         Of a wide sparse matrix only some columns have one.
     unread : list of int
-        The table's columns that hold more than their fields read: free text, levels that
-        share words, and `WHOLE` for a wide sparse matrix.
+        The table's columns that hold more than their fields read: strings whose terms go
+        with the target, and `WHOLE` for a wide sparse matrix.
     """
 
     fields: list[Field]
@@ -48,9 +48,12 @@ class Schema(Record, tag="schema"):
         categorical_features: Any = "from_dtype",
         max_levels: int | None = MAX_LEVELS,
         *,
-        rows: Array | None = None,
-        sparse_columns: Array | None = None,
-        **options: Any,
+        target: Target | None = None,
+        n_words: int = 0,
+        stream: bool = False,
+        rising: Array | tuple[()] = (),
+        rows: Target | None = None,
+        **unused: Any,
     ) -> "Schema":
         """Find how to read each column.
 
@@ -60,45 +63,49 @@ class Schema(Record, tag="schema"):
         categorical_features : as the estimators take it
         max_levels : int or None
             Only so many of a column's commonest levels are kept.
-        rows : ndarray of int, optional
-            The rows that count, each as often as it is listed; see `observed_rows`.
-        sparse_columns : ndarray of int, optional
-            The columns to read of a wide sparse matrix; by default the fullest ones.
-        keep_rare : bool, default=False
-            Whether to keep levels of one or two rows, in a column where such ones recur.
+        target : Target, optional
+            It tells copies of a row from observations, and chooses among texts, words
+            and the columns of a wide sparse matrix. Without it, text is only levels.
         n_words : int, default=0
-            The most `Word` fields for a column of phrases.
+            The most `Word` fields for a column of text.
         stream : bool, default=False
             Whether more rows will come, so that every level and part of a date is kept.
+        rising : ndarray of int, optional
+            The columns that have a monotonic constraint; see `with_rising`.
         """
         columns = Columns.of(table)
         listed = categorical_mask(categorical_features, list(columns.names))
-        reader = Reader(slice(None) if rows is None else rows, max_levels, **options)
-        if is_wide_sparse(columns.table) and not reader.stream:
-            if sparse_columns is None:
-                filled = columns.table[reader.rows].count_nonzero(axis=0)
-                sparse_columns = np.argsort(-filled, kind="stable")[:MAX_SPARSE_COLUMNS]
-            chosen = np.union1d(sparse_columns, np.flatnonzero(listed)).tolist()
+        observed = Observed(columns, target or rows, listed)
+        reader = Reader(observed, max_levels, n_words, stream)
+        if is_wide_sparse(columns.table) and not stream:
+            telling = telling_columns(observed, MAX_SPARSE_COLUMNS)
+            if unused.get("sparse_columns") is not None:
+                telling = unused["sparse_columns"]
+            chosen = np.unique(np.r_[telling, np.flatnonzero(listed), rising])
             return cls(
                 [
                     reader.fields(j, columns[j], True)[0][0] if listed[j] else Number(j)
-                    for j in chosen
+                    for j in chosen.astype(int).tolist()
                 ],
                 [WHOLE],
             )
         fields: list[Field] = [Number(j) for j in range(len(listed))]
-        phrases, plain = [], columns.numeric & ~listed
+        unread, plain = [], columns.numeric & ~listed
         if plain.any() and not sparse.issparse(columns.table):
             # Only a column whose first cell is missing can be empty.
-            first = columns.block(np.flatnonzero(plain))[0 if rows is None else rows[0]]
+            rows_ = observed.rows
+            first = columns.block(np.flatnonzero(plain))[
+                0 if isinstance(rows_, slice) else rows_[0]
+            ]
             plain[plain] = ~np.isnan(first)
         for j in np.flatnonzero(~plain).tolist():
             from_dtype = isinstance(categorical_features, str)
-            found, is_phrases = reader.fields(j, columns[j], listed[j], from_dtype)
+            found, is_telling = reader.fields(j, columns[j], listed[j], from_dtype)
             fields[j] = found[0]
             fields += found[1:]
-            phrases += [j] * is_phrases
-        return cls(fields, phrases)
+            unread += [j] * is_telling
+        schema = cls(fields, unread)
+        return schema.with_rising(rising, columns.names) if len(rising) else schema
 
     @cached_property
     def levels(self) -> list[list[Any] | None]:
@@ -151,14 +158,15 @@ class Schema(Record, tag="schema"):
             for kinds in found
         ]
 
-    def with_rising(self, rising: Array, names: Sequence[Any]) -> "Schema":
+    def with_rising(self, rising: Any, names: Sequence[Any]) -> "Schema":
         """Return the schema in which some of the table's columns have one field each,
         which rises with the column: a number, a time elapsed, or a level's rank."""
         fields = list(self.fields)
         for j in rising.tolist():
             own = [field for field in fields if field.source == j]
             main = next((field for field in own if isinstance(field, Number)), own[0])
-            if j in self.unread or (isinstance(main, Category) and not main.ordered):
+            is_text = j in self.unread and not isinstance(main, Number)
+            if is_text or (isinstance(main, Category) and not main.ordered):
                 raise ValueError(
                     f"monotonic_cst constrains column {names[j]!r}, whose values have no "
                     "order. Make it a number or an ordered category, or leave it free."
@@ -168,7 +176,7 @@ class Schema(Record, tag="schema"):
                 for f in fields
                 if f.source != j or f is own[0]
             ]
-        return replace(self, fields=fields)
+        return Schema(fields, [j for j in self.unread if j not in rising])
 
     def identify(self, table: Columns, cells: Array) -> tuple[Array, Array]:
         """Return cells that differ wherever two rows do, and which of them are categories.
@@ -179,7 +187,7 @@ class Schema(Record, tag="schema"):
         if not self.unread:
             return cells, is_code
         kept = np.array([not isinstance(field, Score) for field in self.fields])
-        hashes = [_hashes(table[j]) for j in self.unread]
+        hashes = [table[j].hashes for j in self.unread]
         categorical = np.r_[is_code[kept], [j != WHOLE for j in self.unread]]
         return np.column_stack([cells[:, kept], *hashes]), categorical
 
@@ -204,7 +212,7 @@ class Schema(Record, tag="schema"):
         columns, fields = Columns.of(table), list(self.fields)
         for k, field in enumerate(self.fields):
             if isinstance(field, Ignored) and field.reason == EMPTY:
-                reader = Reader(slice(None), max_levels, stream=True)
+                reader = Reader(Observed(columns), max_levels, stream=True)
                 column = columns[field.source]
                 found = reader.fields(field.source, column, False)[0][0]
                 field = field if isinstance(found, Ignored) else found
@@ -263,17 +271,6 @@ def is_wide_sparse(table: Any) -> bool:
     return bool(sparse.issparse(table) and table.shape[1] > MAX_SPARSE_COLUMNS)
 
 
-def _hashes(column: Column) -> Array:
-    """Return a float for each cell, which is equal for equal ones."""
-    if column.kind != "matrix":
-        texts = (str(value).encode(errors="replace") for value in column.factorized[0])
-        return column.spread(map(zlib.crc32, texts))
-    matrix = column.numbers
-    entries = hash_rows(np.column_stack([matrix.indices, matrix.data]))
-    totals = np.r_[np.uint64(0), entries.cumsum()]
-    return (np.diff(totals[matrix.indptr]) >> 11) / 2.0**53
-
-
 def _with_new_levels(field: Category, column: Column, max_levels: int) -> Category:
     """Return a category with the values appended that are no level yet."""
     values, codes = column.factorized
@@ -295,40 +292,9 @@ def _with_new_levels(field: Category, column: Column, max_levels: int) -> Catego
     return replace(field, levels=field.levels + new) if new else field
 
 
-def observed_rows(
-    table: Any, categorical_features: Any, y: Array, weights: Array
-) -> Array:
-    """Return the row of each observation, for `Schema.infer` to count levels and words.
-
-    A row without weight is left out, and the copies that a join leaves count once.
-    """
-    columns, rows = Columns.of(table), np.flatnonzero(weights)
-    listed = categorical_mask(categorical_features, list(columns.names))
-    plain = columns.numeric & ~listed
-    others = [columns[j] for j in np.flatnonzero(~plain).tolist()]
-    coded = [
-        c.is_text or c.declared or is_listed
-        for c, is_listed in zip(others, listed[~plain], strict=True)
-    ]
-    pairs = list(zip(others, coded, strict=True))
-    if sparse.issparse(columns.table) or not any(
-        is_coded and len(c.factorized[0]) > FEW_LEVELS for c, is_coded in pairs
-    ):
-        return rows
-    parts = [_ranks(c, rows) if is_coded else c.numbers for c, is_coded in pairs]
-    if plain.any():
-        parts.append(columns.block(np.flatnonzero(plain)))
-    categorical = np.r_[coded, np.zeros(plain.sum())].astype(bool)
-    return distinct_rows(np.column_stack(parts), y, weights, categorical).rows
-
-
-def _ranks(column: Column, rows: Array) -> Array:
-    """Number a column's values in sorted order, among those that some rows have."""
-    values, codes = column.factorized
-    used = np.flatnonzero(np.bincount(codes[rows] + 1)[1:]).tolist()
-    ranks = np.zeros(len(values))
-    ranks[sorted(used, key=values.__getitem__)] = np.arange(len(used))
-    return column.spread(ranks)
+def observed_rows(table: Any, listed: Any, y: Array, weights: Array) -> Target:
+    """Return the `target` of `Schema.infer`."""
+    return Target(y, weights)
 
 
 def refuse_infinity(cells: Array, names: Sequence[Any]) -> None:

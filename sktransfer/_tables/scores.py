@@ -1,8 +1,7 @@
 """Text and wide sparse matrices, each reduced to a ridge regression's predictions."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from functools import cached_property, reduce
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -12,32 +11,21 @@ from .._runtime.typing import Array
 from .columns import WHOLE, Column
 from .cross_fitting import MIN_DEVIATIONS, SERVED, CrossFit
 from .fields import Field
-from .text import learn_terms, term_factors
+from .text import MIN_OBSERVATIONS, TermCounts, Vocabulary, learn_terms
 
-# The ridge penalty, for rows of length 1, and the steps of conjugate gradients.
-_PENALTY, _N_STEPS = 1.0, 12
+# The ridge penalties that are tried in turn, for rows whose mean square length is 1.
+_PENALTIES = 4.0 ** np.arange(2, -5, -1)
+# A weaker penalty must remove this share of the error that is left.
+_MIN_GAIN = 0.001
+# A vocabulary is learned from this many distinct texts at most.
+_MAX_TEXTS = 50_000
+# A sparse cell is never clipped below this multiple of its column's typical size.
+_MIN_LIMIT = 8.0
 
 
 @dataclass
 class Score(Field):
-    """A weighted sum of terms, which predicts one outcome.
-
-    Attributes
-    ----------
-    terms : ndarray of shape (n_terms,)
-    weights : ndarray of shape (n_terms,)
-    """
-
-    terms: Array
-    weights: Array
-
-    def _design(self, column: Column) -> tuple[list[Any], Array]:
-        """Return the factors of a matrix of terms, and each cell's row in it, or -1."""
-        raise NotImplementedError
-
-    def read(self, column: Column) -> Array:
-        factors, codes = column.cached("design", lambda: self._design(column))
-        return np.append(_product(factors, self.weights), np.nan)[codes]
+    """A weighted sum of many terms, which predicts one outcome."""
 
 
 #: A score, and its value in each training row as learned without that row's fold.
@@ -45,16 +33,24 @@ Learned: TypeAlias = tuple[Score, Array]
 
 
 @dataclass
-class TextScore(Score, Record, tag="text_score"):
-    """A score of a text's words and character n-grams."""
+class TextScore(Score, Record, tag="term_score"):
+    """The weights of a text's terms, summed, over the root of its number of tokens.
 
-    @cached_property
-    def _places(self) -> dict[str, int]:
-        return {term: k for k, term in enumerate(self.terms.tolist())}
+    Attributes
+    ----------
+    vocabulary : Vocabulary
+        The same for all the scores of a column.
+    weights : ndarray of shape (n_terms,)
+    """
 
-    def _design(self, column: Column) -> tuple[list[Any], Array]:
-        values, codes = column.factorized
-        return term_factors(list(map(str, values)), self._places), codes
+    vocabulary: Vocabulary
+    weights: Array
+
+    def read(self, column: Column) -> Array:
+        counts = column.cached(
+            "terms", lambda: self.vocabulary.count(column.factorized[0])
+        )
+        return column.spread((counts @ self.weights[:, None])[:, 0])
 
     def describe(self) -> str:
         return "text"
@@ -62,22 +58,27 @@ class TextScore(Score, Record, tag="text_score"):
 
 @dataclass
 class SparseScore(Score, Record, tag="sparse_score"):
-    """A score of a whole sparse matrix, whose columns are the terms.
+    """A weighted sum of a sparse matrix's columns, each clipped and divided by its limit.
 
     Attributes
     ----------
-    limits : ndarray of shape (n_terms,)
-        The size at which each column's values are clipped.
+    terms : ndarray of shape (n_terms,)
+        The columns.
+    weights, limits : ndarray of shape (n_terms,)
     shares : ndarray of shape (n_terms,)
         Each column's share of the score's variance.
     """
 
+    terms: Array
+    weights: Array
     limits: Array
     shares: Array
 
-    def _design(self, column: Column) -> tuple[list[Any], Array]:
-        matrix = _scaled(column.numbers[:, self.terms], self.limits)
-        return [matrix], np.arange(matrix.shape[0])
+    def read(self, column: Column) -> Array:
+        matrix = column.cached(
+            "terms", lambda: _scaled(column.numbers[:, self.terms], self.limits)
+        )
+        return matrix @ self.weights
 
     def describe(self) -> str:
         return "term of a weighted sum"
@@ -90,25 +91,65 @@ def _scaled(matrix: Any, limits: Array) -> Any:
     return matrix
 
 
-def _product(factors: list[Any], values: Array) -> Array:
-    return reduce(lambda found, factor: factor @ found, reversed(factors), values)
+@dataclass
+class Design:
+    """A regression's matrix, by its products. Each takes and returns a matrix.
 
-
-def ridge(factors: list[Any], sums: Array, counts: Array, penalty: float) -> Array:
-    """Minimise sum(counts * (X w - sums / counts)^2) + penalty |w|^2 for each column.
-
-    X is the product of the factors. This takes a few steps of conjugate gradients.
+    Attributes
+    ----------
+    product, transposed_product : callable
+    squares : ndarray of shape (n_terms,)
+        About each column's mean square.
+    scales : ndarray of shape (n_terms,)
+        A term's weight is penalised in units of its scale.
     """
-    transposed = [factor.T for factor in reversed(factors)]
-    diagonal = _product([factor.power(2) for factor in transposed], counts) + penalty
-    residual = _product(transposed, sums)
-    weights, direction, before = np.zeros_like(residual), 0.0, 1.0
-    for _ in range(_N_STEPS):
+
+    product: Callable[[Array], Array]
+    transposed_product: Callable[[Array], Array]
+    squares: Array
+    scales: Array
+
+    @classmethod
+    def of_text(cls, counts: TermCounts, scales: Array) -> "Design":
+        """Return the matrix of some texts' terms."""
+        means = counts.row_scales / len(counts.row_scales)
+        squares = counts.transposed_product(means)[:, 0]
+        return cls(counts.__matmul__, counts.transposed_product, squares, scales)
+
+
+def ridge(
+    design: Design,
+    sums: Array,
+    counts: Array,
+    penalty: float,
+    start: Array | None = None,
+    n_steps: int = 12,
+) -> Array:
+    """Return the weights w of a ridge regression for each column of `sums` and `counts`.
+
+    With an intercept b, they minimise sum(counts * (X w + b - sums / counts)^2) plus
+    penalty * |w / scales|^2 times the mean square length of a row of X * scales. This
+    takes a few steps of preconditioned conjugate gradients.
+    """
+    totals = counts.sum(axis=0) + 1e-30
+    squares, scales = design.squares[:, None], design.scales[:, None]
+    penalties = penalty * np.sum(squares * scales**2) / scales**2
+    diagonal = squares * totals + penalties
+
+    def gradient(errors: Array) -> Array:
+        return design.transposed_product(errors - counts * errors.sum(axis=0) / totals)
+
+    def curvature(weights: Array) -> Array:
+        return gradient(counts * design.product(weights)) + penalties * weights
+
+    residual = gradient(sums) if start is None else gradient(sums) - curvature(start)
+    weights = np.zeros_like(residual) if start is None else start.copy()
+    direction, before = np.zeros_like(residual), np.ones_like(totals)
+    for _ in range(n_steps):
         step = residual / diagonal
         size = np.einsum("ij,ij->j", step, residual) + 1e-30
         direction, before = step + size / before * direction, size
-        image = _product(transposed, counts * _product(factors, direction))
-        image += penalty * direction
+        image = curvature(direction)
         length = size / (np.einsum("ij,ij->j", direction, image) + 1e-30)
         weights += length * direction
         residual -= length * image
@@ -116,55 +157,80 @@ def ridge(factors: list[Any], sums: Array, counts: Array, penalty: float) -> Arr
 
 
 def _useful_weights(
-    fit: CrossFit, factors: list[Any], codes: Array, penalty: float, visible: Any = True
+    fit: CrossFit, design: Design, codes: Array, n_codes: int, visible: Any = True
 ) -> Iterator[tuple[Array, Array]]:
     """Yield weights and out-of-fold scores for each outcome that they predict.
 
-    A code of -1 is left out.
+    `codes` has each row's row of the design, or -1. The first outcome that is predicted
+    chooses the penalty for the others.
     """
-    counts = fit.fold_sums(codes, factors[0].shape[0])
+    counts, penalties = fit.fold_sums(codes, n_codes), _PENALTIES
     sizes = counts.T @ fit.visible.T * visible
     for outcome in fit.outcomes:
         sums = fit.centered_sums(codes, outcome, counts)
-        weights = ridge(factors, sums.T @ fit.visible.T * visible, sizes, penalty)
-        scores = _product(factors, weights)
-        if fit.merit(scores.T, sums, counts)[1] > MIN_DEVIATIONS:
-            unseen = np.where(codes < 0, np.nan, scores[codes, fit.folds])
-            yield weights[:, SERVED].copy(), unseen
+        seen_sums, weights, best = sums.T @ fit.visible.T * visible, None, -1.0
+        for penalty in penalties:
+            weights = ridge(design, seen_sums, sizes, penalty, weights)
+            scores = design.product(weights)
+            means = (sizes * scores).sum(axis=0) / (sizes.sum(axis=0) + 1e-30)
+            share, deviations = fit.merit((scores - means).T, sums, counts)
+            if share < best + _MIN_GAIN * (1 - best):
+                break
+            best, served = share, weights[:, SERVED].copy()
+            kept = penalty, deviations, scores - means + means[SERVED]
+        penalty, deviations, scores = kept
+        if deviations > MIN_DEVIATIONS:
+            penalties = np.array([penalty])
+            yield served, np.where(codes < 0, np.nan, scores[codes, fit.folds])
+
+
+def _observations(fit: CrossFit, n_rows: int) -> Array:
+    """Return 1 for each of a table's rows that is in the sample, and 0 for the others."""
+    return np.bincount(fit.rows, minlength=n_rows).clip(max=1).astype(float)
 
 
 def text_scores(
-    fit: CrossFit, source: int, column: Column, visible: Array
+    fit: CrossFit, source: int, column: Column, visible: Any = True
 ) -> list[Learned]:
     """Return the scores of a text column. `visible` is by distinct text and by view."""
     texts, codes = column.factorized
-    counts = np.bincount(codes[fit.rows] + 1, minlength=len(texts) + 1)[1:]
-    terms, factors = learn_terms(texts, counts)
-    column.cached("design", lambda: (factors, codes))
-    found, names = (
-        _useful_weights(fit, factors, codes[fit.rows], _PENALTY, visible),
-        np.array(terms),
+    sizes = np.bincount(codes + 1, _observations(fit, len(codes)), len(texts) + 1)[1:]
+    used = np.lexsort([column.value_hashes, -sizes])[: np.count_nonzero(sizes)]
+    ordered = [texts[k] for k in used.tolist()]
+    vocabulary, counts, scales = learn_terms(
+        ordered[:_MAX_TEXTS], sizes[used[:_MAX_TEXTS]]
     )
-    return [(TextScore(source, names, weights), unseen) for weights, unseen in found]
+    if not len(scales):
+        return []
+    counts = vocabulary.count(ordered) if len(used) > _MAX_TEXTS else counts
+    places = np.full(len(texts) + 1, -1)
+    places[used] = np.arange(len(used))
+    visible = visible[used] if np.ndim(visible) else visible
+    design = Design.of_text(counts, scales)
+    found = _useful_weights(fit, design, places[codes[fit.rows]], len(used), visible)
+    return [(TextScore(source, vocabulary, w), unseen) for w, unseen in found]
 
 
 def sparse_scores(fit: CrossFit, column: Column, left_out: Array) -> list[Learned]:
     """Return the scores of a sparse matrix, without some of its columns."""
-    matrix = column.numbers[fit.rows]
-    matrix.data[np.isnan(matrix.data)] = 0
-    terms = np.setdiff1d(matrix.indices[matrix.data != 0], left_out)
-    if not len(terms):
+    filled = (abs(column.numbers) > 0).astype(float)
+    is_common = _observations(fit, filled.shape[0]) @ filled >= MIN_OBSERVATIONS
+    if not len(terms := np.setdiff1d(np.flatnonzero(is_common), left_out)):
         return []
-    matrix = matrix[:, terms]
-    # Each column in its own unit, in which a wild cell does not squash the others.
-    logs = np.bincount(matrix.indices, np.log(abs(matrix.data) + (matrix.data == 0)))
-    limits = 8 * np.exp(logs / np.bincount(matrix.indices, matrix.data != 0))
+    matrix = column.numbers[fit.rows][:, terms]
+    matrix.data[np.isnan(matrix.data)] = 0
+    matrix.eliminate_zeros()
+    logs = np.log(abs(matrix.data))
+    typical = np.bincount(matrix.indices, logs) / np.bincount(matrix.indices)
+    # Only a wild cell is clipped: on a log scale, twice as far out as one in a hundred.
+    reach = 2 * np.quantile(logs - typical[matrix.indices], 0.99)
+    limits = np.exp(typical) * max(np.exp(reach), _MIN_LIMIT)
     matrix = _scaled(matrix, limits)
-    squares = fit.weights @ matrix.power(2)
-    penalty = _PENALTY * squares.sum() / fit.weights.sum()
+    squares = fit.weights @ matrix.power(2) / fit.weights.sum()
+    design = Design(matrix.dot, matrix.T.dot, squares, np.ones(len(terms)))
     scores: list[Learned] = []
-    codes = np.arange(len(fit.rows))
-    for weights, unseen in _useful_weights(fit, [matrix], codes, penalty):
+    n_rows = len(fit.rows)
+    for weights, unseen in _useful_weights(fit, design, np.arange(n_rows), n_rows):
         shares = squares * weights**2
         score = SparseScore(WHOLE, terms, weights, limits, shares / shares.sum())
         scores.append((score, unseen))

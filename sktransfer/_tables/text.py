@@ -1,101 +1,219 @@
-"""Free text and phrases, as words and character n-grams."""
+"""Any string as terms: its words, pairs of words, first and last characters, and n-grams."""
 
+import re
+import unicodedata
 from array import array
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Iterable, Mapping
-from itertools import chain
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import count, pairwise
 from typing import Any
 
 import numpy as np
 from scipy import sparse
-from sklearn.feature_extraction.text import CountVectorizer
 
+from .._runtime.storage import Record
 from .._runtime.typing import Array
 
-# Chinese and Japanese have no spaces, so each of their characters counts as a word.
-_UNSPACED = "\u3040-\u30ff\u3400-\u9fff"
+#: A model keeps no level, term or sparse column that fewer observations had.
+MIN_OBSERVATIONS = 3
+#: Marks of a text's two ends. They are control characters, which no token has.
+START, END = "\x02", "\x03"
+#: Han characters. They are written without spaces, so each is a token.
+HAN = "\u3400-\u9fff\U00020000-\U0003ffff"
 
-#: Returns a text's words, in lower case.
-split_words = CountVectorizer(
-    token_pattern=rf"[{_UNSPACED}]|[^\W_{_UNSPACED}]+"
-).build_analyzer()
-
-_split_grams = CountVectorizer(
-    analyzer="char_wb", ngram_range=(3, 3), lowercase=False
-).build_analyzer()
-
-# The most terms of one column, and the most words that are read of one text.
-_MAX_TERMS, _MAX_WORDS = 30_000, 2000
-# Fewer distinct values than this are plain levels.
-_MIN_PHRASES = 10
-# Values are phrases if this share of them have a word in common with others.
-_SHARING = 0.25
-# That is judged on this many values at most.
-_N_PROBES = 1000
+_IS_HAN = re.compile(f"[{HAN}]").fullmatch
+# An apostrophe between two letters or digits is part of the word, as in "don't".
+_INNER_APOSTROPHE = re.compile(rf"(?<=[^\W_{HAN}]) ' (?=[^\W_{HAN}])")
+# The lengths of the n-grams inside a word, and the most characters in a start or an end.
+_GRAM_SIZES, _MAX_END = (2, 3, 4), 8
+# A word has many n-grams, and a text many starts and ends, so each counts for less.
+_GRAM_SCALE, _END_SCALE = 0.3, 0.5
+# A vocabulary has at most this many phrases, and as many n-grams, of at most this length.
+_MAX_TERMS, _MAX_LENGTH = 30_000, 48
 
 
-def are_phrases(texts: list[str], *, need_spaces: bool) -> bool:
-    """Tell whether distinct texts share words, as titles do and IDs or hashes do not."""
-    texts = texts[:: -(-len(texts) // _N_PROBES)]
-    if len(texts) < _MIN_PHRASES:
-        return False
-    if need_spaces and 2 * sum(" " in text for text in texts) < len(texts):
-        return False
-    words = [set(filter(str.isalpha, split_words(text))) for text in texts]
-    counts = Counter(word for found in words for word in found)
-    shared = {word for word, count in counts.items() if 1 < count < len(texts)}
-    return sum(not shared.isdisjoint(found) for found in words) > _SHARING * len(texts)
+def fold(text: str) -> str:
+    """Return a text in one case and one Unicode form."""
+    return unicodedata.normalize("NFKD", unicodedata.normalize("NFKD", text).casefold())
 
 
-def common_words(texts: list[str], counts: list[int], n_words: int) -> list[str]:
-    """Return the words that split the observations most evenly."""
-    totals: Counter[str] = Counter()
-    for text, count in zip(texts, counts, strict=True):
-        totals.update(dict.fromkeys(split_words(text), count))
-    n_rows = sum(counts)
-    ranked = sorted((-min(k, n_rows - k), word) for word, k in totals.items())
-    return sorted(word for minority, word in ranked[:n_words] if minority < -2)
+def space_out(character: str) -> str:
+    """Return a character folded, and between spaces if it is a token by itself."""
+    parts = []
+    for part in fold(character).replace("\u2019", "'"):
+        category = unicodedata.category(part)
+        if category == "Cc" or category[0] == "Z" or part == "\u200b":
+            parts.append(" ")
+        elif category == "Cf" or "\ufe00" <= part <= "\ufe0f":
+            continue  # Joiners and variation selectors only change how a text is drawn.
+        else:
+            is_letter = category[0] in "LMN" and not _IS_HAN(part)
+            parts.append(part if is_letter else f" {part} ")
+    return "".join(parts)
 
 
-def _counts(rows: Iterable[list[str]], places: Mapping[str, int], width: int) -> Any:
-    """Return a sparse row for each list of terms, of length 1 if all have a place."""
-    indices, ends, sizes = array("i"), [0], []
-    for terms in rows:
-        indices.extend([places[term] for term in terms if term in places])
-        ends.append(len(indices))
-        sizes.append(len(terms) or 1)
-    values = np.repeat(np.array(sizes, float) ** -0.5, np.diff(ends))
-    return sparse.csr_array((values, np.array(indices), ends), (len(sizes), width))
+class _Spaced(dict[int, str]):
+    """The table of `space_out` for `str.translate`, filled as characters turn up."""
+
+    def __missing__(self, code: int) -> str:
+        return self.setdefault(code, space_out(chr(code)))
 
 
-def _terms(word: str) -> list[str]:
-    return [f"<{word[:30]}>", *_split_grams(word[:30])]
+_SPACED = _Spaced()
 
 
-def _texts_by_words(texts: list[str]) -> tuple[Any, list[str]]:
-    split = [list(dict.fromkeys(split_words(text)[:_MAX_WORDS])) for text in texts]
-    words = list(dict.fromkeys(chain.from_iterable(split)))
-    places = {word: k for k, word in enumerate(words)}
-    return _counts(split, places, len(words)), words
+def tokenize(text: str) -> list[str]:
+    """Return a text's folded tokens.
 
-
-def term_factors(texts: list[str], places: Mapping[str, int]) -> list[Any]:
-    """Return matrices of texts by words and of words by terms, to be multiplied.
-
-    A word's terms are itself and its character n-grams. Kept apart, each word is split
-    only once.
+    A token is a run of letters, combining marks and digits, or else one Han character,
+    emoji or other symbol. scikit-learn's tokeniser would cut a Hindi word at each vowel.
     """
-    by_words, words = _texts_by_words(texts)
-    return [by_words, _counts(map(_terms, words), places, len(places))]
+    spaced = unicodedata.normalize("NFD", text.translate(_SPACED))
+    return (_INNER_APOSTROPHE.sub("'", spaced) if "'" in spaced else spaced).split()
 
 
-def learn_terms(texts: list[str], counts: Array) -> tuple[list[str], list[Any]]:
-    """Return the commonest terms in texts of so many observations, and `term_factors`."""
-    by_words, words = _texts_by_words(texts)
-    split = list(map(_terms, words))
-    terms = sorted(set(chain.from_iterable(split)))
-    by_terms = _counts(split, {term: k for k, term in enumerate(terms)}, len(terms))
-    totals = (counts @ by_words.sign()) @ by_terms.sign()
-    kept = np.argsort(-totals, kind="stable")[:_MAX_TERMS]
-    kept = np.sort(kept[totals[kept] > 1])
-    return [terms[k] for k in kept.tolist()], [by_words, by_terms[:, kept]]
+def spaced(text: str) -> str:
+    """Return a text's tokens, with one space before and after each."""
+    return " ".join(["", *tokenize(text), ""])
+
+
+def _phrases(tokens: list[str]) -> set[str]:
+    found = {*tokens, *map(" ".join, pairwise(tokens))}
+    head, tail = " ".join(tokens[:_MAX_END]), " ".join(tokens[-_MAX_END:])
+    for size in range(1, min(len(head), _MAX_END) + 1):
+        found.update((f"{START} {head[:size]}", f"{tail[-size:]} {END}"))
+    return found
+
+
+def _grams(word: str) -> list[str]:
+    word = f" {word} "
+    return [word[k : k + n] for n in _GRAM_SIZES for k in range(len(word) - n + 1)]
+
+
+def _numbering() -> defaultdict[str, int]:
+    """Return a mapping that gives each new key the next index."""
+    return defaultdict(count().__next__)
+
+
+def _count_matrix(rows: Iterable[Iterable[str]], places: Mapping[str, int]) -> Any:
+    """Return how often each row has each term. A `_numbering` takes in every new term."""
+    indices, ends, grows = array("i"), [0], isinstance(places, defaultdict)
+    for terms in rows:
+        known = terms if grows else filter(places.__contains__, terms)
+        indices.extend(map(places.__getitem__, known))
+        ends.append(len(indices))
+    shape = len(ends) - 1, len(places)
+    matrix = sparse.csr_array((np.ones(len(indices)), np.array(indices), ends), shape)
+    if not grows:  # A set's order differs between processes, and would change the sums.
+        matrix.sum_duplicates()
+    return matrix
+
+
+@dataclass
+class TermCounts:
+    """The terms of some texts. The n-grams are counted for each distinct word just once.
+
+    Attributes
+    ----------
+    phrases : sparse array of shape (n_texts, n_phrases)
+    words : sparse array of shape (n_texts, n_words)
+    grams : sparse array of shape (n_words, n_grams)
+    """
+
+    phrases: Any
+    words: Any
+    grams: Any
+
+    @classmethod
+    def of(
+        cls, texts: list[Any], phrases: Mapping[str, int], grams: Mapping[str, int]
+    ) -> "TermCounts":
+        """Count the terms that have a place."""
+        # Equal tokens share one string, or a million texts would take gigabytes.
+        words, shared = _numbering(), dict[str, str]().setdefault
+        tokens = [list(map(shared, t, t)) for t in map(tokenize, map(str, texts))]
+        by_word = _count_matrix(tokens, words)
+        by_phrase = _count_matrix(map(_phrases, tokens), phrases)
+        return cls(by_phrase, by_word, _count_matrix(map(_grams, words), grams))
+
+    @cached_property
+    def row_scales(self) -> Array:
+        """One over the root of each text's number of tokens, as a column."""
+        return np.maximum(np.diff(self.words.indptr), 1)[:, None] ** -0.5
+
+    def __matmul__(self, weights: Array) -> Array:
+        """Return each text's sum of weights, over the root of its number of tokens."""
+        first, second = np.split(weights, [self.phrases.shape[1]])
+        totals = self.phrases @ first + self.words @ (self.grams @ second)
+        return self.row_scales * totals
+
+    def transposed_product(self, values: Array) -> Array:
+        """Multiply by the transpose of the matrix that ``@`` multiplies by."""
+        values = self.row_scales * values
+        return np.vstack(
+            [self.phrases.T @ values, self.grams.T @ (self.words.T @ values)]
+        )
+
+
+@dataclass
+class Vocabulary(Record, tag="vocabulary"):
+    """The terms of a column, as two strings with a term on each line.
+
+    Attributes
+    ----------
+    phrases : str
+        Tokens, pairs of tokens, and the characters after `START` or before `END`, with
+        a space between tokens. Each counts once in a text.
+    grams : str
+        Character n-grams of tokens that have a space at each end. Each occurrence counts.
+    """
+
+    phrases: str
+    grams: str
+
+    @cached_property
+    def _places(self) -> list[dict[str, int]]:
+        lines = self.phrases.splitlines(), self.grams.splitlines()
+        return [dict(zip(terms, count())) for terms in lines]
+
+    def count(self, texts: list[Any]) -> TermCounts:
+        """Return the terms of some texts."""
+        return TermCounts.of(texts, *self._places)
+
+
+def learn_terms(
+    texts: list[str], observations: Array
+) -> tuple[Vocabulary, TermCounts, Array]:
+    """Return the commonest terms of distinct texts, their counts, and a scale for each.
+
+    The scale is the term's inverse document frequency, as in TF-IDF.
+    """
+    places = _numbering(), _numbering()
+    found = TermCounts.of(texts, *places)
+    by_text = found.phrases, (found.words @ found.grams).sign()
+    names, kept, scales = [], [], []
+    for terms, matrix in zip(map(list, places), by_text, strict=True):
+        totals = (observations @ matrix).round(6)
+        common = np.flatnonzero(totals >= MIN_OBSERVATIONS).tolist()
+        ranked = sorted(
+            (-totals[k], terms[k], k) for k in common if len(terms[k]) <= _MAX_LENGTH
+        )[:_MAX_TERMS]
+        names.append("\n".join(term for _, term, _ in ranked))
+        kept.append([k for *_, k in ranked])
+        scales.append(1 + np.log(observations.sum() / totals[kept[-1]]))
+    is_end = [START in term or END in term for term in names[0].splitlines()]
+    scales = [np.where(is_end, _END_SCALE, 1) * scales[0], _GRAM_SCALE * scales[1]]
+    phrases = found.phrases[:, kept[0]].sorted_indices()
+    counts = TermCounts(phrases, found.words, found.grams[:, kept[1]])
+    return Vocabulary(*names), counts, np.concatenate(scales)
+
+
+def whole_word(phrase: str) -> str | None:
+    """Return a phrase as people write it, if it is a word that a rule could name."""
+    word = unicodedata.normalize("NFC", phrase)
+    if all(map(_IS_HAN, word.split())):  # Most Chinese words have two characters.
+        return word.replace(" ", "")
+    is_word = " " not in word and (len(word) > 1 or unicodedata.category(word) == "So")
+    return word if is_word or "\uac00" <= word[0] == word <= "\ud7a3" else None

@@ -6,12 +6,11 @@ from typing import Any
 import numpy as np
 
 from .._tables.columns import WHOLE
-from .._tables.cross_fitting import SERVED
 from .._tables.dates import PARTS
 from .._tables.fields import Category, DatePart, Field, Ignored, Number, Word
 from .._tables.kinds import EMPTY
 from .._tables.schema import Schema
-from .._tables.scores import SparseScore
+from .._tables.scores import Score, SparseScore
 from ._text import as_numbers, has_word, read_levels
 
 
@@ -40,6 +39,10 @@ def read_field(field: Field, column: Any) -> Any:
         return has_word(column, field.word)
     if isinstance(field, Category) and _takes_text(field):
         return read_levels([field], [column])
+    if isinstance(field, Score) and not isinstance(field, SparseScore):
+        raise ValueError(
+            "The model reads a column as free text. Serve it from a pickle."
+        )
     numbers = as_numbers(column)
     if isinstance(field, Category):
         return numbers.look_up(field.levels, range(len(field.levels)), np.nan)
@@ -48,7 +51,7 @@ def read_field(field: Field, column: Any) -> Any:
     if isinstance(field, SparseScore):
         terms = numbers[:, field.terms]
         scaled = np.where(np.isnan(terms), 0, np.clip(terms / field.limits, -1, 1))
-        return scaled @ field.weights[:, SERVED, None]
+        return scaled @ field.weights[:, None]
     assert isinstance(field, Number)
     return numbers
 

@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
+from .._runtime.migrations.tables_fields import OldWord
 from .._tables.fields import Category
-from .._tables.text import _UNSPACED
 from ..rules._conditions import show
 
 # The text that a runtime can cast to a double without an error.
@@ -33,11 +33,8 @@ def as_numbers(values: Any) -> Any:
 
 def has_word(texts: Any, word: str) -> Any:
     """Return what `Word.read` does, by a pattern in the syntax of RE2."""
-    gap = rf"([^\pL\pN]|[{_UNSPACED}])"
-    pattern = "".join(rf"\x{{{ord(letter):x}}}" for letter in word)
-    stands_alone = re.fullmatch(f"[{_UNSPACED}]?", word)
-    pattern = f".*{pattern}.*" if stands_alone else f"(.*{gap})?{pattern}({gap}.*)?"
-    return np.where(_matches(texts, " *"), np.nan, _matches(texts, f"(?is){pattern}"))
+    pattern = OldWord(0, word).pattern
+    return np.where(_matches(texts, " *"), np.nan, _matches(texts, pattern))
 
 
 def _split(texts: Any, n_words: int) -> Any:

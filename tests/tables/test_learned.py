@@ -15,7 +15,7 @@ from sklearn.linear_model import Ridge
 from sktransfer import BiradialRBFClassifier, BiradialRBFRegressor
 from sktransfer._tables.cross_fitting import CrossFit
 from sktransfer._tables.sample import Sample
-from sktransfer._tables.scores import ridge
+from sktransfer._tables.scores import Design, ridge
 
 WORDS = np.array(
     [
@@ -82,16 +82,12 @@ def test_means_are_shrunk_means_of_the_folds_in_view(rng):
 
 
 def test_ridge_is_scikit_learns(rng):
-    first, second = (
-        sparse.random_array(s, density=0.4, rng=rng).tocsr() for s in [(40, 9), (9, 6)]
-    )
-    y, counts = rng.normal(size=(40, 1)), rng.random((40, 1))
-    expected = Ridge(0.7, fit_intercept=False).fit(
-        (first @ second).toarray(), y[:, 0], counts[:, 0]
-    )
-    assert_allclose(
-        ridge([first, second], counts * y, counts, 0.7)[:, 0], expected.coef_
-    )
+    X = sparse.random_array((40, 6), density=0.4, rng=rng).toarray()
+    y, counts, scales = rng.normal(size=(40, 1)), rng.random((40, 1)), rng.random(6)
+    design = Design(X.dot, X.T.dot, np.mean(X**2, axis=0), scales)
+    model = Ridge(0.7 * np.sum((X * scales) ** 2) / 40)
+    expected = scales * model.fit(X * scales, y[:, 0], counts[:, 0]).coef_
+    assert_allclose(ridge(design, counts * y, counts, 0.7)[:, 0], expected)
 
 
 def test_a_training_row_does_not_see_its_own_target(rng):

@@ -2,6 +2,8 @@
 
 from typing import Any
 
+from . import tables_fields  # noqa: F401  It registers the records of old fields.
+
 
 def _score(record: dict[str, Any]) -> dict[str, Any]:
     # There was a column of weights for each fold, and the last served new rows.

@@ -1,0 +1,121 @@
+"""The training rows as `Schema.infer` counts them: copies of a row are one observation."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from .._runtime.typing import Array
+from .columns import WHOLE, Column, Columns
+from .cross_fitting import standardised_outcomes
+from .repeats import collision_chance
+from .sample import hash_rows, refine_groups
+
+# Equal rows are separate observations if a new row has this chance to equal an old one.
+_FILLED = 0.2
+# Rows are first compared in this many columns, which usually tell them all apart.
+_FIRST_COLUMNS = 12
+# The chance of equal rows is estimated from this many distinct rows.
+_PROBE_ROWS = 1000
+# This share of the groups, or of the times, stands for the rows that a model will serve.
+_LATER_SHARE = 0.2
+
+
+@dataclass
+class Target:
+    """What a table is to predict, and how its rows belong together.
+
+    Attributes
+    ----------
+    y : ndarray of shape (n_rows,) or (n_rows, n_outputs)
+        Integers for classes, and floats for values.
+    weights : ndarray of shape (n_rows,)
+    groups, times : array-like of shape (n_rows,), optional
+    """
+
+    y: Array
+    weights: Array
+    groups: Any = None
+    times: Any = None
+
+
+@dataclass
+class Observed:
+    """A table's observations. Without a target, each row is one.
+
+    `listed` tells which columns the user has named as categories.
+    """
+
+    table: Columns
+    target: Target | None = None
+    listed: Array | bool = False
+
+    @cached_property
+    def rows(self) -> Array | slice:
+        """The rows that have a weight."""
+        if self.target is None or self.target.weights.all():
+            return slice(None)
+        return np.flatnonzero(self.target.weights)
+
+    def _cells(self, positions: range | list[int]) -> Array:
+        columns = (self.table[j] for j in positions)
+        return np.array([c.hashes[self.rows] for c in columns]).T
+
+    @cached_property
+    def counts(self) -> Array:
+        """How many observations each of the `rows` is. Copies share one between them."""
+        if self.target is None:
+            return np.ones(self.table.table.shape[0])
+        weights, y = self.target.weights[self.rows], self.target.y[self.rows]
+        is_sparse = sparse.issparse(self.table.table)
+        positions = [WHOLE] if is_sparse else range(len(self.table.names))
+        hashes = np.sort(hash_rows(self._cells(positions[:_FIRST_COLUMNS])))
+        if np.diff(hashes).all() and (weights <= 1).all():
+            return np.ones(len(y))
+        cells = self._cells(positions)
+        _, first, alike = np.unique(hash_rows(cells), True, True)
+        equal = refine_groups(alike, y.reshape(len(y), -1).T)
+        # Equal features with different targets are no copies.
+        is_draw = np.bincount(alike[np.unique(equal, True)[1]])[alike] > 1
+        if not is_sparse:
+            columns = (self.table[j] for j in positions)
+            is_coded = (
+                np.array([c.is_text or c.declared for c in columns]) | self.listed
+            )
+            chance = collision_chance(cells[first[:_PROBE_ROWS]], is_coded)
+            is_draw |= len(first) * chance >= _FILLED
+        sizes = np.bincount(equal)
+        draws = np.maximum(np.bincount(equal, weights), sizes)[equal]
+        return np.where(is_draw, draws, 1) / sizes[equal]
+
+    @cached_property
+    def outcomes(self) -> Array:
+        """The standardised targets, of shape (n_outcomes, n_rows)."""
+        if self.target is None:
+            return np.empty((0, len(self.counts)))
+        return standardised_outcomes(self.target.y[self.rows], self.counts)
+
+    def totals(self, column: Column, values: Array | float = 1.0) -> Array:
+        """Return the observations of each distinct value, or their sum of `values`."""
+        distinct, codes = column.factorized
+        found = np.bincount(
+            codes[self.rows] + 1, self.counts * values, len(distinct) + 1
+        )
+        return found[1:].round(9)
+
+    @cached_property
+    def is_later(self) -> Array | None:
+        """Whether each row is among the latest or in the last groups, if there are any."""
+        target = self.target
+        given: Any = target and (
+            target.groups if target.times is None else target.times
+        )
+        if given is None or np.size(given) != self.table.table.shape[0]:
+            return None
+        try:
+            ranks = np.unique(np.ravel(given)[self.rows], return_inverse=True)[1]
+        except TypeError:  # `distinct_rows` will refuse these by name.
+            return None
+        return ranks > (1 - _LATER_SHARE) * ranks.max()
