@@ -1,24 +1,30 @@
 """The `fit` of every network that is trained in batches."""
 
 from dataclasses import replace
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
 
+from .._models.fitted import Fitted
+from .._models.imputation import Imputer
+from .._models.linear.fitting import fit_linear
+from .._models.linear.roles import Roles
 from .._runtime.checks import make_rng
-from .._runtime.progress import Progress, with_callbacks
+from .._runtime.migrations.retired import extrapolation, imputing, sparse  # noqa: F401
+from .._runtime.progress import Progress, Silence, with_callbacks
 from .._runtime.threads import Workers
 from .._runtime.typing import Array
-from .._tables.encoder import encode_rows
+from .._training.calibration import best_shift
 from .._training.driver import Family, Result, train
-from .._training.extrapolation import Extrapolation, is_clock, trend_columns
-from .._training.objective import Data, draw_rows
+from .._training.losses import Huber, Pinball
+from .._training.objective import Data, by_blocks, draw_rows
 from .._training.screening import screen
-from .encoded import EncodedEstimator
+from .encoded import EncodedEstimator, Table
 from .importances import count_probe_rows, shuffle_importances
 
-# Trends are tested on this many rows.
-_TREND_ROWS = 2000
+# The imputer's covariances come from this many rows.
+_IMPUTER_ROWS = 4000
 
 #: The end of each such estimator's list of parameters.
 SHARED_PARAMETERS = """categorical_features : array-like, "from_dtype" or None, \
@@ -32,26 +38,21 @@ default="from_dtype"
 
 
 class BatchEstimator(EncodedEstimator):
-    """A network of raw outputs, between an encoder and a loss."""
+    """A linear part and a network, between an encoder and a loss."""
 
-    _network: Any
-    _extrapolation: Extrapolation | None
+    def __sklearn_is_fitted__(self) -> bool:
+        return hasattr(self, "n_units_")
 
     def _check_params(self, *, resuming: bool) -> None:
         """Refuse a bad parameter."""
         raise NotImplementedError
 
-    def _family(
-        self, data: Data, rng: np.random.Generator, workers: Workers, *, resuming: bool
-    ) -> Family:
+    def _family(self, data: Data, rng: np.random.Generator, workers: Workers) -> Family:
         """Return what is to be trained."""
         raise NotImplementedError
 
-    def _keep(self, result: Result, data: Data, *, resuming: bool) -> None:
-        """Set the fitted attributes."""
-        self._network, self.n_units_ = result.model, result.model.n_units
-        self.loss_curve_, self.n_iter_ = result.loss_curve, len(result.loss_curve)
-        self.search_curve_ = result.search_curve
+    def _has_linear_part(self) -> bool:
+        return True
 
     @with_callbacks
     def fit(
@@ -65,6 +66,8 @@ class BatchEstimator(EncodedEstimator):
         sample_weight_val: Any = None,
         groups: Any = None,
         times: Any = None,
+        offset: Any = None,
+        offset_val: Any = None,
     ) -> Self:
         """Choose the penalty and the length on held-out rows, then train on all the rows.
 
@@ -72,146 +75,212 @@ class BatchEstimator(EncodedEstimator):
         ----------
         X : array-like or data frame of shape (n_rows, n_features)
             A raw table, with any missing cells.
-        y : array-like of shape (n_rows,), or (n_rows, n_outputs) for a regressor
+        y : array-like of shape (n_rows,) or (n_rows, n_outputs)
         sample_weight : array-like of shape (n_rows,), optional
-            A weight of k is k copies of the row.
+            How much each row counts in the loss.
         X_val, y_val, sample_weight_val : optional
             Rows to validate on, in place of rows of `X`. They are not trained on.
         groups : array-like of shape (n_rows,), optional
             Rows of one group, such as one patient's, are held out together.
         times : array-like of shape (n_rows,), optional
             Numbers or dates. The latest rows are held out.
+        offset, offset_val : array-like of shape (n_rows,) or (n_rows, n_outputs), optional
+            Added to the raw outputs of `X` and of `X_val`: a known part of the prediction,
+            of its logarithm or of the log odds. Pass one to `predict` too.
 
         Returns
         -------
         self
         """
         with self._all_or_nothing(), Workers(self.n_jobs) as workers:
-            resuming = bool(getattr(self, "warm_start", 0)) and hasattr(
-                self, "_network"
+            resuming = (
+                bool(getattr(self, "warm_start", 0)) and self.__sklearn_is_fitted__()
             )
             self._check_params(resuming=resuming)
             if not resuming:
                 self.__dict__.pop("classes_", None)
                 self.loss_curve_ = []
-            data, cells = self._prepare(
-                X, y, sample_weight, reset=not resuming, groups=groups, times=times
+            table = self._prepare(
+                X,
+                y,
+                sample_weight,
+                reset=not resuming,
+                groups=groups,
+                times=times,
+                offset=offset,
             )
-            rng = self._rng()
-            if hasattr(self._encoder, "select") and not resuming:
-                self._screen(data, rng)
-            self._note_ranges(cells, data, reset=not resuming)
-            validation = self._prepare_validation(X_val, y_val, sample_weight_val)
-            family = self._family(data, rng, workers, resuming=resuming)
-            given = {
+            given = self._prepare_validation(
+                X_val, y_val, sample_weight_val, offset_val
+            )
+            shown = {
                 "X_val": X_val,
                 "y_val": y_val,
                 "sample_weight_val": sample_weight_val,
             }
-            with Progress(self, X, y, sample_weight=sample_weight, **given) as progress:
-                result = train(family, validation, progress)
-                self._keep(result, data, resuming=resuming)
-                self._measure_importances(data, rng, workers)
-                self._prepare_to_extrapolate(family, cells, validation)
-                self._finish(family, result, resuming=resuming)
+            with Progress(
+                self, X, y, "_model", sample_weight=sample_weight, **shown
+            ) as progress:
+                step = self._resume if resuming else self._fit_afresh
+                step(table, given, workers, progress)
         return self
 
-    def _finish(self, family: Family, result: Result, *, resuming: bool) -> None:
-        """Learn whatever else the estimator keeps beside its network."""
-
-    def _screen(self, data: Data, rng: np.random.Generator) -> None:
-        """Drop, of very many features, those that tell nothing."""
-        if (kept := screen(data, rng)) is not None:
-            self._encoder, data.X = (
-                self._encoder.select(kept),
-                data.X.take(kept, axis=1),
-            )
-
-    def _note_ranges(self, cells: Array, data: Data, *, reset: bool) -> None:
-        if not getattr(self, "warp_inputs", True):
-            self._extrapolation = None
-        elif reset or self._extrapolation:
-            assert data.sample
-            numeric = ~self._schema.categorical
-            found = Extrapolation.levelling_off(cells, data.sample.rows, numeric)
-            known = None if reset else self._extrapolation
-            self._extrapolation = known.widened(found) if known else found
-
-    def _prepare_to_extrapolate(
-        self, family: Family, cells: Array, validation: Data | None
+    def _resume(
+        self, table: Table, given: Data | None, workers: Workers, progress: Progress
     ) -> None:
-        """Find the trends that go on, and train a forecaster if a clock matters."""
-        data, sample, limits = family.data, family.data.sample, self._extrapolation
-        if limits is None or sample is None:
-            return
-        sources, fields = self._schema.sources, self._schema.fields
-        columns = trend_columns(fields, self.feature_importances_[sources])
-        rows = family.rng.permutation(len(data))[:_TREND_ROWS]
-        shown = cells[sample.rows[rows]].astype(float)
-        limits = limits.with_trends(self._raw_inside, shown, data.take(rows), columns)
-        # Passing from one network to another could break a constraint on the clock.
-        free = columns[~np.isin(sources[columns], self._rising_columns())]
-        clocks = [j for j in free if is_clock(fields[j], cells[sample.rows, j])]
-        if clocks and data.X.shape[1] > 2:
-            forecaster = family.forecaster(cells[sample.rows, clocks[0]], validation)
-            if forecaster is not None:
-                limits = replace(limits, forecaster=forecaster, clocks=np.array(clocks))
-        self._extrapolation = limits
+        """Train the fitted model further, for an estimator that has `warm_start`."""
+        raise NotImplementedError
+
+    def _fit_afresh(
+        self, table: Table, given: Data | None, workers: Workers, progress: Progress
+    ) -> None:
+        data, rng = table.data, self._rng()
+        roles = self._choose_inputs(data, given, rng)
+        family = self._family(data, rng, workers)
+        linear = partial(fit_linear, roles=roles) if self._has_linear_part() else None
+        if isinstance(data.loss, Huber):
+            # Its threshold follows the errors of a first model, of the median.
+            median = self._family(replace(data, loss=Pinball(0.5)), rng, workers)
+            first = train(median, None, Silence(), linear)
+            data.loss.follow(first.validation.rows.y - first.raw)
+
+        def record(network: Any, linear: Any) -> Fitted:
+            return replace(self._model, network=network, linear=linear)
+
+        result = train(family, given, progress, linear, record)
+        self._model = record(result.network, result.linear)
+        fitted = self._calibrate(table, workers, result)
+        self.n_units_, self.search_curve_ = result.network.n_units, result.main.curve
+        self.loss_curve_, self.n_iter_ = result.loss_curve, len(result.loss_curve)
+        self.recipe_ = _describe(family, result)
+        self._measure_importances(table, rng, workers)
+        self._finish(table, family, result, fitted)
+
+    def _finish(
+        self, table: Table, family: Family, result: Result, fitted: Array
+    ) -> None:
+        """Learn whatever else the estimator keeps. `fitted` has the rows' raw outputs."""
+
+    def _choose_inputs(
+        self, data: Data, given: Data | None, rng: np.random.Generator
+    ) -> Roles:
+        """Screen very many features, fit the imputer, and return what a linear part reads."""
+        model, constraints = self._model, self._constraints()
+        if hasattr(model.encoder, "select") and (kept := screen(data, rng)) is not None:
+            model = replace(model, encoder=model.encoder.select(kept))
+            for rows in (data, given) if given else (data,):
+                rows.X = rows.X.take(kept, axis=1)
+        roles = Roles.of(self._schema, model.encoder.columns, constraints)
+        # A filled cell would carry its column's effect to the columns that filled it.
+        is_free = not (constraints.directions.any() or constraints.limits_interactions)
+        if is_free and self._has_linear_part():
+            model = replace(
+                model, imputer=Imputer.fit(data.cells[:_IMPUTER_ROWS], roles.flags)
+            )
+        self._model = model
+        return roles
+
+    def _calibrate(
+        self, table: Table, workers: Workers, result: Result | None = None
+    ) -> Array:
+        """Shift the model so that its totals are right, and return the rows' raw outputs."""
+        data, raw = (
+            table.data,
+            partial(self._model.raw, dtype=self._trained_dtype(result)),
+        )
+        fitted = data.plus_offset(by_blocks(raw, table.cells, workers).astype(float))
+        shift = best_shift(data, fitted, result and (result.validation, result.raw))
+        self._model = self._model.shifted(shift)
+        return fitted + shift
 
     def _rng(self) -> np.random.Generator:
         # A network that goes on training must not meet the same shuffles again.
         seed = int(make_rng(self.random_state).integers(2**31))
         return np.random.default_rng([seed, len(self.loss_curve_)])
 
-    def _prepare_validation(self, X_val: Any, y_val: Any, weights: Any) -> Data | None:
-        if X_val is None and y_val is None and weights is None:
+    def _prepare_validation(
+        self, X: Any, y: Any, weights: Any, offset: Any
+    ) -> Data | None:
+        if all(value is None for value in (X, y, weights, offset)):
             return None
-        if X_val is None or y_val is None:
+        if X is None or y is None:
             raise ValueError("X_val and y_val must be given together.")
         try:
-            data, cells = self._prepare(X_val, y_val, weights, reset=False)
+            return self._prepare(
+                X, y, weights, reset=False, offset=offset, clip=True
+            ).data
         except ValueError as error:
             raise ValueError(
-                f"In X_val, y_val or sample_weight_val: {error}"
+                f"In X_val, y_val, sample_weight_val or offset_val: {error}"
             ) from error
-        assert data.sample
-        inside = self._extrapolation.clip(cells) if self._extrapolation else cells
-        features = encode_rows(self._encoder, inside, data.sample.rows)
-        return replace(data, X=features, served=None)
 
     def _measure_importances(
         self,
-        data: Data,
+        table: Table,
         rng: np.random.Generator,
         workers: Workers,
-        n_passes: float = 4,
+        n_passes: float = 1,
     ) -> None:
-        columns, n_columns = self._encoder.columns, self.n_features_in_
-        count = count_probe_rows(len(data), n_columns, n_passes)
-        X = data.X[rng.permutation(draw_rows(data.weights, count, rng))].astype(float)
+        sources = self._schema.sources
+        read = self._model.columns(sources)
+        count = count_probe_rows(len(table.cells), len(read), n_passes)
+        cells = table.cells[rng.permutation(draw_rows(table.data.weights, count, rng))]
         # The last share is that of the features which a sparse matrix gives as a whole.
         shares = shuffle_importances(
-            self._compared_output, X, columns, n_columns + 1, workers
+            self._compared_output,
+            cells,
+            sources,
+            self.n_features_in_ + 1,
+            workers,
+            read,
         )
         self.feature_importances_ = self._schema.share_out(shares)
 
-    def _compared_output(self, features: Array) -> Array:
+    def _compared_output(self, cells: Array) -> Array:
         """Return the output whose change measures a column's importance."""
-        return self._network.predict(features.astype(self._trained_dtype()))
+        return self._model.raw(cells, self._trained_dtype())
 
-    def _trained_dtype(self) -> Any:
+    def _trained_dtype(self, result: Result | None = None) -> Any:
         """Return the precision of training. Single is three times as fast as double."""
-        return np.float32 if getattr(self, "solver_", "adam") == "adam" else float
+        solver = (
+            result.main.plan.name
+            if result
+            else getattr(self, "recipe_", {}).get("solver", "adam")
+        )
+        return np.float32 if solver == "adam" else float
 
     def _features(self, cells: Array) -> Array:
-        """Return what the hidden units see of a block of rows."""
-        limits = self._extrapolation
-        return self._encoder.transform(limits.clip(cells) if limits else cells)
-
-    def _raw_inside(self, cells: Array) -> Array:
-        return self._network.predict(self._encoder.transform(cells))
+        return self._model.features(cells)
 
     def _raw_block(self, cells: Array) -> Array:
-        if self._extrapolation is None:
-            return self._raw_inside(cells)
-        return self._extrapolation.apply(self._network, self._encoder.transform, cells)
+        return self._model.raw(cells)
+
+
+def _describe(family: Family, result: Result) -> dict[str, Any]:
+    """Return what a fit chose, in plain numbers and words."""
+    data, validation, linear = family.data, result.validation, result.linear
+    found = {
+        "observations": len(data),
+        "features": data.X.shape[1],
+        "folds": len(validation.folds) * bool(validation),
+        "held-out rows": len(validation.rows),
+        "solver": result.main.plan.name,
+    }
+    if isinstance(data.loss, Huber):
+        found["threshold"] = np.ravel(data.loss.option).tolist()
+    if linear:
+        found["linear"] = {
+            "weight": result.weights.get("linear", 0.0),
+            "slopes": int(linear.slopes[:-1].any(axis=1).sum()),
+            "effects of levels": len(linear.effects),
+        }
+    for name, own in result.searches.items():
+        kept = own.best[: own.n_networks]
+        found[name] = {
+            "weight": result.weights[name],
+            "networks": len(kept),
+            "units": sum(t.model.n_units for t in kept),
+            "stage": own.stage,
+            "alpha": kept[0].alpha,
+            "shrunk to": own.share,
+        }
+    return found

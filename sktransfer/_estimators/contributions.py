@@ -1,21 +1,18 @@
 """Each column's contribution to a row's prediction."""
 
-from functools import partial
 from typing import Any
 
 import numpy as np
 from sklearn.base import is_classifier
 from sklearn.utils.validation import check_is_fitted
 
-from .._models.rbf.box_values import BoxValues, has_boxes
 from .._models.shapley import Background, Walks, herd
 from .._runtime.threads import Workers, row_blocks
 from .._runtime.typing import Array
 from .._tables.columns import WHOLE
-from .._tables.supervised import MeansEncoder
 from .._training.driver import Family, Result
-from .._training.objective import Data
 from .batch import BatchEstimator
+from .encoded import Table
 
 # A thread explains this many rows at a time.
 _TASK_ROWS = 8
@@ -26,23 +23,34 @@ class ExplainedEstimator(BatchEstimator):
 
     _background: Background | None = None
 
-    def _note_ranges(self, cells: Array, data: Data, *, reset: bool) -> None:
-        super()._note_ranges(cells, data, reset=reset)
-        assert data.sample
-        known, schema = self._background, self._schema
-        if reset or known is None or len(data) > len(known.cells):
-            rows = data.sample.rows, data.sample.weights
-            known = Background.draw(cells, *rows, schema.sources, ~schema.categorical)
-        self._background = Background(known.cells)
+    def _draw_background(self, table: Table) -> Background:
+        schema, rows = self._schema, np.arange(len(table.cells))
+        return Background.draw(
+            table.cells,
+            rows,
+            table.data.sample.weights,
+            schema.sources,
+            ~schema.categorical,
+        )
 
-    def _finish(self, family: Family, result: Result, *, resuming: bool) -> None:
-        super()._finish(family, result, resuming=resuming)
-        data = family.data
-        assert data.sample
-        assert self._background
-        if not resuming:
-            mean = np.average(self._explained(result.fitted), 0, data.sample.weights)
-            self._background.baseline = mean
+    def _finish(
+        self, table: Table, family: Family, result: Result, fitted: Array
+    ) -> None:
+        super()._finish(table, family, result, fitted)
+        data = table.data
+        own = fitted if data.offset is None else fitted - data.offset
+        self._background = self._draw_background(table)
+        self._background.baseline = np.average(
+            self._explained(own), 0, data.sample.weights
+        )
+
+    def _learned_more(self, table: Table) -> None:
+        """Forget the baseline, and take a new background from a larger batch."""
+        known = self._background
+        is_larger = known is None or len(table.cells) > len(known.cells)
+        self._background = (
+            self._draw_background(table) if is_larger else Background(known.cells)
+        )
 
     def _explained(self, raw: Array) -> Array:
         """Return what the contributions add up to, for a target on its training scale."""
@@ -52,43 +60,10 @@ class ExplainedEstimator(BatchEstimator):
         predicted = self._scaled_predictions(raw)
         return np.log(predicted) if self._log_link else predicted
 
-    def _walked_output(
-        self, boxes: BoxValues | None, floored: bool, cells: Array
-    ) -> Array:
-        """Return `_explained` less the boxes' share, in the precision of training."""
-        limits = self._extrapolation
-        features = self._features(cells).astype(self._trained_dtype())
+    def _walked_output(self, cells: Array) -> Array:
+        return self._explained(self._model.raw(cells, self._trained_dtype()))
 
-        def raw(network: Any) -> Array:
-            if limits is None:
-                return network.predict(features)
-            return limits.apply(network, lambda _: features, cells)
-
-        if boxes is None:
-            return self._explained(raw(self._network))
-        is_late = limits and (cells > limits.highs)[:, limits.clocks].any()
-        # Unless a floor, the forecaster or filled cells come between, the boxes just add.
-        if floored or is_late or np.isnan(features).any():
-            return self._explained(raw(self._network)) - boxes.predict(features)
-        return raw(boxes.rest).astype(float)
-
-    def _box_values(self, cells: Array, columns: Array) -> BoxValues | None:
-        if not has_boxes(self._network):
-            return None
-        players = columns.searchsorted(self._encoder.columns)
-        if isinstance(self._encoder, MeansEncoder):
-            players[self._encoder.is_combined(cells.shape[1])] = -1
-        return BoxValues(self._network, players, len(columns), self._features(cells))
-
-    def _used_columns(self) -> Array:
-        """Return the table's columns that some feature reads."""
-        lookups = getattr(self._encoder, "lookups", ())
-        combined = [self._schema.sources[lookup.inputs] for lookup in lookups]
-        return np.unique(np.concatenate([self._encoder.columns, *combined]))
-
-    def _explainers(
-        self, background: Background, columns: Array
-    ) -> tuple[BoxValues | None, Walks]:
+    def _explainers(self, background: Background, columns: Array) -> Walks:
         cells, sources = background.cells, self._schema.sources
         raw = self._raw_block(cells)
         outputs = self._explained(raw)
@@ -100,9 +75,9 @@ class ExplainedEstimator(BatchEstimator):
         players = np.where(np.isin(sources, columns), columns.searchsorted(sources), -1)
         baseline = background.baseline
         baseline = outputs.mean(axis=0) if baseline is None else baseline
-        boxes = self._box_values(cells, columns)
-        walked = partial(self._walked_output, boxes, not np.allclose(outputs, raw))
-        return boxes, Walks(cells[herd(points)], players, baseline, walked, outputs)
+        return Walks(
+            cells[herd(points)], players, baseline, self._walked_output, outputs
+        )
 
     def predict_contributions(self, X: Any) -> Array:
         """Return each column's Shapley value in each row, and last the baseline.
@@ -121,7 +96,10 @@ class ExplainedEstimator(BatchEstimator):
             The last axis is for more than two classes, or for several outputs.
         """
         check_is_fitted(self)
-        background, columns = self._background, self._used_columns()
+        background, columns = (
+            self._background,
+            self._model.columns(self._schema.sources),
+        )
         if background is None:
             raise ValueError(
                 "A model stored by release 0.1.0 knows too little of its training rows "
@@ -137,14 +115,11 @@ class ExplainedEstimator(BatchEstimator):
         def explain(block: slice) -> list[Array]:
             outputs = self._explained(self._raw_block(cells[block]))
             known = np.zeros((len(outputs), len(columns), outputs.shape[1]))
-            known = boxes.explain(self._features(cells[block])) if boxes else known
             return list(map(walks.explain, cells[block], outputs, known))
 
         with Workers(self.n_jobs) as workers:
-            boxes, walks = background.explainers or self._explainers(
-                background, columns
-            )
-            background.explainers = boxes, walks
+            walks = background.explainers or self._explainers(background, columns)
+            background.explainers = walks
             blocks = row_blocks(len(cells), _TASK_ROWS)
             found = np.zeros((len(cells), self.n_features_in_ + 1, len(walks.baseline)))
             for block, values in zip(blocks, workers.map(explain, blocks), strict=True):

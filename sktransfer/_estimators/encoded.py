@@ -1,51 +1,96 @@
 """From a user's table and target to the rows that a network trains on."""
 
-from typing import Any, ClassVar
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
+from .._models.constraints import Constraints
+from .._models.fitted import Fitted
+from .._models.ranges import Ranges
 from .._runtime.typing import Array
 from .._tables.columns import WHOLE, Columns
 from .._tables.encoder import encode_rows
 from .._tables.sample import check_weights, distinct_rows
 from .._tables.schema import Schema, observed_rows
 from .._tables.supervised import (
-    MeansEncoder,
     Observations,
     fit_and_encode,
     telling_columns,
 )
+from .._tables.targets import check_offset
 from .._training.objective import Data
 from .base import TableEstimator
+
+
+class Table(NamedTuple):
+    """A user's observations: as training takes them, and their cells as `predict` does."""
+
+    data: Data
+    cells: Array
 
 
 class EncodedEstimator(TableEstimator):
     """An estimator whose network reads features that an encoder makes of the cells."""
 
-    _encoder: Any
+    _model: Fitted
+    # Whether training had an offset, for which an exported model then has an input.
+    _has_offset = False
     # The options of `Schema.infer`.
     _reading: ClassVar[dict[str, Any]] = {"keep_rare": True}
     # Whether a very skewed column gets a near-logarithm.
     _straightens = True
 
+    @property
+    def _encoder(self) -> Any:
+        return self._model.encoder
+
+    @property
+    def _network(self) -> Any:
+        return self._model.network
+
+    @_network.setter
+    def _network(self, network: Any) -> None:
+        self._model = replace(self._model, network=network)
+
     def _read_target(self, y: Any, n_rows: int, *, reset: bool) -> Array:
         """Return the checked target, as numbers."""
         raise NotImplementedError
 
-    def _make_data(self, X: Array, y: Array, weights: Array, *, reset: bool) -> Data:
+    def _make_data(
+        self, X: Array, y: Array, weights: Array, offset: Array | None, *, reset: bool
+    ) -> Data:
         """Return the rows with their target and weights as the loss takes them."""
         raise NotImplementedError
 
+    def _scaled_offset(self, offset: Array) -> Array:
+        """Return an offset on the scale of the raw outputs, with a column for each."""
+        raise ValueError(f"{type(self).__name__} takes no offset.")
+
+    def _constraints(self) -> Constraints:
+        """Return those of the table's columns, and last of a sparse matrix as a whole."""
+        given = (
+            getattr(self, name, None) for name in ("monotonic_cst", "interaction_cst")
+        )
+        return Constraints.read(
+            *given, self.n_features_in_, getattr(self, "feature_names_in_", None)
+        )
+
     def _rising_columns(self) -> Array:
         """Return the table's columns whose features must all rise with them."""
-        return np.empty(0, int)
+        return np.flatnonzero(self._constraints().directions)
 
     def _fit_encoder(self, seen: Observations) -> tuple[Any, Array]:
         """Return the encoder, and the observations' features."""
         warp = bool(getattr(self, "warp_inputs", True))
         options = {"warp": warp, "squeeze": warp, "straighten": self._straightens}
         self._schema, encoder, features = fit_and_encode(
-            self._schema, seen, self._rising_columns(), **options
+            self._schema,
+            seen,
+            self._rising_columns(),
+            self._constraints().allow,
+            **options,
         )
         return encoder, features
 
@@ -62,7 +107,7 @@ class EncodedEstimator(TableEstimator):
         return schema.with_rising(rising, table.names) if len(rising) else schema
 
     def _describe_columns(self) -> list[str]:
-        used = set(self._encoder.columns.tolist())
+        used = set(self._model.columns(self._schema.sources).tolist())
         return [
             kind
             if j in used or WHOLE in used or kind.startswith("ignored")
@@ -71,29 +116,69 @@ class EncodedEstimator(TableEstimator):
         ]
 
     def _prepare(
-        self, X: Any, y: Any, sample_weight: Any, *, reset: bool, **structure: Any
-    ) -> tuple[Data, Array]:
-        """Return the encoded observations and the table's cells.
+        self,
+        X: Any,
+        y: Any,
+        sample_weight: Any,
+        *,
+        reset: bool,
+        offset: Any = None,
+        clip: bool = False,
+        **structure: Any,
+    ) -> Table:
+        """Read a table. With `reset` its encoding is learned first.
 
-        With `reset` the encoding is learned first. `structure` has `groups` and `times`.
+        With `clip` the features are as `predict` makes them, and otherwise the model's
+        ranges widen to hold the rows. `structure` has `groups` and `times`.
         """
         table = Columns(self._as_table(X, reset=reset))
         n_rows = table.table.shape[0]
         y = self._read_target(y, n_rows, reset=reset)
+        self._has_offset = offset is not None or (self._has_offset and not reset)
+        offset = None if offset is None else check_offset(offset, n_rows)
         weights = check_weights(sample_weight, n_rows)
         if reset:
             self._schema = self._infer_schema(table, y, weights)
         cells = self._schema.read(table, keep_unseen=self._keeps_unseen)
         identities, categorical = self._schema.identify(table, cells)
+        if offset is not None:
+            identities, categorical = (
+                np.c_[identities, offset],
+                np.pad(categorical, (0, offset.shape[1])),
+            )
         sample = distinct_rows(identities, y, weights, categorical, **structure)
         seen = Observations(table, cells, identities, y, sample)
+        encoder, features = self._fit_encoder(seen) if reset else (self._encoder, None)
+        cells = seen.cells[sample.rows].astype(float, copy=False)
+        is_clipped = ~self._schema.categorical & bool(
+            getattr(self, "warp_inputs", True)
+        )
         if reset:
-            self._encoder, features = self._fit_encoder(seen)
-            cells = seen.cells
-        else:
-            features = encode_rows(self._encoder, cells, sample.rows)
-        data = self._make_data(features, y[sample.rows], sample.weights, reset=reset)
-        data.sample = sample
-        if isinstance(self._encoder, MeansEncoder):
-            data.served = lambda part: self._encoder.transform(cells[sample.rows[part]])
-        return data, cells
+            self._model = Fitted(encoder, Ranges.of(cells, is_clipped))
+        elif not clip:
+            self._model = replace(
+                self._model,
+                ranges=self._model.ranges.widened(Ranges.of(cells, is_clipped)),
+            )
+        if features is None:
+            features = encode_rows(
+                encoder, self._model.ranges.clip(cells), np.arange(len(cells))
+            )
+        offset = None if offset is None else offset[sample.rows]
+        data = self._make_data(
+            features, y[sample.rows], sample.weights, offset, reset=reset
+        )
+        data.sample, data.cells = sample, cells if seen.unseen is None else seen.unseen
+        return Table(
+            data if offset is None else data.starting_from(self._scaled_offset(offset)),
+            cells,
+        )
+
+    def _map_raw(
+        self, X: Any, offset: Any, finish: Callable[[Array], Array] = np.asarray
+    ) -> Array:
+        """Return a function of a table's raw outputs."""
+        if offset is None:
+            return self._map_rows(X, lambda cells: finish(self._raw_block(cells)))
+        raw = self._map_rows(X, self._raw_block)
+        return finish(raw + self._scaled_offset(check_offset(offset, len(raw))))

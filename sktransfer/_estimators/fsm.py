@@ -22,6 +22,7 @@ from ..transfer import Transfer
 from ..transfer._composed import Normalizable
 from .base import parameters
 from .batch import SHARED_PARAMETERS
+from .encoded import Table
 from .tasks import Classification
 
 
@@ -93,19 +94,20 @@ default="biradial"
     def _describe_columns(self) -> list[str]:
         return self._schema.describe(self.n_features_in_)  # A constant counts, too.
 
+    def _has_linear_part(self) -> bool:
+        return False
+
     def _check_params(self, *, resuming: bool) -> None:
         checks.check_count("max_iter", self.max_iter, auto=True)
 
-    def _family(
-        self, data: Data, rng: np.random.Generator, workers: Workers, *, resuming: bool
-    ) -> Family:
+    def _family(self, data: Data, rng: np.random.Generator, workers: Workers) -> Family:
         n_classes, columns, none = len(self.classes_), self._encoder, np.empty(0, int)
         checks.check_count("max_units", self.max_units, least=n_classes, auto=True)
         transfer: Any = self._get_transfer()
         empty = Mixture(transfer, none, n_classes, columns.floors, columns.bounds, none)
         return GrowingMixture(data, rng, workers, empty, self.max_units, self.max_iter)
 
-    def _finish(self, family: Any, result: Result, *, resuming: bool) -> None:
+    def _finish(self, table: Table, family: Any, result: Result, fitted: Array) -> None:
         self._detailed = family.density(self._network)
 
     @property
@@ -118,8 +120,8 @@ default="biradial"
         features = self._encoder.transform(cells)
         return self._density.forward(self._density.params, features)[0]
 
-    def _compared_output(self, features: Array) -> Array:
-        return softmax(self._network.predict(features), axis=1)
+    def _compared_output(self, cells: Array) -> Array:
+        return softmax(self._model.raw(cells), axis=1)
 
     def _raw_block(self, cells: Array) -> Array:
         logits = super()._raw_block(cells)

@@ -7,7 +7,7 @@ import numpy as np
 from .._runtime.threads import BLOCK_ROWS, Workers, row_blocks
 from .._runtime.typing import Array
 
-_LEAST_ROWS, _MOST_ROWS = 8, 1024
+_LEAST_ROWS, _MOST_ROWS = 24, 512
 
 
 def count_probe_rows(n_rows: int, n_columns: int, n_passes: float = 4) -> int:
@@ -21,12 +21,14 @@ def shuffle_importances(
     columns: Array,
     n_columns: int,
     workers: Workers,
+    used: Array | None = None,
 ) -> Array:
     """Return each column's share of the squared change in output when it is shuffled.
 
     `X` is in random order, and `columns` tells which column each feature comes from.
+    Only the `used` ones are shuffled, by default all.
     """
-    used = np.unique(columns)
+    used = np.unique(columns) if used is None else used
     raw, others = predict(X), np.roll(X, 1, axis=0)
 
     def change(part: slice) -> Array:

@@ -10,9 +10,10 @@ from .._models.rbf.spread import Spread
 from .._runtime.checks import check_between
 from .._runtime.progress import Silence
 from .._runtime.typing import Array
-from .._training.driver import Family, HeldOut, Result, train
+from .._training.driver import Family, Result, train
 from .._training.objective import Data
 from .._training.validation import Validation
+from .encoded import Table
 from .tasks import Regression
 
 # The least or the greatest target is a limit, such as 0 or a cap, if this share of the
@@ -23,17 +24,18 @@ _MAX_TWIN_ROWS = 20_000
 _NO_LIMITS = np.array([[-np.inf], [np.inf]])
 
 
-def _hold_out_from_twin(family: Family) -> HeldOut | None:
+def _hold_out_from_twin(family: Family) -> tuple[Data, Array] | None:
     """Train a second model alike but without some rows, for a fit that held none out."""
     validation = Validation.of(family.data, None, 1, family.rng)
     if not validation:
         return None
-    assert validation.rows.sample
-    own = validation.held_out[0]
-    rows = replace(validation.rows.take(own), sample=validation.rows.sample.take(own))
-    fewer = family.data.take(validation.training_rows[0][:_MAX_TWIN_ROWS])
-    twin = train(replace(family, data=fewer), None, Silence()).model
-    return HeldOut(rows, rows.predict(twin, family.workers), 1.0)
+    fold = validation.folds[0]
+    rows, fewer = (
+        validation.rows.take(fold.held_out),
+        family.data.take(fold.train[:_MAX_TWIN_ROWS]),
+    )
+    twin = train(replace(family, data=fewer), None, Silence()).network
+    return rows, rows.predict(twin, family.workers)
 
 
 class IntervalRegression(Regression):
@@ -43,8 +45,10 @@ class IntervalRegression(Regression):
     # Each output's lower and upper limit, of shape (2, n_outputs). Quantiles stop there.
     _limits: Array = _NO_LIMITS
 
-    def _make_data(self, X: Array, y: Array, weights: Array, *, reset: bool) -> Data:
-        data = super()._make_data(X, y, weights, reset=reset)
+    def _make_data(
+        self, X: Array, y: Array, weights: Array, offset: Array | None, *, reset: bool
+    ) -> Data:
+        data = super()._make_data(X, y, weights, offset, reset=reset)
         columns = y.reshape(len(y), -1)
         ends = np.array([columns.min(axis=0), columns.max(axis=0)])
         if reset:
@@ -56,19 +60,25 @@ class IntervalRegression(Regression):
             self._limits = np.where(holds, self._limits, _NO_LIMITS)
         return data
 
-    def _finish(self, family: Family, result: Result, *, resuming: bool) -> None:
-        super()._finish(family, result, resuming=resuming)
-        held_out = result.held_out
-        if not resuming:
-            self._spread, held_out = None, held_out or _hold_out_from_twin(family)
-        if held_out is None or len(held_out.rows) < _LEAST_HELD_OUT:
+    def _finish(
+        self, table: Table, family: Family, result: Result, fitted: Array
+    ) -> None:
+        super()._finish(table, family, result, fitted)
+        self._spread = None
+        held_out = (
+            (result.validation.rows, result.raw)
+            if result.validation
+            else _hold_out_from_twin(family)
+        )
+        if held_out is None or len(held_out[0]) < _LEAST_HELD_OUT:
             return
+        rows, raw = held_out
         low, high = self._target_scale.apply(self._limits).astype(np.float32)
         self._spread = Spread.fit(
-            held_out.rows,
-            self._scaled_predictions(held_out.outputs),
-            held_out.error_ratio,
-            1 * (held_out.rows.y == high) - (held_out.rows.y == low),
+            rows,
+            self._scaled_predictions(raw),
+            1.0,
+            1 * (rows.y == high) - (rows.y == low),
             self._encoder.stand_ins,
             family.rng,
             family.workers,

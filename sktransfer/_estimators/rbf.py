@@ -5,39 +5,36 @@ from typing import Any, Self
 
 import numpy as np
 
-from .._models.rbf.families import COUNTED_KINDS, KINDS, MONOTONE_KINDS, Blend, Resumed
-from .._models.rbf.monotone import read_constraints
+from .._models.linear.fitting import fit_linear
+from .._models.linear.roles import Roles
+from .._models.rbf.blended import Blended
+from .._models.rbf.families import Blend, OneLayer
+from .._models.rbf.kinds import Kind
 from .._models.rbf.plain import Plain
 from .._models.rbf.steps import CompiledRun
 from .._runtime import checks
 from .._runtime.checks import is_auto
+from .._runtime.progress import Progress
 from .._runtime.threads import Workers
 from .._runtime.typing import Array
-from .._tables.columns import Columns
-from .._tables.schema import Schema
 from .._training.adam import AdamState, stream_pass
-from .._training.driver import Family, Result
-from .._training.objective import Data, Trainee
-from .._training.plan import (
-    DEFAULT_ALPHA,
-    EFFORTS,
-    MANY_OUTPUTS,
-    SOLVERS,
-    choose_dropout,
-)
+from .._training.driver import Family, Result, resume
+from .._training.objective import Data, Trainee, by_blocks
+from .._training.plan import DEFAULT_ALPHA, EFFORTS, SOLVERS, choose_dropout
 from ..transfer import Biradial, Transfer, get_transfer
 from .base import parameters
 from .batch import SHARED_PARAMETERS
 from .contributions import ExplainedEstimator
+from .encoded import Table
 from .intervals import IntervalRegression
-from .tasks import LOSS_PARAMETERS, Classification
+from .tasks import LOSS_PARAMETERS, NetworkClassification
+from .units import UnitsMixin
 
 _PARAMETERS = f"""transfer : "auto", str, Transfer, or a tuple of them, default="auto"
         The hidden units' function; see :func:`sktransfer.transfer.available_transfers`.
-        A tuple shares the units evenly among several. "auto" blends sparse and oblique
-        biradial units and ridges, with and without inner layers. It is plain "biradial"
-        in a stream, with fewer than 96 units, one network, a SciPy solver or a frozen
-        geometry; see `transfer_`.
+        A tuple shares the units evenly among several. "auto" blends boosted and
+        oblique biradial boxes, and ridges with and without inner layers. It is plain
+        "biradial" in a stream, with one network, a SciPy solver or a frozen geometry.
     effort : {{"quick", "normal", "thorough"}}, default="normal"
         Trades time for accuracy, through the size and the length that "auto" chooses.
     n_units : int or "auto", default="auto"
@@ -58,7 +55,7 @@ _PARAMETERS = f"""transfer : "auto", str, Transfer, or a tuple of them, default=
     dropout : float in [0, 1) or "auto", default="auto"
         The share of units that Adam hides from each row. Above 0, "auto" takes Adam.
     linear_term : bool, default=True
-        Whether a linear function of the features is added to the units.
+        Whether the model has a linear part: slopes, trends and effects of levels.
     warp_inputs : bool, default=True
         Whether long tails are squeezed. If not, columns are only standardised.
     train_geometry : bool, default=True
@@ -67,12 +64,17 @@ _PARAMETERS = f"""transfer : "auto", str, Transfer, or a tuple of them, default=
         For each column, or for columns by name: 1 if the prediction (for two classes, the
         second's probability) may only rise with it, -1 if it may only fall, and 0 if it is
         free. It takes "auto", or a sigmoid such as "logistic", as the transfer.
+    interaction_cst : {{"no_interactions", "pairwise"}}, list of sets, or None, default=None
+        Which columns may act together: none, any two, or those of one set, by name or
+        position. The columns that no set lists are one more set. It takes transfer="auto".
     warm_start : bool, default=False
         Whether `fit` goes on training the fitted network, with the same encoding.
     {SHARED_PARAMETERS}"""
 
 _ATTRIBUTES = """transfer_ : dict
         The name of each kind of unit in the model, with its weight.
+    recipe_ : dict
+        All that `fit` chose: the folds, and each part's weight, size and penalty.
     monotonic_cst_ : ndarray of shape (n_features,)
     n_units_, n_networks_ : int
     solver_ : str
@@ -97,15 +99,16 @@ _STRUCTURE = (
     "n_networks",
     "linear_term",
     "warp_inputs",
+    "interaction_cst",
 )
-# Fewer units than this stay plain biradial ones, which SciPy's solvers can fit.
-_LEAST_BLENDED = 96
+# Plots and rules look at this many boosted boxes, those of the first trees.
+_SHOWN_BOXES = 256
 # What measuring the importances may cost in `partial_fit`, in passes over the batch.
 _STREAM_PROBE_PASSES = 0.25
 
 
 @parameters
-class _BiradialRBF(ExplainedEstimator):
+class _BiradialRBF(UnitsMixin, ExplainedEstimator):
     transfer: Any = "auto"
     _: KW_ONLY
     effort: str = "normal"
@@ -119,6 +122,7 @@ class _BiradialRBF(ExplainedEstimator):
     warp_inputs: bool = True
     train_geometry: bool = True
     monotonic_cst: Any = None
+    interaction_cst: Any = None
     categorical_features: Any = "from_dtype"
     warm_start: bool = False
     n_jobs: int | None = None
@@ -128,9 +132,6 @@ class _BiradialRBF(ExplainedEstimator):
     @staticmethod
     def _takes_transfer(transfer: Transfer) -> bool:
         return True
-
-    def __sklearn_is_fitted__(self) -> bool:
-        return hasattr(self, "_network")
 
     def _transfers(self) -> list[Transfer]:
         if is_auto(self.transfer):
@@ -151,132 +152,198 @@ class _BiradialRBF(ExplainedEstimator):
         checks.check_auto_or_below("dropout", self.dropout, 1)
         if resuming:
             self._refuse_changes()
-            if not np.array_equal(self._constraints(), self.monotonic_cst_):
+            if not np.array_equal(
+                self._constraints().directions[:-1], self.monotonic_cst_
+            ):
                 raise ValueError("monotonic_cst cannot change without a new fit.")
         else:
             self._fix(_STRUCTURE)
 
-    def _constraints(self) -> Array:
-        names = getattr(self, "feature_names_in_", None)
-        constraints = read_constraints(self.monotonic_cst, self.n_features_in_, names)
-        if constraints.any() and len(getattr(self, "classes_", ())) > 2:
-            raise ValueError("monotonic_cst needs a regressor, or two classes.")
-        return constraints
+    def _has_linear_part(self) -> bool:
+        return bool(self.linear_term and self.warp_inputs)
 
-    def _infer_schema(self, table: Columns, y: Array, weights: Array) -> Schema:
-        self.monotonic_cst_: Array = self._constraints()
-        return super()._infer_schema(table, y, weights)
-
-    def _rising_columns(self) -> Array:
-        return np.flatnonzero(self.monotonic_cst_)
-
-    def _options(self) -> dict[str, Any]:
+    def _options(self, data: Data) -> dict[str, Any]:
         """Return the fields that every family of one layer has."""
+        constraints = self._constraints()
+        self.monotonic_cst_: Array = constraints.directions[:-1]
+        if (
+            self.monotonic_cst_.any()
+            and data.y.dtype.kind != "f"
+            and len(data.baseline) > 1
+        ):
+            raise ValueError("monotonic_cst needs a regressor, or two classes.")
+        constraints = constraints.take(self._encoder.columns)
         names = ("n_units", "n_networks", "solver", "alpha", "max_iter", "dropout")
-        options = {name: getattr(self, name) for name in names} | {
+        return {name: getattr(self, name) for name in names} | {
             "stand_ins": self._encoder.stand_ins,
             "effort": EFFORTS[self.effort],
+            "constraints": constraints._replace(
+                directions=constraints.directions * self._encoder.rising
+            ),
             "linear": bool(self.linear_term),
             "frozen": not self.train_geometry,
         }
-        if self.monotonic_cst_.any():
-            by_feature = self.monotonic_cst_[self._encoder.columns]
-            options["directions"] = by_feature * self._encoder.rising
-        return options
 
-    def _kept_alpha(self) -> float:
-        """Return the `alpha_` of a model that goes on learning."""
-        return self.alpha_ if is_auto(self.alpha) else float(self.alpha)
-
-    def _new_family(
+    def _family(
         self, data: Data, rng: np.random.Generator, workers: Workers, **changes: Any
     ) -> Family:
         """Return the family of a fresh model, with `changes` to the user's parameters."""
-        options = self._options() | changes
-        takes_adam = options["solver"] in ("auto", "adam")
-        if is_auto(self.transfer) and np.any(options.get("directions", 0)):
-            if not takes_adam:
-                raise ValueError(
-                    f'With monotonic_cst, transfer="auto" needs Adam; got solver={self.solver!r}. '
-                    'SciPy\'s solvers can train a sigmoid such as transfer="logistic".'
-                )
-            return Blend(data, rng, workers, **options, kinds=MONOTONE_KINDS)
-        if (
-            is_auto(self.transfer)
-            and (is_auto(self.n_units) or int(self.n_units) >= _LEAST_BLENDED)
-            and options["n_networks"] != 1
-            and takes_adam
-            and self.train_geometry
-        ):
-            is_free = is_auto(self.n_units) and len(data.baseline) <= MANY_OUTPUTS
-            kinds = KINDS if is_free else COUNTED_KINDS
-            return Blend(data, rng, workers, **options, kinds=kinds)
+        options = self._options(data) | changes
+        constraints, takes_adam = (
+            options["constraints"],
+            options["solver"] in ("auto", "adam"),
+        )
+        is_constrained = constraints.directions.any() or constraints.limits_interactions
+        is_plain = options["n_networks"] == 1 or not (
+            takes_adam and self.train_geometry
+        )
+        if is_auto(self.transfer) and is_constrained and not takes_adam:
+            raise ValueError(
+                f'Under constraints, transfer="auto" needs Adam; got solver={self.solver!r}. '
+                'SciPy\'s solvers can hold a sigmoid such as transfer="logistic" monotone.'
+            )
+        if is_auto(self.transfer) and (is_constrained or not is_plain):
+            return Blend(data, rng, workers, **options)
+        if constraints.limits_interactions:
+            raise ValueError(
+                f'interaction_cst needs transfer="auto"; got {self.transfer!r}.'
+            )
         return Plain(data, rng, workers, **options, transfers=self._transfers())
 
-    def _family(
-        self, data: Data, rng: np.random.Generator, workers: Workers, *, resuming: bool
-    ) -> Family:
-        if not resuming:
-            return self._new_family(data, rng, workers)
+    def _finish(
+        self, table: Table, family: Family, result: Result, fitted: Array
+    ) -> None:
+        super()._finish(table, family, result, fitted)
+        total = sum(result.weights[name] for name in result.searches)
+        self.transfer_ = {
+            name: result.weights[name] / total for name in result.searches
+        }
+        self.n_networks_: int = sum(own.n_networks for own in result.searches.values())
+        self.solver_, self._adam = (
+            result.main.plan.name,
+            AdamState().having_seen(table.data),
+        )
+        self.alpha_: float = result.main.best[0].alpha
+
+    @property
+    def _smooth(self) -> Any:
+        """The units that gradients can train further."""
+        return getattr(self._network, "smooth", self._network)
+
+    def _with_smooth(self, network: Any) -> Any:
+        """Return the fitted record with other such units."""
+        old = self._network
+        return replace(
+            self._model,
+            network=replace(old, smooth=network)
+            if isinstance(old, Blended)
+            else network,
+        )
+
+    def _on_the_rest(self, data: Data, workers: Workers) -> Data:
+        """Return some rows with all of the model but those units as their offset."""
+        if not self.linear_term:
+            self._model = replace(self._model, linear=None)
+        if linear := self._model.linear:
+            data = data.starting_from(by_blocks(linear.predict, data.cells, workers))
+        if isinstance(self._network, Blended):
+            data = data.starting_from(data.outputs(self._network.boxes, workers))
+        return data
+
+    def _trainee(self, table: Table, workers: Workers) -> Trainee:
+        """Return the fitted units, ready to learn from more rows."""
+        network = replace(self._smooth, frozen=not self.train_geometry)
+        data = self._on_the_rest(table.data, workers)
+        data = data.discounting(
+            self._encoder.is_learned(self._schema), network, workers
+        )
+        self.alpha_ = self.alpha_ if is_auto(self.alpha) else float(self.alpha)
         # The joined network holds the weights of several.
-        options = self._options()
-        options["alpha"] = self._kept_alpha() / self.n_networks_
-        return Resumed(data, rng, workers, **options, network=self._network)
+        return Trainee.start(network, data, self._rng(), self.alpha_ / self.n_networks_)
 
-    def _keep(self, result: Result, data: Data, *, resuming: bool) -> None:
-        super()._keep(result, data, resuming=resuming)
-        self.solver_, self._adam = result.solver, AdamState().having_seen(data)
-        self.alpha_: float = self._kept_alpha() if resuming else result.alpha
-        if not resuming:
-            self.transfer_ = result.shares
-            self.n_networks_: int = result.n_networks
+    def _resume(
+        self, table: Table, given: Data | None, workers: Workers, progress: Progress
+    ) -> None:
+        trainee = self._trainee(table, workers)
+        is_blend = isinstance(trainee.model.transfers[0], Kind)
+        if is_blend and self.solver == "least_squares":
+            raise ValueError(
+                'solver="least_squares" cannot go on from a blend. Use "lbfgs" or '
+                '"adam", or name a transfer and fit afresh.'
+            )
+        options = self._options(table.data)
+        options["solver"] = "adam" if is_blend and is_auto(self.solver) else self.solver
+        plan = OneLayer(trainee.data, trainee.rng, workers, **options).plan(
+            trainee.model
+        )
+        given = given and self._on_the_rest(given, workers)
+        network, curve = resume(
+            trainee, plan, given, workers, progress, self._with_smooth
+        )
+        self._model = self._with_smooth(network)
+        self._calibrate(table, workers)
+        self.loss_curve_, self.n_iter_, self.solver_ = curve, len(curve), plan.name
+        self._adam = AdamState().having_seen(table.data)
+        self._measure_importances(table, trainee.rng, workers)
+        self._learned_more(table)
 
-    def _begin_stream(self, data: Data, workers: Workers) -> None:
+    def _begin_stream(self, table: Table, workers: Workers) -> None:
         if self.n_networks not in ("auto", 1):
             checks.warn_unused("n_networks", "fit, as partial_fit starts one network")
+        data, self.loss_curve_, self.search_curve_ = table.data, [], {}
+        if self._has_linear_part():
+            # Only what levels and texts add, which later batches cannot teach the units.
+            roles = Roles.of(
+                self._schema, self._encoder.columns, self._constraints()
+            ).in_a_stream(self._schema)
+            self._model = replace(self._model, linear=fit_linear(data, roles))
+            data = self._on_the_rest(data, workers)
         rng = self._rng()
-        family = self._new_family(data, rng, workers, n_networks=1, solver="adam")
+        family = self._family(data, rng, workers, n_networks=1, solver="adam")
         (candidate,) = family.candidates()
-        self._network = untrained = candidate.start(0, np.arange(len(data)), rng)
+        network = candidate.start(0, data, np.arange(len(data)), rng)
         if isinstance(family, Plain):  # A stream has no time for smooth surrogates.
-            self._network = replace(untrained, transfers=family.layers()[-1])
+            network = replace(network, transfers=family.layers()[-1])
+        self._network, self._adam = network, AdamState()
         self.transfer_, self.alpha_ = {candidate.name: 1.0}, DEFAULT_ALPHA
-        self.n_networks_, self.n_units_ = 1, untrained.n_units
-        self._adam = AdamState()
+        self.n_networks_, self.n_units_ = 1, network.n_units
 
-    def _partial_fit(self, X: Any, y: Any, sample_weight: Any) -> None:
+    def _partial_fit(self, X: Any, y: Any, sample_weight: Any, offset: Any) -> None:
         first = not self.__sklearn_is_fitted__()
         self._check_params(resuming=not first)
         if self.solver not in ("auto", "adam"):
             checks.warn_unused("solver", "fit, as partial_fit always takes Adam")
-        data, cells = self._prepare(X, y, sample_weight, reset=first)
-        if not data.mean_weight:  # Its classes have no weight.
+        table = self._prepare(X, y, sample_weight, reset=first, offset=offset)
+        if not table.data.mean_weight:  # Its classes have no weight.
             return
-        self._note_ranges(cells, data, reset=first)
-        self.search_curve_ = getattr(self, "search_curve_", {})
         with Workers(self.n_jobs) as workers:
             if first:
-                self.loss_curve_ = []
-                self._begin_stream(data, workers)
-            network = replace(self._network, frozen=not self.train_geometry)
-            self.alpha_ = self._kept_alpha()
-            alpha = self.alpha_ / self.n_networks_
-            trainee = Trainee.start(network, data, self._rng(), alpha)
-            dropout = choose_dropout(self.dropout, network.n_units, data)
+                self._begin_stream(table, workers)
+            trainee = self._trainee(table, workers)
+            dropout = choose_dropout(self.dropout, trainee.model.n_units, table.data)
             self._adam, loss = stream_pass(
                 trainee, self._adam, dropout, workers, CompiledRun
             )
-            self._network, self.solver_ = trainee.trained(), "adam"
+            self._model, self.solver_ = self._with_smooth(trainee.trained()), "adam"
             self.loss_curve_ = [*self.loss_curve_, loss]
             self.n_iter_ = len(self.loss_curve_)
-            self._measure_importances(data, trainee.rng, workers, _STREAM_PROBE_PASSES)
+            self._measure_importances(table, trainee.rng, workers, _STREAM_PROBE_PASSES)
+            self._learned_more(table)
 
     def _unit_effects(self, cells: Array) -> Array:
-        """Return each unit's output times the size of its weights, for plots."""
-        network = self._network
+        """Return units' outputs times the size of their weights, for plots and rules."""
+        network, features = self._smooth, self._features(cells)
         weights = network.split(network.params)[1][: network.n_units]
-        outputs = network.unit_outputs(self._features(cells))
-        return outputs * network.gains * np.linalg.norm(weights, axis=1)
+        effects = (
+            network.unit_outputs(features)
+            * network.gains
+            * np.linalg.norm(weights, axis=1)
+        )
+        if not isinstance(self._network, Blended):
+            return effects
+        boxes = self._network.boxes.first(_SHOWN_BOXES)
+        sizes = np.linalg.norm(boxes.params[boxes.units], axis=1)
+        return np.hstack([effects, boxes.unit_outputs(features) * sizes])
 
     def unit_activations(self, X: Any) -> Array:
         """Return each hidden unit's output.
@@ -295,7 +362,7 @@ class _BiradialRBF(ExplainedEstimator):
 
 
 @parameters
-class BiradialRBFClassifier(Classification, _BiradialRBF):
+class BiradialRBFClassifier(NetworkClassification, _BiradialRBF):
     __doc__ = f"""A classifier with one hidden layer of biradial, or any other, units.
 
     It takes a raw table, and chooses its own size, penalty and length of training.
@@ -322,7 +389,13 @@ class BiradialRBFClassifier(Classification, _BiradialRBF):
     class_weight: Any = None
 
     def partial_fit(
-        self, X: Any, y: Any, classes: Any = None, sample_weight: Any = None
+        self,
+        X: Any,
+        y: Any,
+        classes: Any = None,
+        sample_weight: Any = None,
+        *,
+        offset: Any = None,
     ) -> Self:
         """Make one pass of Adam over a batch.
 
@@ -335,7 +408,7 @@ class BiradialRBFClassifier(Classification, _BiradialRBF):
         y : array-like of shape (n_rows,)
         classes : array-like, optional
             All the labels. The first call needs them.
-        sample_weight : array-like of shape (n_rows,), optional
+        sample_weight, offset : optional, as in `fit`
 
         Returns
         -------
@@ -343,7 +416,7 @@ class BiradialRBFClassifier(Classification, _BiradialRBF):
         """
         with self._all_or_nothing():
             self._take_classes(classes)
-            self._partial_fit(X, y, sample_weight)
+            self._partial_fit(X, y, sample_weight, offset)
         return self
 
 
@@ -375,7 +448,9 @@ class BiradialRBFRegressor(IntervalRegression, _BiradialRBF):
     quantile: float | None = None
     power: float = 1.5
 
-    def partial_fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+    def partial_fit(
+        self, X: Any, y: Any, sample_weight: Any = None, *, offset: Any = None
+    ) -> Self:
         """Make one pass of Adam over a batch.
 
         The first call fixes the encoding, the size and the penalty, so give it a batch
@@ -385,12 +460,12 @@ class BiradialRBFRegressor(IntervalRegression, _BiradialRBF):
         ----------
         X : array-like or data frame of shape (n_rows, n_features)
         y : array-like of shape (n_rows,) or (n_rows, n_outputs)
-        sample_weight : array-like of shape (n_rows,), optional
+        sample_weight, offset : optional, as in `fit`
 
         Returns
         -------
         self
         """
         with self._all_or_nothing():
-            self._partial_fit(X, y, sample_weight)
+            self._partial_fit(X, y, sample_weight, offset)
         return self

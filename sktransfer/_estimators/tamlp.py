@@ -21,8 +21,9 @@ from ..transfer._composed import Activated
 from .base import parameters
 from .batch import SHARED_PARAMETERS
 from .contributions import ExplainedEstimator
+from .encoded import Table
 from .intervals import IntervalRegression
-from .tasks import LOSS_PARAMETERS, Classification
+from .tasks import LOSS_PARAMETERS, NetworkClassification
 
 _CLASSIFIER_UNITS, _REGRESSOR_UNITS = 64, 24
 _AUTO_NETWORKS = 3
@@ -121,9 +122,7 @@ class _TAMLP(ExplainedEstimator):
             checks.check_count("n_units", size)
         return list(map(int, sizes))
 
-    def _family(
-        self, data: Data, rng: np.random.Generator, workers: Workers, *, resuming: bool
-    ) -> Family:
+    def _family(self, data: Data, rng: np.random.Generator, workers: Workers) -> Family:
         count = _AUTO_NETWORKS if is_auto(self.n_units) else 1
         names = ("training", "relevance", "hidden_targets", "alpha", "max_iter")
         options: dict[str, Any] = {name: getattr(self, name) for name in names} | {
@@ -134,13 +133,16 @@ class _TAMLP(ExplainedEstimator):
         }
         return Adaptive(data, rng, workers, self._encoder.stand_ins, **options)
 
-    def _keep(self, result: Result, data: Data, *, resuming: bool) -> None:
-        super()._keep(result, data, resuming=resuming)
-        self.layer_sizes_, self.n_networks_ = result.model.sizes, result.n_networks
-        self.n_params_ = sum(len(network.params) for network in result.model.networks)
-        self.alpha_, self.validation_loss_ = result.alpha, result.loss
+    def _finish(
+        self, table: Table, family: Family, result: Result, fitted: Array
+    ) -> None:
+        super()._finish(table, family, result, fitted)
+        networks = result.network.networks
+        self.layer_sizes_, self.n_networks_ = result.network.sizes, len(networks)
+        self.n_params_ = sum(len(network.params) for network in networks)
+        self.alpha_, self.validation_loss_ = result.main.best[0].alpha, result.main.loss
         self.outer_validation_loss_ = result.first_loss
-        self.fell_back_ = result.model.networks[0].n_inner < self.n_inner_units
+        self.fell_back_ = networks[0].n_inner < self.n_inner_units
 
     def _depth(self, layer: int) -> int:
         check_is_fitted(self)
@@ -219,7 +221,7 @@ class _TAMLP(ExplainedEstimator):
 
 
 @parameters
-class TAMLPClassifier(Classification, _TAMLP):
+class TAMLPClassifier(NetworkClassification, _TAMLP):
     __doc__ = f"""A multilayer perceptron whose units learn their activation functions.
 
     A unit's output is sigma(a) + k(a) + P(h|x) g(a), where k and g are small networks

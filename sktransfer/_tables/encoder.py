@@ -11,7 +11,6 @@ from .._runtime.scalar import clip, log
 from .._runtime.storage import Record
 from .._runtime.threads import row_blocks
 from .._runtime.typing import Array
-from .kinds import FEW_LEVELS
 from .sample import Sample
 from .scaling import GAP, GRID, draw_evenly, standardize
 from .schema import Schema
@@ -22,9 +21,9 @@ NUMBER, LEVEL, IS_MISSING = range(3)
 _BOUND = 5.0
 # No feature exceeds this, so that its square and its products stay finite.
 _LIMIT = 1e4
-# Categories of many levels have FEW_LEVELS features for their levels between them. Such
-# a level must have this share of the rows for each level of its category, up to a limit.
-_SHARE_PER_LEVEL, _MOST_SHARE = 0.0002, 0.03
+# Levels get indicators in the order of their share of the rows, down to this share, for
+# as long as the table has fewer than so many.
+_LEAST_SHARE, _MAX_INDICATORS = 0.01, 160
 # The cells whose columns are scaled at once.
 _BLOCK_CELLS = 2**18
 # Training holds the features, at 4 bytes each.
@@ -134,7 +133,7 @@ class Encoder(Record, tag="encoder"):
             flagged = (missing.sum(axis=1) > 1) & ~np.isnan(ends[0]) & is_first[block]
             indicators = _indicators(np.dot(missing[flagged], shares), warp)
             parts.append(_features(inputs[flagged], IS_MISSING, 0, *indicators))
-        for j, levels in _featured_levels(level_shares, sizes).items():
+        for j, levels in featured_levels(level_shares).items():
             indicators = _indicators(
                 level_shares[j][levels] / level_shares[j].sum(), warp
             )
@@ -168,6 +167,10 @@ class Encoder(Record, tag="encoder"):
         values = np.ascontiguousarray(values, float)
         _encode(values, kinds, self._constants, self.warp, self.bound)
         return values
+
+    def is_learned(self, schema: Schema) -> Array:
+        """Tell which features were learned from the target: none."""
+        return np.zeros(len(self.columns), bool)
 
     def select(self, kept: Array) -> "Encoder":
         """Return the encoder of some of the features."""
@@ -225,20 +228,20 @@ def _indicators(shares: Array, warp: bool) -> tuple[float, float, Array, float, 
     return 0.0, 1.0, shares * top, top / GAP, (1 - shares[:, None] < GRID).astype(float)
 
 
-def _featured_levels(shares: dict[int, Array], sizes: list[int]) -> dict[int, Array]:
-    """Return the levels that get a feature, given each category's shares of the rows."""
-    pooled = {j: found for j, found in shares.items() if sizes[j] > FEW_LEVELS}
-    common = sorted(
-        (-round(found[level], 12), j, level)
-        for j, found in pooled.items()
-        for level in np.flatnonzero(
-            found > min(_SHARE_PER_LEVEL * sizes[j], _MOST_SHARE) + 1e-12
-        ).tolist()
-    )[:FEW_LEVELS]
+def featured_levels(shares: dict[int, Array]) -> dict[int, Array]:
+    """Return the levels that get an indicator, given each category's shares of the rows."""
+    # Of two levels one says it all, and a table always has room for it.
     chosen = {
-        j: np.sort([k for _, i, k in common if i == j]).astype(int) for j in pooled
+        j: np.flatnonzero(own)[1:]
+        for j, own in shares.items()
+        if np.count_nonzero(own) <= 2
     }
-    for j in shares.keys() - pooled.keys():
-        levels = np.flatnonzero(shares[j])
-        chosen[j] = levels[int(len(levels) == 2) :]  # Of two levels, one says it all.
-    return chosen
+    common = sorted(
+        (-round(own[level], 12), j, level)
+        for j, own in shares.items()
+        for level in np.flatnonzero(own > _LEAST_SHARE * (1 + 1e-9)).tolist()
+        if j not in chosen
+    )[:_MAX_INDICATORS]
+    return {
+        j: np.sort([k for _, i, k in common if i == j]).astype(int) for j in shares
+    } | chosen

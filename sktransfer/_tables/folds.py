@@ -7,6 +7,8 @@ import numpy as np
 from .._runtime.typing import Array
 from .sample import Sample
 
+#: A model keeps nothing about a level, a box or an effect that has fewer observations.
+MIN_OBSERVATIONS = 3
 _N_FOLDS = 5
 # A smaller table can spare no rows.
 _MIN_ROWS = 10
@@ -14,6 +16,8 @@ _MIN_ROWS = 10
 _MIN_HELD_OUT = 150
 # More held-out rows than this in one split add time and no certainty.
 _MAX_HELD_OUT = 10_000
+# A class has begun late if under this share of its rows come before the latest period.
+_LEAST_EARLY = 0.25
 
 
 class Split(NamedTuple):
@@ -57,6 +61,8 @@ def hold_out(
     if sample.times is not None:
         folds = deal_folds(sample, y, _N_FOLDS, rng)
         chosen = np.full(count, folds.max())
+        if y.dtype.kind != "f":
+            folds[_first_of_late_classes(sample, y, folds == folds.max())] = -1
     else:
         folds = deal_folds(sample, y, max(_N_FOLDS, n_rows // _MAX_HELD_OUT), rng)
         # Rows of one group add little certainty, so it is the groups that are counted.
@@ -66,3 +72,17 @@ def hold_out(
     return [
         Split(np.flatnonzero(folds != k), np.flatnonzero(folds == k)) for k in chosen
     ]
+
+
+def _first_of_late_classes(sample: Sample, y: Array, is_held: Array) -> Array:
+    """Return the earlier half of each class that the training rows would all but lack.
+
+    The final model trains on such a class, so one that had never seen it would be no guide.
+    """
+    assert sample.times is not None
+    early, totals = np.bincount(y, ~is_held), np.bincount(y)
+    moved = [np.empty(0, int)]
+    for label in np.flatnonzero(early < _LEAST_EARLY * totals):
+        rows = np.flatnonzero(y == label)
+        moved.append(rows[sample.times[rows].argsort(kind="stable")[: len(rows) // 2]])
+    return np.concatenate(moved)

@@ -1,13 +1,14 @@
 """Counts and mean targets by level, and by combination of levels."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from itertools import combinations, islice
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 
 from .._runtime.typing import Array
 from .cross_fitting import MIN_DEVIATIONS, N_FOLDS, SERVED, CrossFit
+from .folds import MIN_OBSERVATIONS
 from .lookups import Lookup, group_rows, level_codes
 from .schema import Schema
 
@@ -44,13 +45,13 @@ def learned_lookup(
 
 
 def level_lookups(
-    fit: CrossFit, cells: Array, j: int, n_levels: int
+    fit: CrossFit, codes: Array, j: int, n_levels: int
 ) -> tuple[list[Learned], Array]:
     """Return how often a category's levels occur, and their means where those predict.
 
     Last comes whether each view shows each level: not if it lacks it, or hides it.
     """
-    codes, lookups, explained = level_codes(cells[fit.rows, j]), [], 0.0
+    lookups, explained = [], 0.0
     counts = fit.fold_sums(codes, n_levels)
     totals = counts.sum(axis=0)
     # Counts that vary no more than chance would have them only tell the levels apart.
@@ -106,12 +107,15 @@ def _row_statistics(fit: CrossFit, codes: Array) -> Array:
     return np.array([np.log1p(counts), *(v / (counts + _PRIOR_ROWS) for v in sums)])
 
 
-def combination_lookups(fit: CrossFit, schema: Schema, cells: Array) -> list[Learned]:
+def combination_lookups(
+    fit: CrossFit, schema: Schema, cells: Array, may_interact: Callable[[Any], bool]
+) -> list[Learned]:
     """Return the counts and means by combination that add most to those by level.
 
     They are chosen one by one, as the terms of a linear regression.
     """
-    candidates, some = list(_combinations(schema)), fit.head(_MAX_ROWS)
+    candidates = [c for c in _combinations(schema) if may_interact(schema.sources[c])]
+    some = fit.head(_MAX_ROWS)
     if not (candidates and len(fit.outcomes)):
         return []
     singles = [
@@ -124,7 +128,7 @@ def combination_lookups(fit: CrossFit, schema: Schema, cells: Array) -> list[Lea
     lookups = []
     for chosen in _select(some, np.vstack(singles), np.array(features)):
         inputs = candidates[chosen[0]]
-        keys, codes = group_rows(fit.take(cells, inputs))
+        keys, codes = group_rows(fit.take(cells, inputs), MIN_OBSERVATIONS)
         table = next(islice(_statistics(fit, codes, len(keys)), chosen[1], None))
         lookups.append(learned_lookup(fit, inputs, keys, codes, table))
     return lookups

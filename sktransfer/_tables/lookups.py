@@ -63,11 +63,14 @@ def row_keys(cells: Array) -> Array:
     return np.where(values == np.rint(values), values, values.astype(np.float32))
 
 
-def group_rows(cells: Array) -> tuple[Array, Array]:
-    """Return the commonest keys, sorted, and each row's index among them, or -1."""
+def group_rows(cells: Array, least: int = 1) -> tuple[Array, Array]:
+    """Return the commonest keys, sorted, and each row's index among them, or -1.
+
+    A key must occur `least` times.
+    """
     found = row_keys(cells)
     keys, codes, counts = np.unique(found, return_inverse=True, return_counts=True)
-    kept = keys == keys
+    kept = (keys == keys) & (counts >= least)
     if len(keys) > _MAX_KEYS:
         kept[np.argsort(-counts, kind="stable")[_MAX_KEYS:]] = False
     return keys[kept], np.where(kept, kept.cumsum() - 1, -1)[codes]

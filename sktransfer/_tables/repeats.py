@@ -1,22 +1,21 @@
-"""Telling copies of a row from separate draws that happen to be equal.
+"""Telling copies of a row, and weights, from separate draws that happen to be equal.
 
-A join leaves copies. They are one observation, and validating one copy against another
-would reward learning rows by heart. But a table of a few discrete columns repeats its
-rows by chance, as new rows will, and each repeat is a new observation. The number of
-repeats cannot tell these apart. Two other things can: equal features with different
-targets, and a feature space so small that the rows fill it.
+A distinct row is one observation, and stays in one fold, however often it is repeated
+and whatever its weight: validating one copy against another would reward learning rows by
+heart. But a table of a few discrete columns repeats its rows by chance, as new rows will,
+and each such repeat is a new observation. Two things show how many are: equal features
+with different targets, and a feature space so small that the rows fill it.
 """
 
 import numpy as np
 
 from .._runtime.typing import Array
 
-# The lightest rows, up to this share, may be exceptions to a common unit of weight.
-_LIGHT_SHARE = 0.1
-# A weight is a common unit if this share of the weights are whole multiples of it.
-_MOSTLY = 0.75
-# No draw weighs more than about this many mean rows, or it alone would decide a validation.
-_HEAVY = 10.0
+# Separate draws give mixed targets at least this share as often as they would if the
+# features told nothing of the target.
+_MIXED_SHARE = 0.8
+# In a table of shares, the least share stands for this many draws.
+_LEAST_COUNT = 100
 # Only this many of the commonest targets are taken to recur by chance.
 _N_TARGETS = 8
 
@@ -24,69 +23,87 @@ _N_TARGETS = 8
 def collision_chance(cells: Array, categorical: Array) -> float:
     """Return the chance that two rows drawn at random are equal, from distinct rows.
 
-    The columns count as independent, except those that only rename another's values.
+    The columns count as independent, except those that another one determines.
     """
-    by_partition: dict[bytes, float] = {}
-    n_pairs = max(len(cells) * (len(cells) - 1), 1)
-    for column, is_category in zip(cells.T, categorical, strict=True):
-        values, first, inverse, counts = np.unique(
-            column, return_index=True, return_inverse=True, return_counts=True
-        )
+    n_rows, chance = len(cells), 1.0
+    found = [
+        np.unique(column, return_inverse=True, return_counts=True) for column in cells.T
+    ]
+    counted: list[tuple[Array, int]] = []
+    for j in np.argsort([-len(values) for values, *_ in found], kind="stable"):
+        values, codes, counts = found[j]
+        # An ID determines every column, so it counts only for one that renames it.
+        if any(
+            len(np.unique(other * n_rows + codes)) == size
+            and size <= max(n_rows / 2, len(values))
+            for other, size in counted
+        ):
+            continue
         present = values[~np.isnan(values)].astype(float)
-        if is_category or len(present) < 2:
+        if categorical[j] or len(present) < 2:
             n_possible = float(len(values))
         else:  # Fractions, unlike whole numbers, do not meet by chance.
             n_possible = np.inf if (present % 1).any() else np.ptp(present / 2) * 2 + 1
-        chance = max(np.dot(counts, counts - 1) / n_pairs, 1 / n_possible)
-        partition = first[inverse].tobytes()
-        by_partition[partition] = min(chance, by_partition.get(partition, 1.0))
-    return float(np.prod(list(by_partition.values())))
+        chance *= max(
+            np.dot(counts, counts - 1) / max(n_rows * (n_rows - 1), 1), 1 / n_possible
+        )
+        counted.append((codes, len(values)))
+        if chance < 1e-9:
+            break
+    return chance
 
 
-def _unit_weight(weights: Array, mixed: Array, typical: float) -> float:
-    """Return the weight that stands for one draw."""
-    evidence = weights[mixed] if mixed.any() else weights
-    light = float(np.quantile(evidence, _LIGHT_SHARE, method="lower"))
-    is_whole = not (weights % 1).any() and weights.max() < 2**53
-    if not mixed.any():
-        return 1.0 if is_whole else light
-    multiples = evidence / light
-    if np.mean(abs(multiples - multiples.round()) < 1e-6) >= _MOSTLY:
-        return light
-    if is_whole:
-        return float(np.gcd.reduce(evidence.astype(np.int64)))
-    # Shares of a total, say. If every cell has several targets, each had many draws.
-    return typical * min(1.0, 4 * (1 - mixed.mean()) + 0.01)
+def _repeats(totals: Array) -> Array:
+    """Return how often each row occurs, where `totals` are whole, less any common factor."""
+    whole = totals.round().astype(np.int64)
+    return whole // np.gcd.reduce(whole)
 
 
 def count_draws(
-    weights: Array, alike: Array, targets: Array, fill: float, typical: float
+    weights: Array,
+    equal: Array,
+    alike: Array,
+    targets: Array,
+    fill: float,
+    has_classes: bool,
 ) -> Array:
     """Estimate how many separate observations each distinct row stands for.
 
     Parameters
     ----------
-    weights : ndarray of shape (n_rows,)
-        Summed over each row's repeats.
-    alike, targets : ndarray of int, of shape (n_rows,)
-        Number the rows' distinct features, and their distinct targets.
+    weights, equal : ndarray of shape (n_rows,)
+        Each given row's weight, and its number among the distinct rows.
+    alike, targets : ndarray of int, of shape (n_distinct,)
+        Number those rows' distinct features, and their distinct targets.
     fill : float
-        How many of the rows a new one is expected to equal in its features.
-    typical : float
-        The median weight before repeats were summed.
+        The chance that a new row equals one of them in its features.
+    has_classes : bool
     """
-    is_mixed, fill = np.bincount(alike) > 1, min(fill, 1.0)
-    repeats = np.minimum(weights / _unit_weight(weights, is_mixed[alike], typical), 1e6)
+    totals, copies = np.bincount(equal, weights), _repeats(np.bincount(equal))
+    multiples = np.minimum(weights / weights.min(), 1e6)
+    if np.allclose(multiples, multiples.round(), 0, 1e-6):  # The weights count copies.
+        repeats = _repeats(np.bincount(equal, multiples))
+        copies = repeats if has_classes else copies
+    elif len(totals) < len(
+        weights
+    ):  # Rows that repeat with weights of their own are a sample.
+        repeats = copies
+    else:  # Each row is given once, perhaps with a count or a share.
+        repeats = np.minimum(totals / totals.min() * _LEAST_COUNT, 1e6)
+        repeats = repeats if (totals % 1).any() else _repeats(np.minimum(totals, 1e6))
+
     # Were all repeats draws, so many sets of equal features would have several targets.
-    sizes = np.maximum(np.bincount(alike, repeats), 1)
-    shares = np.sort(np.bincount(targets))[-_N_TARGETS:] / len(targets)
+    sizes = np.bincount(alike, repeats)
+    shares = np.sort(np.bincount(targets, repeats))[-_N_TARGETS:] / repeats.sum()
     expected = (1 - np.power.outer(shares, sizes[sizes >= 2]).sum(axis=0)).sum()
-    evidence = min(1.0, is_mixed.sum() / (expected + 1))
-    # A target that no other row has is continuous, and repeats only if free of noise.
-    by_chance = np.where(
-        np.bincount(targets)[targets] > 1,
-        np.maximum(max(fill, evidence), is_mixed[alike]),
-        fill * (1 - evidence) ** 4,
+    mixed = min(
+        1.0, np.count_nonzero(np.bincount(alike) > 1) / (_MIXED_SHARE * expected + 0.5)
     )
-    draws = 1 + by_chance * np.maximum(repeats - 1, 0)
-    return np.floor(np.maximum(draws, weights / (_HEAVY * weights.mean())) + 1e-6)
+    # A target that no other row has is continuous, and repeats only if it is free of noise.
+    is_shared = np.bincount(targets)[targets] > 1
+    by_targets = is_shared * mixed**3 * (repeats - 1)
+    # Random draws that fill this share of a space come this often to each point they hit.
+    per_point = np.inf if fill > 0.999 else -np.log1p(-fill) / (fill + 1e-300)
+    share = min(1.0, max(per_point - 1, 0) * len(totals) / max((copies - 1).sum(), 1))
+    by_filling = share * (copies - 1) * np.where(is_shared, 1, (1 - mixed) ** 4)
+    return 1 + np.floor(np.maximum(by_targets, by_filling) + 1e-6)

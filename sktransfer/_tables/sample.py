@@ -14,7 +14,7 @@ from .columns import is_missing
 from .repeats import collision_chance, count_draws
 
 # Rows that stand for several draws are split into about this many further rows at most.
-_MAX_PIECES = 10_000
+_MAX_PIECES = 50_000
 # The distinct rows, and the columns, from which the chance of a repeat is estimated.
 _PROBE_ROWS, _PROBE_COLUMNS = 1000, 200
 
@@ -46,7 +46,8 @@ class Sample:
 
     def take(self, positions: Array) -> "Sample":
         """Return some of the observations."""
-        groups = np.unique(self.groups[positions], return_inverse=True)[1]
+        groups = self.groups[positions]
+        groups = (np.bincount(groups) > 0).cumsum()[groups] - 1
         times = None if self.times is None else self.times[positions]
         return Sample(
             self.rows[positions], self.weights[positions], groups, times, self.unit
@@ -145,12 +146,17 @@ def distinct_rows(
         shown = rows[np.unique(alike, return_index=True)[1]]
         probe = cells[shown[:_PROBE_ROWS], :_PROBE_COLUMNS]
         fill = len(shown) * collision_chance(probe, categorical[:_PROBE_COLUMNS])
-        typical = float(np.median(weights))
-        draws = count_draws(totals, alike[first], targets[first], fill, typical)
-    share = min(1.0, max(_MAX_PIECES, len(first)) / max((draws - 1).sum(), 1))
+        draws = count_draws(
+            weights, equal, alike[first], targets[first], fill, y.dtype.kind != "f"
+        )
+    share = min(1.0, max(_MAX_PIECES, len(rows)) / max((draws - 1).sum(), 1))
     pieces = 1 + (share * (draws - 1)).astype(int)
     kept, unit = first.repeat(pieces), float(totals.sum() / draws.sum())
     together = given[0][kept] if given else np.arange(len(kept))
+    if groups is None and times is not None:
+        # A period with most of the rows cannot be held out whole, so it is cut up.
+        is_large = np.bincount(together)[together] > len(kept) / 2
+        together = np.where(is_large, len(rows) + np.arange(len(kept)), together)
     return Sample(
         rows[kept],
         (totals / pieces / unit).repeat(pieces),

@@ -11,22 +11,21 @@ from .._runtime.storage import Record
 from .._runtime.typing import Array
 from .columns import WHOLE, Columns
 from .cross_fitting import N_FOLDS, CrossFit, standardised_outcomes
-from .encoder import Encoder, encode_rows, take_rows
+from .encoder import Encoder, encode_rows, featured_levels, take_rows
 from .fields import Field, Ignored, Number
-from .jagged import value_lookups
-from .kinds import FEW_LEVELS
 from .level_means import combination_lookups, level_lookups
 from .lookups import Lookup, level_codes
 from .sample import Sample
 from .schema import MAX_SPARSE_COLUMNS, Schema, is_wide_sparse
-from .scores import Learned, sparse_scores, text_scores
+from .scores import Learned, Score, sparse_scores, text_scores
 
 
 @dataclass
 class Observations:
     """A table with its cells and target, and the rows that are to be encoded.
 
-    `identities` are the cells that `Schema.identify` gives.
+    `identities` are the cells that `Schema.identify` gives. Where some cells are learned
+    from the target, `unseen` has the rows' cells as learned without their own folds.
     """
 
     table: Columns
@@ -34,6 +33,7 @@ class Observations:
     identities: Array
     y: Array
     sample: Sample
+    unseen: Array | None = None
 
 
 @dataclass
@@ -68,6 +68,11 @@ class MeansEncoder(Record, tag="means_encoder"):
         """Tell which features are looked up by several categories together."""
         found = [len(lookup.inputs) > 1 for lookup in self.lookups]
         return np.array([False] * n_fields + found)[self.inner.inputs]
+
+    def is_learned(self, schema: Schema) -> Array:
+        """Tell which features were learned from the target."""
+        found = [isinstance(field, Score) for field in schema.fields]
+        return np.array(found + [True] * len(self.lookups))[self.inner.inputs]
 
     def select(self, kept: Array) -> "MeansEncoder":
         """Return the encoder of some of the features."""
@@ -108,7 +113,11 @@ def _recast(schema: Schema, columns: Array, make: Callable[[int], Field]) -> Sch
 
 
 def fit_and_encode(
-    schema: Schema, seen: Observations, rising: Array, **options: Any
+    schema: Schema,
+    seen: Observations,
+    rising: Array,
+    may_interact: Callable[[Any], bool],
+    **options: Any,
 ) -> tuple[Schema, Encoder | MeansEncoder, Array]:
     """Return the schema with its scores, an encoder, and the observations' features.
 
@@ -117,15 +126,25 @@ def fit_and_encode(
     sample, table = seen.sample, seen.table
     fit = CrossFit.of(sample, seen.y[sample.rows])
     free = _recast(schema, rising, partial(Ignored, reason="constrained"))
-    lookups = value_lookups(fit, free, seen.cells)
-    lookups += combination_lookups(fit, free, seen.cells)
-    shown = {}
-    for j, levels in enumerate(free.levels):
-        if levels and len(levels) > FEW_LEVELS:
-            found, shows = level_lookups(fit, seen.cells, j, len(levels))
+    lookups = combination_lookups(fit, free, seen.cells, may_interact)
+    shown: dict[int, Array] = {}
+    codes = {
+        j: level_codes(seen.cells[fit.rows, j])
+        for j, levels in enumerate(free.levels)
+        if levels
+    }
+    shares = {
+        j: np.bincount(own + 1, fit.weights)[1:] / fit.weights.sum()
+        for j, own in codes.items()
+    }
+    for j, featured in featured_levels(shares).items():
+        if len(featured) + 1 < np.count_nonzero(
+            shares[j]
+        ):  # Indicators do not say it all.
+            found, shows = level_lookups(fit, codes[j], j, len(free.levels[j] or ()))
             shown |= {j: shows} if found else {}
             for _, unseen in found:
-                unseen *= shows[fit.folds, level_codes(seen.cells[fit.rows, j])]
+                unseen *= shows[fit.folds, codes[j]]
             lookups += found
     scores = _learn_scores(fit, schema, seen, shown, rising)
     if not (lookups or scores):
@@ -133,10 +152,12 @@ def fit_and_encode(
         return schema, inner, encode_rows(inner, seen.cells, sample.rows)
 
     cells = take_rows(seen.cells, sample.rows, len(scores) + len(lookups))
-    for j, shows in shown.items():
-        cells[~shows[fit.folds, level_codes(cells[:, j])], j] = np.nan
     for j, (_, unseen) in enumerate([*scores, *lookups], len(schema.fields)):
         cells[:, j] = unseen
+    if scores:
+        seen.unseen = np.ascontiguousarray(cells[:, : len(schema.fields) + len(scores)])
+    for j, shows in shown.items():
+        cells[~shows[fit.folds, level_codes(cells[:, j])], j] = np.nan
     if scores:
         schema = replace(schema, fields=[*schema.fields, *(s for s, _ in scores)])
         added = (score.read(table[score.source]) for score, _ in scores)

@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
+from scipy import sparse
 from sklearn.utils import check_array, column_or_1d, compute_class_weight
 from sklearn.utils.multiclass import type_of_target
 
@@ -38,9 +39,30 @@ def _distinct(cells: Array) -> list[Any]:
         raise ValueError(f"Unknown label type in y: {error}") from error
 
 
+def is_multilabel(y: Any) -> bool:
+    """Tell whether a classifier's target has several columns."""
+    shape = y.shape if hasattr(y, "shape") else np.asarray(y, object).shape
+    return len(shape) == 2 and shape[1] > 1
+
+
+def read_indicators(y: Any, n_rows: int) -> Array:
+    """Return a multilabel target, as floats."""
+    values = check_array(
+        y.toarray() if sparse.issparse(y) else y, dtype=None, input_name="y"
+    )
+    if not np.isin(values, (0, 1)).all():
+        raise ValueError(
+            "A y of several columns is multilabel, and may hold only 0 and 1. For several "
+            "columns of other labels, use sklearn.multioutput.MultiOutputClassifier."
+        )
+    return _check_length(values.astype(float), n_rows)
+
+
 def read_labels(y: Any, n_rows: int) -> Array:
     """Return one class label per row."""
     cells = np.asarray(_require(y))
+    if cells.dtype.names:
+        read_values(cells, n_rows)  # Its error says what to do.
     distinct = _distinct(cells) if cells.dtype == object else []
     if any(map(is_missing, distinct)):
         raise ValueError("y has missing labels. Drop those rows, or give them a class.")
@@ -130,11 +152,26 @@ def class_weights(class_weight: Any, classes: Array, y: Array, weights: Array) -
 def read_values(y: Any, n_rows: int) -> Array:
     """Return a regression target, of shape (n_rows,) or (n_rows, n_outputs)."""
     values = np.asarray(_require(y))
+    if values.dtype.names:
+        raise ValueError(
+            f"y has the fields {values.dtype.names}, as a survival target does. For hazard "
+            'rates, fit the events with loss="poisson" and offset=log(time at risk); the '
+            "manual's page on losses has the recipe."
+        )
     # scikit-learn's check costs as much as learning a row, so skip a sure pass.
     is_plain = values.dtype.kind in "fiu" and values.ndim == 1
     if not (is_plain and np.isfinite(values).all()):
         values = check_array(y, ensure_2d=False, dtype=float, input_name="y")
     return _check_length(values.astype(float, copy=False), n_rows)
+
+
+def check_offset(offset: Any, n_rows: int) -> Array:
+    """Return an offset as a matrix of finite numbers, with a row per row."""
+    values = np.full(n_rows, offset) if np.isscalar(offset) else offset
+    values = check_array(values, ensure_2d=False, dtype=float, input_name="offset")
+    if len(values) != n_rows:
+        raise ValueError(f"offset has {len(values)} rows, but X has {n_rows}.")
+    return values.reshape(n_rows, -1)
 
 
 def check_outputs(y: Array, n_outputs: int) -> None:

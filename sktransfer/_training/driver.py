@@ -1,34 +1,45 @@
-"""The one way to train in batches: hold out, search, weigh, refit and calibrate."""
+"""The one way to train in batches: hold out, fit a linear part, search, weigh and refit."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._runtime.progress import Progress
+from .._runtime.progress import Progress, Report, quiet
 from .._runtime.threads import Workers
 from .._runtime.typing import Array
-from .calibration import calibrate, error_ratio, weigh
-from .objective import Data, Trainee
-from .plan import Plan
-from .search import Choice, search
-from .validation import Validation
+from .calibration import weigh
+from .linear_start import LinearStart
+from .objective import Data, Trainee, mean_curve
+from .plan import Plan, count_folds
+from .search import Search, has_learned, search
+from .validation import Fold, Validation
 
 
 class Candidate(NamedTuple):
     """A kind of network that may become the model, or a part of it.
 
-    ``start(k, rows, rng)`` returns the k-th network of this kind, untrained. It may
-    look only at those rows. A costly kind has a `least_gain`: it is trained only where
-    a weaker penalty takes that share off the others' loss, a sign of finer structure.
+    Attributes
+    ----------
+    name : str
+    n_networks : int
+    start : callable
+        ``start(k, data, rows, rng)`` returns the k-th network of this kind, untrained. It
+        may look only at those rows.
+    least_gain : float
+        A costly kind is trained only where the others take this share off the linear
+        part's loss, which is a sign of finer structure, or where nothing has been learned.
+    on_linear : bool
+        Whether it learns what the whole linear part leaves, or only what its dates leave.
     """
 
     name: str
     n_networks: int
-    start: Callable[[int, Array, np.random.Generator], Any]
+    start: Callable[[int, Data, Array, np.random.Generator], Any]
     least_gain: float = 0.0
+    on_linear: bool = False
 
 
 @dataclass
@@ -45,38 +56,23 @@ class Family(ABC):
 
     @abstractmethod
     def plan(self, model: Any) -> Plan:
-        """Return how to train the candidates, given the first network."""
+        """Return how to train a candidate, given its first network."""
 
     def holds_out(self) -> bool:
         """Tell whether anything is left for held-out rows to choose."""
         return True
 
-    def extend(self, choice: Choice, plan: Plan) -> tuple[list[Trainee], Plan] | None:
+    def extend(self, searched: Search) -> Search | None:
         """Return a richer model grown from a searched one, to replace it if it is better."""
         return None
 
-    def forecaster(self, clock: Array, given: Data | None) -> Any:
-        """Train a model for rows later than all the `clock`'s values, if there is a better one."""
-        return None
-
-    def least_weight(self) -> float:
-        """Return the weight under which a candidate is not worth its time."""
-        return 0.0
+    def select(self, searches: list[Search], weights: Array) -> Array:
+        """Tell which of the weighed candidates are worth keeping."""
+        return np.ones(len(searches), bool)
 
     def join(self, networks: list[Any], weights: Array) -> Any:
         """Return the one model whose raw output is the networks' weighted mean."""
         return networks[0]
-
-
-class HeldOut(NamedTuple):
-    """The held-out rows, and the searched networks' raw outputs for them.
-
-    The final model's errors on new rows should be about `error_ratio` times as large.
-    """
-
-    rows: Data
-    outputs: Array
-    error_ratio: float
 
 
 @dataclass
@@ -85,104 +81,189 @@ class Result:
 
     Attributes
     ----------
-    shares : dict
-        The weight of each candidate in the model.
-    alpha : float
-        The penalty of the candidate with the most weight.
-    search_curve : dict
-        That candidate's penalty and losses after each stage.
-    first_loss, loss : float
-        On the held-out rows: that of the first candidate, and that of what was kept.
-    fitted : ndarray
-        The raw outputs for the training rows.
+    network, linear
+        Their raw outputs add. There may be no linear part.
+    searches : dict
+        The `Search` of each candidate that was tried, by name.
+    weights : dict
+        The weight of each that was kept, and under "linear" that of the linear part alone.
+    main : Search
+        That of the candidate with the most weight, of those that a penalty holds.
+    first_loss : float
+        The held-out loss of the first candidate, before any extension.
+    raw : ndarray
+        The raw outputs for the held-out rows, from networks that had not seen them.
     """
 
-    model: Any
-    shares: dict[str, float]
-    n_networks: int
-    solver: str
-    alpha: float
+    network: Any
+    linear: Any
+    searches: dict[str, Search]
+    weights: dict[str, float]
+    main: Search
     loss_curve: list[float]
     first_loss: float
-    loss: float
-    search_curve: dict[str, list[float]]
-    held_out: HeldOut | None
-    fitted: Array
+    validation: Validation
+    raw: Array
 
 
-def train(family: Family, given: Data | None, progress: Progress) -> Result:
-    """Train a family's model. `given` are the user's validation rows, if any."""
+def train(
+    family: Family,
+    given: Data | None,
+    progress: Progress,
+    fit_linear: Callable[[Data], Any] | None = None,
+    record: Callable[[Any, Any], Any] = lambda network, linear: network,
+) -> Result:
+    """Train a family's model, beside a linear part if there is a way to fit one.
+
+    `given` are the user's validation rows. `record` makes what callbacks get to score.
+    """
     data, workers, candidates = family.data, family.workers, family.candidates()
-    n_folds = max(candidate.n_networks for candidate in candidates)
+    n_folds = count_folds(data, max(candidate.n_networks for candidate in candidates))
     validation = Validation.of(data, given, n_folds, family.rng, family.holds_out())
+    start = LinearStart.fit(validation, fit_linear, workers)
 
-    def join(choices: list[Choice], weights: Array) -> Any:
-        counts = [len(choice.trainees) for choice in choices]
-        networks = [net for choice in choices for net in choice.networks()]
-        return family.join(networks, (weights / counts).repeat(counts))
-
-    started = _start(family, candidates, validation)
-    plan = family.plan(started[0][0].model)
-    sparing = family.least_weight(), [c.least_gain for c in candidates]
-    found = search(started, validation, plan, workers, progress, *sparing)
-    candidates, choices = [candidates[k] for k in found], list(found.values())
-    first_loss = choices[0].loss
-    if extension := family.extend(choices[0], plan):
-        richer = search([extension[0]], validation, extension[1], workers, progress)[0]
-        if richer.loss < first_loss or not validation:
-            choices, plan = [richer], extension[1]
-
-    weights = weigh(
-        [choice.outputs for choice in choices], validation, family.least_weight()
-    )
-    shares = {c.name: float(w) for c, w in zip(candidates, weights, strict=True) if w}
-    searched = [
-        replace(choice, trainees=choice.trainees[: candidate.n_networks])
-        for choice, candidate, weight in zip(choices, candidates, weights, strict=True)
-        if weight
+    cheap = [c for c in candidates if not c.least_gain]
+    found = _search(family, cheap, start, progress)
+    least = min(own.loss for own in found.values())
+    is_blind = not has_learned(list(found.values()), validation)
+    costly = [
+        c
+        for c in candidates
+        if c.least_gain
+        and (is_blind or least < (1 - c.least_gain) * validation.loss(start.alone))
     ]
-    weights = weights[weights > 0]
-    outputs = np.tensordot(weights, [choice.outputs for choice in searched], 1)
-
-    final = [choice.with_all_rows() for choice in searched]
-    trainees = [trainee for choice in final for trainee in choice.trainees]
-    length = plan.refit_length(np.dot(weights, [choice.stage for choice in final]))
-    with progress.phase("training", length, lambda: join(final, weights)) as report:
-        curve = plan.refit(trainees, length, workers, report)
-
-    dtype = trainees[0].params.dtype
-    options = data, validation, outputs, workers, dtype
-    model, fitted = calibrate(join(final, weights), *options)
-    loss, held_out = validation.loss(outputs), None
-    if given is not None:  # The refit has not seen these rows, so they can undo it.
-        both = [(model, fitted), calibrate(join(searched, weights), *options)]
-        scored = [(*one, given.predict(one[0], workers)) for one in both]
-        model, fitted, outputs = min(scored, key=lambda one: given.mean_loss(one[2]))
-        loss, held_out = given.mean_loss(outputs), HeldOut(given, outputs, 1.0)
-    elif validation:
-        first = [replace(choice, trainees=choice.trainees[:1]) for choice in searched]
-        ratio = error_ratio(
-            join(first, weights), model, first[0].trainees[0], loss, workers
+    found |= _search(family, costly, start, progress)
+    first_loss = (first := found[cheap[0]]).loss
+    if richer := family.extend(first):
+        search([richer], workers, progress)
+        found[cheap[0]] = (
+            richer if richer.loss < first_loss or not validation else first
         )
-        held_out = HeldOut(validation.rows, outputs, ratio)
-    main = final[weights.argmax()]
-    chosen = shares, len(trainees), plan.name, main.trainees[0].alpha
-    return Result(model, *chosen, curve, first_loss, loss, main.curve, held_out, fitted)
+
+    # The linear part alone is one more candidate, and the last.
+    searches, outputs = list(found.values()), [own.raw for own in found.values()]
+    outputs += [start.alone] * bool(fit_linear and validation)
+    kept = family.select(searches, weigh(outputs, validation)[: len(searches)])
+    found = {
+        c: own for (c, own), is_kept in zip(found.items(), kept, strict=True) if is_kept
+    }
+    outputs = [own.raw for own in found.values()] + outputs[len(searches) :]
+    weights = weigh(outputs, validation)
+    alone, raw = weights[len(found) :].sum(), np.tensordot(weights, outputs, 1)
+    linear = start.linear(
+        alone + np.dot(weights[: len(found)], [c.on_linear for c in found])
+    )
+
+    members = [
+        (own, trainee)
+        for own in found.values()
+        for trainee in own.best[: own.n_networks]
+    ]
+    counts = [own.n_networks for own in found.values()]
+
+    def join() -> Any:
+        networks = [own.shrunk(trainee) for own, trainee in members]
+        joined = family.join(networks, (weights[: len(found)] / counts).repeat(counts))
+        return joined.rescaled(1 - alone, 0 * data.baseline)
+
+    searched = join()
+    is_penalised = [own.plan.name != "boosting" for own in found.values()]
+    main = list(found.values())[np.argmax(weights[: len(found)] * is_penalised)]
+    length = main.plan.refit_length(main.stage)
+    with progress.phase("training", length, lambda: record(join(), linear)) as report:
+        curve = _refit(members, main, workers, report)
+    network = join()
+    if given is not None:  # The refit has not seen these rows, so they can undo it.
+        rows = given.starting_from(linear.predict(given.cells)) if linear else given
+        both = [(one, rows.predict(one, workers)) for one in (network, searched)]
+        network, raw = min(both, key=lambda one: rows.mean_loss(one[1]))
+    names = [candidate.name for candidate in found]
+    shares = dict(zip([*names, "linear"], weights.tolist(), strict=False))
+    by_name = dict(zip(names, found.values(), strict=True))
+    return Result(
+        network, linear, by_name, shares, main, curve, first_loss, validation, raw
+    )
 
 
-def _start(
-    family: Family, candidates: list[Candidate], validation: Validation
-) -> list[list[Trainee]]:
-    """Return an untrained network for each candidate and each fold."""
+def _search(
+    family: Family, candidates: list[Candidate], start: LinearStart, progress: Progress
+) -> dict[Candidate, Search]:
+    """Start some candidates' networks, one in each fold, and search them side by side."""
 
-    def start(task: tuple[tuple[Candidate, int], np.random.Generator]) -> Trainee:
-        (candidate, fold), rng = task
-        rows = validation.training_rows[fold]
-        model = candidate.start(fold % candidate.n_networks, rows, rng)
-        return Trainee(model, model.params, family.data, rows, rng)
+    def begin(task: tuple[Candidate, int, Fold, np.random.Generator]) -> Trainee:
+        candidate, k, fold, rng = task
+        rows = rng.permutation(fold.train)
+        model = candidate.start(k % candidate.n_networks, fold.data, rows, rng)
+        return Trainee(model, model.params, fold.data, rows, rng)
 
-    n_folds = len(validation.training_rows)
-    places = [(candidate, fold) for candidate in candidates for fold in range(n_folds)]
-    tasks = zip(places, family.rng.spawn(len(places)), strict=True)
-    trainees = list(family.workers.map(start, tasks))
-    return [trainees[k : k + n_folds] for k in range(0, len(trainees), n_folds)]
+    found = {}
+    for candidate in candidates:
+        validation = start.validation(candidate.on_linear)
+        rngs = family.rng.spawn(len(validation.folds))
+        tasks = [
+            (candidate, k, fold, rngs[k]) for k, fold in enumerate(validation.folds)
+        ]
+        trainees = list(family.workers.map(begin, tasks))
+        found[candidate] = Search(
+            trainees, family.plan(trainees[0].model), validation, candidate.n_networks
+        )
+    if found:
+        search(list(found.values()), family.workers, progress)
+    return found
+
+
+def _refit(
+    members: list[tuple[Search, Trainee]],
+    main: Search,
+    workers: Workers,
+    report: Report,
+) -> list[float]:
+    """Train on all rows, and return the main candidate's objective after each iteration."""
+    for own, trainee in members:
+        trainee.data, trainee.rows = own.validation.data, np.arange(len(trainee.data))
+
+    def refit(
+        own: Search, trainees: list[Trainee], report: Report = quiet
+    ) -> list[float]:
+        return own.plan.refit(
+            trainees, own.plan.refit_length(own.stage), workers, report
+        )
+
+    # A listener hears of each iteration, for which the main networks must keep in step.
+    apart = [
+        (own, [trainee])
+        for own, trainee in members
+        if own is not main or report is quiet
+    ]
+    curves = list(workers.map(lambda task: refit(*task), apart))
+    if report is quiet:
+        return mean_curve(
+            [c for c, (own, _) in zip(curves, apart, strict=True) if own is main]
+        )
+    return refit(main, main.best[: main.n_networks], report)
+
+
+def resume(
+    trainee: Trainee,
+    plan: Plan,
+    given: Data | None,
+    workers: Workers,
+    progress: Progress,
+    record: Callable[[Any], Any],
+) -> tuple[Any, list[float]]:
+    """Train a fitted network further. Validation rows keep it as it was if it gets worse.
+
+    Return the network, and the objective after each iteration.
+    """
+    before = trainee.trained()
+    length = plan.final_length if plan.fixed_length else plan.stage_length
+    with progress.phase(
+        "training", length, lambda: record(trainee.trained())
+    ) as report:
+        curve = plan.refit([trainee], length, workers, report)
+    if given is None:
+        return trainee.trained(), curve
+    both = trainee.trained(), before
+    return min(
+        both, key=lambda one: given.mean_loss(given.predict(one, workers))
+    ), curve

@@ -10,7 +10,7 @@ from scipy import optimize
 from .._runtime.progress import Report
 from .._runtime.threads import Workers, row_blocks
 from .._runtime.typing import Array
-from .objective import Trainee
+from .objective import Trainee, mean_curve
 
 # Least squares refuses a Jacobian with more cells. With SciPy's copies that is 2 GB.
 MAX_JACOBIAN = 50_000_000
@@ -45,9 +45,7 @@ def _in_turn(
         found = minimize(trainee, params[free], expand, record, workers)
         trainee.params = expand(found)
         curves.append(curve or [trainee.objective(trainee.params, workers)[0]])
-    length = max(map(len, curves))
-    padded = [curve + curve[-1:] * (length - len(curve)) for curve in curves]
-    return list(np.mean(padded, axis=0).tolist())
+    return mean_curve(curves)
 
 
 def _bounds(trainee: Trainee, origin: Array | float = 0) -> optimize.Bounds:
@@ -101,7 +99,9 @@ def _least_squares(
     def residuals(values: Array) -> Array:
         raw = over_blocks(lambda params, X: model.forward(params, X)[0], values, 1024)
         shifts = values - model.anchor[free]
-        return np.r_[(row_scales * (raw - data.y)).ravel(), stiffness * shifts]
+        return np.r_[
+            (row_scales * (data.plus_offset(raw) - data.y)).ravel(), stiffness * shifts
+        ]
 
     def jacobian(values: Array) -> Array:
         by_row = over_blocks(

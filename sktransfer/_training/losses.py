@@ -16,12 +16,12 @@ from .._runtime.typing import Array
 
 #: The losses of a mean e^raw.
 LOG_LINK_LOSSES = ("poisson", "gamma", "tweedie")
-_SQUARED, _PINBALL, _TWEEDIE, _LOG_LOSS = range(4)
+_SQUARED, _PINBALL, _TWEEDIE, _LOG_LOSS, _HUBER, _LOGISTIC = range(6)
 _MAX_LOG_RATE: Any = np.float32(30)
 # A class without weight would be shifted down for ever.
 _MAX_SHIFT = 30.0
-# Trees that seek a farther quantile than this cut out single rows.
-_MILD_TAIL = 0.15
+# A curvature is at least this, so that a Newton step stays finite.
+_LEAST_CURVATURE: Any = np.float32(1e-5)
 _BOTH_SIGNS = np.array([-1.0, 1.0])
 
 
@@ -85,6 +85,13 @@ def evaluate_loss(
             elif code == _PINBALL:
                 slope = (ONE if value > truth else ZERO) - option
                 loss = slope * (value - truth)
+            elif code == _HUBER:
+                slope = clip(value - truth, option)
+                loss = slope * (value - truth - HALF * slope)
+            elif code == _LOGISTIC:
+                odds = exp(-abs(value))
+                slope = (ONE if value > 0 else odds) / (ONE + odds) - truth
+                loss = log(ONE + odds) + max(value, ZERO) - truth * value
             else:
                 loss, slope = _tweedie(clip(value, _MAX_LOG_RATE), truth, option)
             losses[row] += loss
@@ -99,7 +106,7 @@ class Loss(ABC):
     code : int
         Selects the formula in `evaluate_loss`.
     option : float, or one per output
-        The formula's floor, quantile or power.
+        The formula's floor, quantile, power or threshold.
     dropout : float
         The share of units that a wide network drops by default.
     has_classes, is_squared, is_quantile : bool
@@ -141,22 +148,13 @@ class Loss(ABC):
         """Refuse a target outside the loss's domain."""
         return
 
-    def curvature(self, gradient: Array) -> Array:
-        """Return roughly the second derivative in each raw output, given the first."""
+    def curvature(self, raw: Array, y: Array, gradient: Array) -> Array:
+        """Return the second derivative in each raw output, or its expected value."""
         return np.ones_like(gradient)
-
-    def milder(self) -> "Loss":
-        """Return a loss that enough rows tell of to place a tree's cuts by."""
-        return self
 
     def temperature(self, loss_at: Callable[[float], float]) -> float:
         """Return the best divisor of the raw outputs, given the held-out loss of any."""
         return 1.0
-
-    def log_likelihood(self, loss: float) -> tuple[float, float]:
-        """Return a row's log likelihood at a mean loss, and its derivative in that."""
-        loss = max(loss, 1e-30)  # The scale of the noise is estimated by the loss.
-        return -np.log(loss) / 2, -0.5 / loss
 
 
 class SquaredError(Loss):
@@ -192,10 +190,34 @@ class Pinball(Loss):
     def baseline(self, y: Array, weights: Array) -> Array:
         return np.quantile(y, self.option, 0, weights=weights, method="inverted_cdf")
 
-    def milder(self) -> Loss:
-        if self.tail >= _MILD_TAIL:
-            return self
-        return Pinball(_MILD_TAIL if self.option < 0.5 else 1 - _MILD_TAIL)
+    def curvature(self, raw: Array, y: Array, gradient: Array) -> Array:
+        # The errors' density at the quantile, were they Laplace's with the present median.
+        size = np.median(abs(raw - y), axis=0) / np.log(2) + 1e-3
+        return np.ones_like(gradient) * (self.tail / size).astype(raw.dtype)
+
+
+class Huber(Loss):
+    """Half the squared error up to a threshold, and linear in the error past it."""
+
+    code = _HUBER
+
+    def __init__(self, threshold: Array | float = 1.0) -> None:
+        self.option = threshold
+
+    def follow(self, errors: Array) -> None:
+        """Set the threshold that loses 5% of the efficiency where errors are Gaussian."""
+        if len(errors):
+            self.option = 2 * np.median(abs(errors), axis=0) + 1e-3
+
+    def baseline(self, y: Array, weights: Array) -> Array:
+        center = np.quantile(y, 0.5, 0, weights=weights, method="inverted_cdf")
+        for _ in range(10):  # Iteratively reweighted means.
+            shares = weights[:, None] / np.maximum(abs(y - center), self.option)
+            center = np.average(y, 0, shares)
+        return center
+
+    def curvature(self, raw: Array, y: Array, gradient: Array) -> Array:
+        return (self.option / np.maximum(abs(raw - y), self.option)).astype(raw.dtype)
 
 
 class Tweedie(Loss):
@@ -224,6 +246,9 @@ class Tweedie(Loss):
 
     def best_shift(self, raw: Array, y: Array, weights: Array) -> Array:
         return self.baseline(y, weights) - self.baseline(self.predict(raw), weights)
+
+    def curvature(self, raw: Array, y: Array, gradient: Array) -> Array:
+        return self.predict((2 - float(self.option)) * raw) + _LEAST_CURVATURE
 
 
 class LogLoss(Loss):
@@ -262,8 +287,8 @@ class LogLoss(Loss):
         bounds = [(-_MAX_SHIFT, _MAX_SHIFT)] * len(start)
         return minimize(objective, start, jac=True, bounds=bounds, options=options).x
 
-    def curvature(self, gradient: Array) -> Array:
-        return abs(gradient) * (1 - abs(gradient))
+    def curvature(self, raw: Array, y: Array, gradient: Array) -> Array:
+        return abs(gradient) * (1 - abs(gradient)) + _LEAST_CURVATURE
 
     def temperature(self, loss_at: Callable[[float], float]) -> float:
         # Without it a model that is right, but too sure, would lose to a guess.
@@ -274,15 +299,30 @@ class LogLoss(Loss):
         )
         return 1 / float(found.x)
 
-    def log_likelihood(self, loss: float) -> tuple[float, float]:
-        return -loss, -1.0
+
+class LabelsLoss(LogLoss):
+    """Cross-entropy of a 0/1 matrix, with the log odds of each label as an output."""
+
+    code = _LOGISTIC
+
+    def baseline(self, y: Array, weights: Array) -> Array:
+        least = 0.01 * weights[weights > 0].min()
+        return np.log((weights @ y + least) / (weights @ (1 - y) + least))
+
+    def predict(self, raw: Array) -> Array:
+        return expit(raw)
+
+    def best_shift(self, raw: Array, y: Array, weights: Array) -> Array:
+        labels = zip(raw.T, y.T.astype(int), strict=True)
+        return np.ravel(
+            [LogLoss(2).best_shift(r[:, None], own, weights) for r, own in labels]
+        )
 
 
 def make_loss(name: Any, quantile: Any = None, power: Any = 1.5) -> Loss:
     """Return a regressor's loss, after checking its parameters."""
-    check_choice(
-        "loss", name, ("squared_error", "absolute_error", "quantile", *LOG_LINK_LOSSES)
-    )
+    names = "squared_error", "absolute_error", "huber", "quantile", *LOG_LINK_LOSSES
+    check_choice("loss", name, names)
     if not (isinstance(power, Real) and 1 <= float(power) <= 2):
         raise ValueError(f"power must be a number from 1 to 2; got {power!r}.")
     if name != "quantile" and quantile is not None:
@@ -294,4 +334,6 @@ def make_loss(name: Any, quantile: Any = None, power: Any = 1.5) -> Loss:
     if name == "quantile":
         check_between("quantile", quantile, 0, 1)
         return Pinball(quantile)
+    if name == "huber":
+        return Huber()
     return SquaredError() if name == "squared_error" else Pinball(0.5)

@@ -13,6 +13,10 @@ from .._runtime.typing import Array, Pass
 from .._tables.sample import Sample
 from .losses import Loss
 
+# Rows of one group raise the dispersion by this factor at most. With a few large groups
+# its estimate is mostly their own effects.
+_MAX_GROUP_FACTOR = 15.0
+
 
 def draw_rows(weights: Array, count: int, rng: np.random.Generator) -> Array:
     """Return up to `count` different rows, the heavier ones more likely."""
@@ -20,6 +24,21 @@ def draw_rows(weights: Array, count: int, rng: np.random.Generator) -> Array:
         return rng.permutation(len(weights))
     keys = rng.exponential(size=len(weights)) / np.maximum(weights, 1e-300, dtype=float)
     return np.sort(np.argpartition(keys, count)[:count])
+
+
+def by_blocks(
+    function: Callable[[Array], Array], table: Array, workers: Workers
+) -> Array:
+    """Apply a function to a table's rows, a block at a time."""
+    blocks = [table[block] for block in row_blocks(len(table), BLOCK_ROWS)]
+    return np.vstack(list(workers.map(function, blocks)))
+
+
+def mean_curve(curves: list[list[float]]) -> list[float]:
+    """Return the mean of some training curves. One that has ended keeps its last value."""
+    length = max(map(len, curves))
+    padded = [curve + curve[-1:] * (length - len(curve)) for curve in curves]
+    return list(np.mean(padded, axis=0).tolist())
 
 
 class Model(Protocol):
@@ -46,9 +65,10 @@ class Data:
     ----------
     sample : Sample, optional
         Tells which rows may be held out together.
-    served : callable, optional
-        Gives a block's features as `predict` will see them, if those differ from `X`.
-        In training, a level's mean target leaves the row's own out.
+    offset : ndarray of shape (n_rows, n_outputs), optional
+        The part of the raw outputs that is not being trained.
+    cells : ndarray of shape (n_rows, n_fields), optional
+        What a linear part reads.
     weight_unit : float
         What the weights were divided by after the class weights were applied.
     """
@@ -58,7 +78,8 @@ class Data:
     weights: Array
     loss: Loss
     sample: Sample | None = None
-    served: Callable[[slice], Array] | None = None
+    offset: Array | None = None
+    cells: Any = None
     weight_unit: float = 1.0
 
     def __post_init__(self) -> None:
@@ -69,8 +90,24 @@ class Data:
 
     @cached_property
     def baseline(self) -> Array:
-        """The best constant raw output."""
-        return self.loss.baseline(self.y, self.weights)
+        """The best constant to add to the offset."""
+        if self.offset is None:
+            return self.loss.baseline(self.y, self.weights)
+        return self.loss.best_shift(self.offset.astype(float), self.y, self.weights)
+
+    def plus_offset(self, outputs: Array, rows: Any = slice(None)) -> Array:
+        """Return some rows' raw outputs, given those of the model in training."""
+        return outputs if self.offset is None else outputs + self.offset[rows]
+
+    def constant(self) -> Array:
+        """Return the raw outputs where the model in training is the `baseline`."""
+        return self.plus_offset(self.baseline[None].repeat(len(self), axis=0))
+
+    def starting_from(self, outputs: Array) -> "Data":
+        """Return a copy with some outputs added to the offset."""
+        return replace(
+            self, offset=self.plus_offset(outputs).astype(np.float32, order="C")
+        )
 
     @cached_property
     def targets(self) -> Array:
@@ -85,8 +122,7 @@ class Data:
 
     def mean_loss(self, raw: Array) -> float:
         """Return the weighted mean loss of some raw outputs."""
-        losses = self.loss.validation_loss(raw, self.y)[0]
-        return float(np.dot(losses, self.weights) / (self.weights.sum() or 1))
+        return self.mean_loss_and_gradient(raw)[0]
 
     def mean_loss_and_gradient(self, raw: Array) -> tuple[float, Array]:
         """Return `mean_loss`, and its gradient in the raw outputs."""
@@ -94,19 +130,71 @@ class Data:
         shares = self.weights / (self.weights.sum(dtype=float) or 1)
         return float(np.dot(losses, shares)), gradient * shares[:, None]
 
-    def predict(self, model: Any, workers: Workers, dtype: Any = float) -> Array:
-        """Return a model's raw outputs for all the rows."""
-        features = self.served or self.X.__getitem__
-        blocks = row_blocks(len(self), BLOCK_ROWS)
-        return np.vstack(
-            list(
-                workers.map(lambda b: model.predict(features(b).astype(dtype)), blocks)
-            )
+    def derivatives(self, raw: Array) -> tuple[Array, Array]:
+        """Return the weighted loss's gradient and curvature in each raw output."""
+        raw = raw.astype(np.float32, copy=False)
+        gradient = self.loss.validation_loss(raw, self.y)[1]
+        curvature, weights = (
+            self.loss.curvature(raw, self.y, gradient),
+            self.weights[:, None],
+        )
+        return np.multiply(gradient, weights, order="C"), np.multiply(
+            curvature, weights, order="C"
         )
 
+    def dispersion(self, gradient: Array, curvature: Array, factor: float = 1) -> float:
+        """Return the change in the summed loss that counts as one unit of log likelihood.
+
+        That is the noise's variance for the squared error, and 1 for classes. Uneven
+        weights raise it, and so do errors that the rows of a group share. `factor`
+        corrects errors that are known to be understated.
+        """
+        squares = apart = np.square(gradient, dtype=float).sum()
+        if self.sample and self.sample.groups.max() + 1 < len(self):
+            sums = [np.bincount(self.sample.groups, own) for own in gradient.T]
+            squares = np.clip(np.square(sums).sum(), apart, _MAX_GROUP_FACTOR * apart)
+        total = curvature.sum(dtype=float) + 1e-30
+        if self.loss.has_classes:
+            return (
+                float(
+                    squares
+                    / (apart + 1e-30)
+                    * np.dot(self.weights, curvature).sum()
+                    / total
+                )
+                + 1e-12
+            )
+        return float(factor * squares / total) + 1e-12
+
+    def outputs(self, model: Any, workers: Workers, dtype: Any = np.float32) -> Array:
+        """Return a model's own outputs for all the rows, without the offset."""
+        return by_blocks(lambda X: model.predict(X.astype(dtype)), self.X, workers)
+
+    def predict(self, model: Any, workers: Workers, dtype: Any = float) -> Array:
+        """Return the raw outputs for all the rows."""
+        return self.plus_offset(self.outputs(model, workers, dtype))
+
+    def discounting(self, is_learned: Array, model: Any, workers: Workers) -> "Data":
+        """Return a copy whose offset takes up whatever some features could still gain.
+
+        Those features were learned from the target, perhaps from these very rows, which
+        would teach a model to trust them too much.
+        """
+        if not is_learned.any():
+            return self
+        X = np.nan_to_num(self.X[:, is_learned]).astype(float)
+        X -= X.mean(axis=0)
+        gradient, curvature = self.derivatives(self.predict(model, workers, np.float32))
+        gram = (X.T * curvature.mean(axis=1)) @ X + np.eye(X.shape[1])
+        return self.starting_from(-X @ np.linalg.solve(gram, X.T @ gradient))
+
     def take(self, rows: Array) -> "Data":
-        """Return a copy of some rows."""
-        return Data(self.X[rows], self.y[rows], self.weights[rows], self.loss)
+        """Return a copy of some rows, without their cells."""
+        sample = self.sample and self.sample.take(rows)
+        offset = None if self.offset is None else self.offset[rows]
+        return Data(
+            self.X[rows], self.y[rows], self.weights[rows], self.loss, sample, offset
+        )
 
     def evaluate(
         self, model: Model, params: Array, rows: Array, mask: Array | None = None
@@ -114,7 +202,7 @@ class Data:
         """Return a block's summed loss and its gradient, as precise as `params`."""
         X = self.X.take(rows, axis=0).astype(params.dtype, copy=False)
         raw, vjp = model.forward(params, X, mask)
-        losses, by_raw = self.loss(raw, self.y[rows])
+        losses, by_raw = self.loss(self.plus_offset(raw, rows), self.y[rows])
         weights = self.weights[rows]
         by_raw = np.multiply(by_raw, weights[:, None], dtype=params.dtype)
         return float(np.dot(losses, weights)), vjp(by_raw)
@@ -152,10 +240,6 @@ class Trainee:
         """For each parameter 1 if it may not be negative, -1 if not positive, else 0."""
         signs = getattr(self.model, "signs", None)
         return np.zeros(len(self.params)) if signs is None else signs
-
-    def with_all_rows(self) -> "Trainee":
-        """Return a copy that trains on the rows that were held out, too."""
-        return replace(self, rows=np.arange(len(self.data)))
 
     def trained(self) -> Any:
         """Return the model as it stands."""

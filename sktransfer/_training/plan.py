@@ -1,5 +1,6 @@
-"""The choices that the shape of the data decides: solver, penalties and lengths."""
+"""Every choice that the shape of the data decides: folds, sizes, solver, penalties, lengths."""
 
+import math
 from dataclasses import dataclass
 from functools import partial
 from typing import Any, NamedTuple
@@ -14,23 +15,28 @@ from .objective import Data, Solver
 SOLVERS = ("auto", "lbfgs", "least_squares", "adam")
 #: The penalty where there are too few rows to choose one, or only one pass over them.
 DEFAULT_ALPHA = 0.01
-# The penalty of a search's first stage.
+# The penalty of a search's first stage, for noise of dispersion 1.
 _STRONGEST_ALPHA = 10.0
-# With groups it is stronger by their size, up to this factor.
-_MAX_GROUP_FACTOR = 15.0
 # Adam holds about 80 bytes per parameter, and L-BFGS 250.
 _MAX_PARAMS = 20_000_000
 # Least squares beats Adam up to this many parameters, and cells in its Jacobian.
 _LEAST_SQUARES_PARAMS, _LEAST_SQUARES_CELLS = 200, 200_000
 # L-BFGS is as good as Adam up to this many parameters, and rows.
 _LBFGS_PARAMS, _LBFGS_ROWS = 500, 1000
-#: Past this many outputs the readout sets the time, and passes and units get fewer.
-MANY_OUTPUTS = 32
+# Past this many outputs the readout sets the time, so each row counts as several.
+_MANY_OUTPUTS = 16
 # Only a network with this many units has some to spare for dropout.
 _WIDE = 64
+# A tree is cut on this share of the rows and features, or on these multiples of their roots.
+_TREE_SHARE, _TREE_ROWS, _TREE_FEATURES = 0.7, 80.0, 3.0
+# Its units are this multiple of about the cube root of the rows.
+_TREE_UNITS = 1.2
 
 
-class _Schedule(NamedTuple):
+class Schedule(NamedTuple):
+    """A search's stages, the ratio of their penalties, and the iterations in a stage
+    and in the longest training on all rows."""
+
     n_stages: int
     alpha_ratio: float
     stage_length: int
@@ -42,44 +48,114 @@ class Effort(NamedTuple):
 
     Attributes
     ----------
-    schedule : tuple
-        The stages, the ratio of their penalties, and the passes in a stage and in the
-        longest refit.
+    schedule : Schedule
     full_rows : int
         Past this many rows the passes fall as the root of the rows.
     width : float
         A factor on a network's units.
     n_networks : tuple of int
-        Of each kind: on a small table, and on a large one.
-    tree_rows : int
-        The most rows for the trees that sparse boxes start from.
-    oblique_gain, deep_gain : float
+        Of each kind: on a large table, and at most.
+    fold_rows : int
+        The rows of all the folds together, which sets their number between those two.
+    rate : float
+        The share of its Newton step that a boosted box takes.
+    least_gains : tuple of float
         The `least_gain` of oblique boxes and of deep ridges, the costly kinds.
     """
 
-    schedule: _Schedule
+    schedule: Schedule
     full_rows: int
-    width: float
-    n_networks: tuple[int, int]
-    tree_rows: int = 0
-    oblique_gain: float = 0.0
-    deep_gain: float = 0.0
+    width: float = 1.0
+    n_networks: tuple[int, int] = (1, 5)
+    fold_rows: int = 3000
+    rate: float = 0.1
+    least_gains: tuple[float, float] = (0.0, 0.0)
 
 
 EFFORTS = {
-    "quick": Effort(_Schedule(4, 12.0, 5, 28), 800, 0.6, (1, 1), 5000, 1.0, 0.04),
-    "normal": Effort(_Schedule(7, 3.5, 8, 60), 2000, 1.0, (2, 1), 16_000, 0.01, 0.05),
+    "quick": Effort(
+        Schedule(4, 12.0, 5, 28), 800, 0.6, (1, 3), 1000, 0.25, (0.3, 0.15)
+    ),
+    "normal": Effort(
+        Schedule(7, 3.5, 8, 60),
+        2000,
+        1.0,
+        (1, 5),
+        4000,
+        0.1,
+        (0.02, 0.05),
+    ),
     "thorough": Effort(
-        _Schedule(7, 5.0, 10, 90), 12_000, 1.5, (5, 3), 50_000, 0.0, 0.01
+        Schedule(7, 5.0, 10, 90), 12_000, 1.5, (3, 5), 30_000, 0.05, (0.0, 0.01)
     ),
 }
 # A family of one small network can afford more passes than a blend.
-_ONE_NETWORK = Effort(_Schedule(7, 5.0, 8, 60), 15_000, 1.0, (1, 1))
+_ONE_NETWORK = Effort(Schedule(7, 5.0, 8, 60), 15_000)
 # SciPy's solvers converge, so on clean data they gain from far weaker penalties.
 _SCHEDULES = {
-    "lbfgs": _Schedule(7, 10.0, 50, 500),
-    "least_squares": _Schedule(12, 10.0, 12, 300),
+    "lbfgs": Schedule(7, 10.0, 50, 500),
+    "least_squares": Schedule(12, 10.0, 12, 300),
 }
+
+
+class Recipe(NamedTuple):
+    """The size of a blend.
+
+    Attributes
+    ----------
+    n_networks : int
+        Of each kind.
+    first_units, most_units : int
+        A network's units in the first stage, and those that it may grow to.
+    tree_units, tree_rows, tree_features : int
+        The most boxes in a tree, and the rows and features that it is cut on.
+    first_trees : int
+        The trees in the first stage.
+    rate : float
+    """
+
+    n_networks: int
+    first_units: int
+    most_units: int
+    tree_units: int
+    tree_rows: int
+    tree_features: int
+    first_trees: int
+    rate: float
+
+    @classmethod
+    def of(cls, data: Data, effort: Effort) -> "Recipe":
+        """Choose by the numbers of rows, features and outputs."""
+        n_rows, n_features = data.X.shape
+        # On few rows, width steadies a classifier. On many it is left to growth.
+        first = (
+            np.clip(128 * (2000 / n_rows) ** 0.5, 64, 128)
+            if data.loss.has_classes
+            else 40
+        )
+        first = min(first, 12 + n_rows / 3)
+        return cls(
+            n_networks=int(np.clip(effort.fold_rows / _work(data), *effort.n_networks)),
+            first_units=round(effort.width * first),
+            most_units=round(effort.width * max(first, 2 * n_rows**0.5)),
+            tree_units=max(2, round(_TREE_UNITS * n_rows**0.35)),
+            tree_rows=round(min(_TREE_SHARE * n_rows, _TREE_ROWS * n_rows**0.5)),
+            tree_features=math.ceil(
+                min(_TREE_SHARE * n_features, _TREE_FEATURES * n_features**0.5)
+            ),
+            first_trees=round(2 / effort.rate),
+            rate=effort.rate,
+        )
+
+
+def _work(data: Data) -> float:
+    """Return the rows, each counted several times if there are many outputs."""
+    return len(data) * max(1, len(data.baseline) / _MANY_OUTPUTS)
+
+
+def count_folds(data: Data, n_networks: int) -> int:
+    """Return how many folds to validate. A far quantile rests on the few rows beyond it."""
+    return max(n_networks, min(5, int(150 / (data.loss.tail * len(data)))))
 
 
 @dataclass
@@ -98,6 +174,8 @@ class Plan:
         The solver's iterations in a stage, and the most in the refit.
     fixed_alpha, fixed_length : bool
         Whether the user set the penalty, and the refit's length.
+    patience : int
+        The search ends after this many stages without a gain.
     """
 
     name: str
@@ -106,8 +184,9 @@ class Plan:
     alphas: list[float]
     stage_length: int
     final_length: int
-    fixed_alpha: bool
-    fixed_length: bool
+    fixed_alpha: bool = False
+    fixed_length: bool = False
+    patience: int = 2
 
     @property
     def searches(self) -> bool:
@@ -187,15 +266,13 @@ def make_plan(
     if name == "adam":
         share = choose_dropout(dropout, model.n_units, data)
         function = partial(adam, dropout=share, run_type=run_type)
-        work = len(data) * max(1, len(data.baseline) / MANY_OUTPUTS) ** 0.5
-        scale = min(1, (effort.full_rows / work) ** 0.5)
+        scale = min(1, (effort.full_rows / _work(data)) ** 0.5)
         stage, final = max(1, round(stage * scale)), max(2, round(final * scale))
     elif wants_dropout:
         warn_unused("dropout", 'solver="adam"')
-    # A group of near-copies counts many times in the summed loss, so it needs more penalty.
-    n_groups = data.sample.groups.max() + 1 if data.sample else len(data)
-    size = min(len(data) / n_groups, _MAX_GROUP_FACTOR)
-    ratio *= size ** (1 / (n_stages - 1))
+    # The noisier the summed loss, the more penalty it needs.
+    size = max(1.0, data.dispersion(*data.derivatives(data.constant())))
+    ratio *= (size * _STRONGEST_ALPHA / 10) ** (1 / (n_stages - 1))
     alphas = [
         size * _STRONGEST_ALPHA / ratio**k if is_auto(alpha) else float(alpha)
         for k in range(n_stages)

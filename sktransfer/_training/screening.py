@@ -20,6 +20,8 @@ _ROWS_PER_FEATURE = 40
 # Weak features show once the strong ones' effect is taken out, so the tests are repeated.
 _N_ROUNDS = 2
 _MAX_OUTPUTS = 32
+# The others are also tested for changing the effect of this many of the strongest.
+_N_MODERATED = 4
 # If the features that fail still hold this many standard errors of signal, all are kept.
 _DIFFUSE_ERRORS = 4.0
 
@@ -46,7 +48,7 @@ def screen(data: Data, rng: np.random.Generator) -> Array | None:
     )
     X = _standardized(np.nan_to_num(rows.X, copy=False))
     terms = [X, _standardized(abs(X))]  # The second finds an effect shaped like a U.
-    gradient = data.loss(np.tile(data.baseline, (len(rows), 1)), rows.y)[1]
+    gradient = data.loss(rows.constant(), rows.y)[1]
     gradient = gradient[:, np.argsort(-gradient.std(axis=0))[:_MAX_OUTPUTS]]
     residuals = gradient = gradient - gradient.mean(axis=0)
     passed, best = np.zeros(n_features, bool), np.zeros(n_features)
@@ -62,12 +64,14 @@ def screen(data: Data, rng: np.random.Generator) -> Array | None:
         strongest = X[:, np.argsort(-best)[: min(passed.sum(), _MANY_FEATURES)]]
         gram = np.dot(strongest.T, strongest) + 1e-3 * np.eye(strongest.shape[1])
         weights = np.linalg.solve(gram, np.dot(strongest.T, gradient))
-        residuals = gradient - np.dot(strongest, weights.astype(np.float32))
+        left = gradient - np.dot(strongest, weights.astype(np.float32))
+        products = left[:, None] * strongest[:, :_N_MODERATED, None]
+        residuals = np.hstack([left, products.reshape(len(X), -1)[:, :_MAX_OUTPUTS]])
     # With no feature to go by, only their combinations may tell.
     if not passed.any() or passed.all():
         return None
     kept = passed | (np.argsort(-best).argsort() < least)
-    left = np.square(_scores([X[:, ~kept]], residuals)) - 1
-    if left.sum() > _DIFFUSE_ERRORS * np.sqrt(2 * left.size):
+    excess = np.square(_scores([X[:, ~kept]], left)) - 1
+    if excess.sum() > _DIFFUSE_ERRORS * np.sqrt(2 * excess.size):
         return None
     return np.flatnonzero(kept)

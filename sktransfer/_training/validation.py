@@ -1,18 +1,36 @@
 """The rows that each network of a search trains on, and those that validate it."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
+from scipy.optimize import brentq
 
-from .._runtime.threads import BLOCK_ROWS, Workers, row_blocks
 from .._runtime.typing import Array
 from .._tables.folds import hold_out
-from .objective import Data, Trainee
+from .objective import Data
 
 # The search trains on this many rows at most. The refit sees them all.
 _MAX_SEARCH_ROWS = 250_000
-# Up to all the folds are validated, to have this many rows on each side of the predictions.
-_ALL_FOLDS, _TAIL_ROWS = 5, 30
+
+
+@dataclass
+class Fold:
+    """One way to split the data.
+
+    Attributes
+    ----------
+    data : Data
+        All the rows, with the offset that this fold's networks start from.
+    train : ndarray
+        The positions in `data` of the rows to train on.
+    held_out : ndarray
+        The positions in `Validation.rows` of those to validate on.
+    """
+
+    data: Data
+    train: Array
+    held_out: Array
 
 
 @dataclass
@@ -21,17 +39,20 @@ class Validation:
 
     Attributes
     ----------
-    training_rows : list of ndarray
-        Each fold's positions in the training data.
+    data : Data
+        All the rows, with the offset that the final networks start from.
+    folds : list of Fold
     rows : Data
         All the held-out rows, each once.
-    held_out : list of ndarray
-        Each fold's positions in `rows`.
+    positions : ndarray or None
+        Their positions in the data, unless the user gave them.
     """
 
-    training_rows: list[Array]
+    data: Data
+    folds: list[Fold]
     rows: Data
-    held_out: list[Array]
+    positions: Array | None = None
+    plain: "Validation | None" = None
 
     @classmethod
     def of(
@@ -45,61 +66,69 @@ class Validation:
         """Take the user's validation rows, or else hold some out if that is wanted."""
         splits = []
         if given is None and wanted and data.sample is not None:
-            # A far quantile is placed by the few rows beyond it, so it needs more folds.
-            needed = min(
-                _ALL_FOLDS, int(_ALL_FOLDS * _TAIL_ROWS / (data.loss.tail * len(data)))
-            )
-            splits = hold_out(data.sample, data.y, max(n_folds, needed), rng)
+            splits = hold_out(data.sample, data.y, n_folds, rng)
         if not splits:
             rows = data.take(np.arange(0)) if given is None else given
-            everything = [np.arange(len(data))] * n_folds
-            return cls(everything, rows, [np.arange(len(rows))] * n_folds)
+            return cls(
+                data,
+                [Fold(data, np.arange(len(data)), np.arange(len(rows)))] * n_folds,
+                rows,
+            )
         held = np.unique(np.concatenate([split.held_out for split in splits]))
         rows = data.take(held)
-        rows.sample = data.sample and data.sample.take(held)
+        rows.cells = None if data.cells is None else data.cells[held]
         if data.sample and data.sample.times is not None:
-            # The future lies past the training range, where predictions level off.
+            # The future lies past the training range, and networks read clipped features.
             past = data.X[splits[0].train]
             lows, highs = np.fmin.reduce(past), np.fmax.reduce(past)
             rows.X = np.where(
                 lows > rows.X, lows, np.where(highs < rows.X, highs, rows.X)
             )
-        return cls(
-            [rng.permutation(split.train)[:_MAX_SEARCH_ROWS] for split in splits],
-            rows,
-            [np.searchsorted(held, split.held_out) for split in splits],
-        )
+        folds = [
+            Fold(
+                data, split.train[:_MAX_SEARCH_ROWS], held.searchsorted(split.held_out)
+            )
+            for split in splits
+        ]
+        return cls(data, folds, rows, held)
 
     def __bool__(self) -> bool:
         return len(self.rows) > 0
 
-    def loss(self, outputs: Array) -> float:
-        """Return the mean loss of raw outputs for the held-out rows, if there are any."""
-        return self.rows.mean_loss(outputs) if self else np.inf
+    @cached_property
+    def constant(self) -> Array:
+        """The held-out rows' raw outputs under the best constant."""
+        return self.rows.plus_offset(np.tile(self.data.baseline, (len(self.rows), 1)))
 
-    def is_better(self, outputs: Array, others: Array, n_errors: float) -> bool:
-        """Tell whether some outputs have a lower loss, by so many standard errors."""
+    def loss(self, raw: Array) -> float:
+        """Return the mean loss of raw outputs for the held-out rows, if there are any."""
+        return self.rows.mean_loss(raw) if self else np.inf
+
+    def is_better(self, raw: Array, others: Array, n_errors: float) -> bool:
+        """Tell whether some raw outputs have a lower loss, by so many standard errors."""
         rows = self.rows
-        new, old = (
-            rows.loss.validation_loss(raw, rows.y)[0] for raw in (outputs, others)
-        )
+        new, old = (rows.loss.validation_loss(own, rows.y)[0] for own in (raw, others))
         gains = (old - new) * rows.weights
         return bool(gains.sum() > n_errors * gains.std() * np.sqrt(len(gains)))
 
-    def outputs(self, trainees: list[Trainee], workers: Workers) -> Array:
-        """Return for each held-out row the mean raw output of the networks that lacked it."""
-        tasks = [
-            (model, own[block])
-            for model, own in zip(
-                map(Trainee.trained, trainees), self.held_out, strict=True
+    def best_share(self, start: Array, change: Array) -> float:
+        """Return the share, from 0 to 1, of a change to the raw outputs that does best."""
+
+        def slope(share: float) -> float:
+            return float(
+                np.vdot(
+                    self.rows.mean_loss_and_gradient(start + share * change)[1], change
+                )
             )
-            for block in row_blocks(len(own), BLOCK_ROWS)
-        ]
-        dtype = trainees[0].params.dtype
-        totals = np.zeros((len(self.rows), len(trainees[0].data.baseline)))
-        found = workers.map(
-            lambda t: t[0].predict(self.rows.X[t[1]].astype(dtype)), tasks
-        )
-        for (_, positions), raw in zip(tasks, found, strict=True):
-            totals[positions] += raw
-        return totals / np.bincount(np.concatenate(self.held_out))[:, None]
+
+        if not self or slope(1) <= 0:
+            return 1.0
+        return 0.0 if slope(0) >= 0 else float(brentq(slope, 0, 1, xtol=0.01))
+
+    def out_of_fold(self, outputs: list[Array]) -> Array:
+        """Return each held-out row's mean output, given each fold's for its own rows."""
+        totals = np.zeros((len(self.rows), outputs[0].shape[1]))
+        for fold, own in zip(self.folds, outputs, strict=True):
+            totals[fold.held_out] += own
+        counts = np.bincount(np.concatenate([fold.held_out for fold in self.folds]))
+        return totals / counts[:, None]

@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
+from .._models.fitted import Fitted
 from .._models.rbf.spread import _MAX_PREDICTIONS, Spread
 from .._tables.scores import TextScore
-from .._training.extrapolation import Extrapolation
 from .._training.losses import Tweedie
 from ._cells import Table, text_columns
 from ._features import encode
@@ -20,44 +20,16 @@ _BLOCK_SIZE = 2**22
 _MIN_ROWS, _MAX_ROWS = 8, 256
 
 
-def _excess(values: Any) -> Any:
-    """Return the values that are above 0, and 0 for the others and for NaN."""
-    return np.where(values > 0, values, 0)
-
-
-def _extrapolate(limits: Extrapolation, cells: Any, features: Any, raw: Any) -> Any:
-    """Add the forecaster's part and the trends, as `Extrapolation.apply` does."""
-    lows, highs = limits.lows[:, None], limits.highs[:, None]
-    if limits.forecaster is not None:
-        clocks = limits.clocks
-        ramps = limits.ramp * (highs[clocks] - lows[clocks])
-        shares = np.minimum(_excess(cells[clocks] - highs[clocks]) / ramps, 1).max(
-            axis=0
-        )
-
-        def handed_over(late: Any) -> Any:
-            own = raw[late]
-            changes = limits.forecaster.graph(features[:, late]) - own
-            return own + limits.handover * shares[late][:, None] * changes
-
-        raw = cells.graph.update_rows(raw, shares > 0, handed_over)
-    if not len(limits.columns):
-        return raw
-    sides, spans = limits.sides[:, None], limits.spans[:, None]
-    edges = np.where(sides > 0, highs[limits.columns], lows[limits.columns])
-    past = _excess((cells[limits.columns] - edges) * (sides / spans))
-    return raw + np.minimum(past, limits.reach).T @ limits.slopes
-
-
-def _features_and_raw(model: Any, cells: Any) -> tuple[Any, Any]:
+def _features_and_raw(model: Fitted, cells: Any) -> tuple[Any, Any]:
     """Return the features, with the rows last, and the raw outputs, with the rows first."""
-    inside = cells = cells.T
-    if limits := model._extrapolation:
-        lows, highs = limits.lows[:, None], limits.highs[:, None]
-        inside = np.where(np.isnan(cells), np.nan, np.clip(cells, lows, highs))
-    features = encode(model._encoder, inside)
-    raw = model._network.graph(features)
-    return features, _extrapolate(limits, cells, features, raw) if limits else raw
+    if imputer := model.imputer:
+        given, has_missing = cells, np.isnan(cells).astype(float).sum(axis=1) > 0
+        cells = cells.graph.update_rows(
+            given, has_missing, lambda rows: imputer.fill_each(given[rows])
+        )
+    inside = np.where(np.isnan(cells), np.nan, model.ranges.clip(cells))
+    features = encode(model.encoder, inside.T)
+    return features, model.graph(cells, features)
 
 
 def _interpolate(x: Any, points: Any, values: Any) -> Any:
@@ -90,10 +62,11 @@ def _quantiles(spread: Spread, features: Any, predicted: Any, shares: Any) -> li
 
 def _by_blocks(model: Any, table: Table, finish: Callable[[Any, Any], Any]) -> Any:
     """Return ``finish(features, raw)`` for all the rows."""
-    most = _BLOCK_SIZE // (model.n_units_ * len(model._encoder.columns))
+    n_units = getattr(model._network, "smooth", model._network).n_units
+    most = _BLOCK_SIZE // (n_units * len(model._encoder.columns))
     cells = table.read(model._schema)
     return cells.graph.map_blocks(
-        lambda block: finish(*_features_and_raw(model, block)),
+        lambda block: finish(*_features_and_raw(model._model, block)),
         cells,
         int(np.clip(most, _MIN_ROWS, _MAX_ROWS)),
     )

@@ -11,6 +11,7 @@ from ..._runtime.address import MATRIX, VECTOR, AddressedKernel
 from ..._runtime.typing import Array, Pass
 from ..._training.objective import Data, draw_rows
 from ...transfer._base import Rows, Units
+from ..constraints import Constraints
 
 
 class Block(NamedTuple):
@@ -43,6 +44,7 @@ class Seed(NamedTuple):
     data: Data
     raw: Array
     stand_ins: Array
+    constraints: Constraints
 
     def worst_rows(self, count: int, rng: np.random.Generator) -> Array:
         """Return the features of some rows, drawn by how much they add to the loss."""
@@ -72,30 +74,24 @@ class Kind(Units):
     ----------
     name : str
         What `transfer_` calls it.
-    width : int
-        A network of "auto" size has this many units where another kind has one.
-    from_trees : bool
-        Whether it starts from trees, which need many rows.
     """
 
     name: ClassVar[str]
-    width: ClassVar[int] = 1
-    from_trees: ClassVar[bool] = False
     forward: ClassVar[UnitKernel]
     backward: ClassVar[UnitKernel]
 
     @classmethod
-    @abstractmethod
     def start(
         cls, n_units: int, seed: Seed, rng: np.random.Generator
     ) -> tuple[Self, Array]:
         """Return untrained units and their parameters."""
+        raise NotImplementedError
 
-    @abstractmethod
     def grown(
         self, params: Array, count: int, seed: Seed, rng: np.random.Generator
     ) -> tuple[Self, Array]:
         """Return trained units, and after them `count` new ones for what those miss."""
+        raise NotImplementedError
 
     @abstractmethod
     def sizes(self, n_params: int, n_features: int) -> tuple[int, int]:

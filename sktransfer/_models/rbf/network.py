@@ -13,7 +13,6 @@ from ..._runtime.storage import Record
 from ..._runtime.typing import Array, Pass
 from ...transfer._base import Rows, Units
 from ...transfer._catalogue import check_has_graph
-from .imputation import Imputer
 from .kinds import Kind
 from .readout import add_share, pull_back, read_out
 
@@ -50,7 +49,6 @@ class Network(Record, tag="network"):
         Whether only the readout is trained.
     signs : ndarray of shape (n_params,), optional
         The sign that a monotone network's parameters must keep, or 0.
-    imputer : Imputer, optional
     """
 
     transfers: list[Units]
@@ -63,7 +61,6 @@ class Network(Record, tag="network"):
     linear: bool
     frozen: bool
     signs: Array | None = None
-    imputer: Imputer | None = None
 
     @property
     def n_units(self) -> int:
@@ -129,9 +126,7 @@ class Network(Record, tag="network"):
         return self.params * self._per_parameter(1.0, 0, 0, 0, by="anchor")
 
     def _rows(self, X: Array) -> Rows:
-        rows = Rows.of(X, self.constants[X.dtype.char][0])
-        is_complete = rows.filled is rows.X
-        return rows if is_complete or not self.imputer else self.imputer.fill(rows)
+        return Rows.of(X, self.constants[X.dtype.char][0])
 
     def _unit_passes(self, geometry: list[Array], rows: Rows) -> list[Pass]:
         layers = zip(self.transfers, geometry, strict=True)
@@ -254,12 +249,14 @@ class Network(Record, tag="network"):
             add_share(columns, unscaled, readout[self.n_units : -1], raw)
         return raw.T
 
+    def _graph_rows(self, X: Array) -> Rows:
+        filled = np.where(np.isnan(X), self.stand_ins.mean(axis=1)[:, None], X)
+        return Rows(X, filled, self.stand_ins)
+
     def graph(self, X: Array) -> Array:
         """State `predict` for `export`. `X` is of shape (n_features, n_rows)."""
         geometry, readout = self.split(self.params.astype(float))
-        filled = np.where(np.isnan(X), self.stand_ins.mean(axis=1)[:, None], X)
-        rows = Rows(X, filled, self.stand_ins)
-        X, filled, _ = self.imputer.graph(rows) if self.imputer else rows
+        X, filled, _ = self._graph_rows(X)
         # A blend is trained in single precision. Other layers may have large weights that
         # cancel, which need double precision.
         is_blend = all(isinstance(units, Kind) for units in self.transfers)

@@ -14,15 +14,18 @@ from ..._runtime.threads import Workers, serial_openmp
 from ..._runtime.typing import Array
 from ..._training.driver import Candidate
 from ..._training.objective import Data, Trainee, draw_rows
-from ..._training.plan import Plan
+from ..._training.plan import Plan, check_size
 from ...transfer import Transfer
 from ...transfer._base import Rows, fill_missing
+from ..constraints import Constraints
 from .constant_input import in_network
-from .families import AUTO_UNITS, OneLayer
+from .families import OneLayer
 from .monotone import constrain
 from .network import Network
 from .start import SAMPLE_ROWS, assemble, seed_from, unit_offsets
 
+# A network of "auto" size has this many units at most.
+_MOST_UNITS = 128
 # Networks of "auto" size have this many units each, and then as many as they can afford.
 _FEWEST_UNITS = 8
 # Together they can afford the time of this many biradial parameters, which is near a blend's.
@@ -31,8 +34,8 @@ _BUDGET = 9000
 _GROWING_ROWS = 1500
 # They start with this share of their units at least.
 _LEAST_SHARE = 0.35
-# Their units are multiplied by this after a stage that lowers the objective by that share.
-_GROWTH, _LEAST_GAIN = 1.35, 0.02
+# From the third stage on, each multiplies their units by this.
+_GROWTH = 1.35
 # A local unit starts with this mean output over the rows, as a share of its peak.
 COVERAGE = 0.15
 # k-means sees this many rows per centre.
@@ -73,9 +76,9 @@ def start_network(
     return assemble(groups, sample, data, stand_ins, linear=linear, frozen=frozen)
 
 
-def add_units(trainee: Trainee, n_units: int) -> Network:
+def add_units(trainee: Trainee, n_units: int, constraints: Constraints) -> Network:
     """Return the network with units added, of weight 0, where its loss is highest."""
-    network, rng, seed = trainee.trained(), trainee.rng, seed_from(trainee)
+    network, rng, seed = trainee.trained(), trainee.rng, seed_from(trainee, constraints)
     sample = Rows.of(seed.data.X[:SAMPLE_ROWS].astype(float), network.stand_ins)
     geometry, readout = network.split(network.params)
     centers = seed.worst_rows(n_units - network.n_units, rng)
@@ -109,13 +112,28 @@ class Plain(OneLayer):
         counts = [one.n_params(len(self.stand_ins)) for one in self.transfers]
         cost = np.dot(counts, [one._cost for one in self.transfers]) / len(counts)
         if is_auto(self.n_units):
-            count = self._per_kind() + 1
+            count = min(self.recipe.n_networks, 1 + self.effort.n_networks[0]) + 1
         else:
-            count = max(1, self.n_units // AUTO_UNITS)
+            count = max(1, self.n_units // _MOST_UNITS)
         # More networks than usual, by the user's choice or effort, take more time.
         budget = _BUDGET / np.clip(count if is_auto(self.n_networks) else 1, 2, 3)
-        size = min(AUTO_UNITS, share * (_FEWEST_UNITS + budget / max(cost, 1)))
-        return self._sizes(count, size, max(1, *counts), len(self.transfers))
+        size = min(_MOST_UNITS, share * (_FEWEST_UNITS + budget / max(cost, 1)))
+        count, least = (
+            count if is_auto(self.n_networks) else self.n_networks,
+            len(self.transfers),
+        )
+        self._check_units(count, least, max(1, *counts))
+        total = (
+            count * max(round(size * self.effort.width), least)
+            if is_auto(self.n_units)
+            else self.n_units
+        )
+        sizes = [
+            min(len(range(k, total, count)), max(len(self.data), least))
+            for k in range(count)
+        ]
+        check_size(sum(sizes) * max(counts), "n_units")
+        return sizes
 
     def _first_share(self) -> float:
         grows = is_auto(self.n_units) and is_auto(self.n_networks) and self.holds_out()
@@ -125,13 +143,13 @@ class Plain(OneLayer):
     def candidates(self) -> list[Candidate]:
         sizes = self._counted(self._first_share())
 
-        def start(k: int, rows: Array, rng: np.random.Generator) -> Network:
+        def start(k: int, data: Data, rows: Array, rng: np.random.Generator) -> Network:
             options = {"linear": self.linear, "frozen": self.frozen}
             layer = self.layers()[0]
             network = start_network(
-                layer, sizes[k], self.data, self.stand_ins, rng, **options
+                layer, sizes[k], data, self.stand_ins, rng, **options
             )
-            return constrain(network, self.directions)
+            return constrain(network, self.constraints.directions)
 
         name = " + ".join(one.name or type(one).__name__ for one in self.transfers)
         return [Candidate(name, len(sizes), start)]
@@ -139,22 +157,17 @@ class Plain(OneLayer):
     def plan(self, model: Network) -> Plan:
         plan = super().plan(model)
         most = self._counted()[0] if self._first_share() < 1 else 0
-        objectives: list[float] = []
-
-        def enlarge(trainee: Trainee) -> None:
-            size = min(round(_GROWTH * trainee.model.n_units), most)
-            if size > trainee.model.n_units:
-                trainee.model = constrain(add_units(trainee, size), self.directions)
-                trainee.params = trainee.model.params
 
         def grow_and_train(
             trainees: list[Trainee], length: int, workers: Workers, report: Report
         ) -> list[float]:
-            if objectives[1:] and objectives[-1] < (1 - _LEAST_GAIN) * objectives[-2]:
-                list(workers.map(enlarge, trainees))
-            curve = plan.solver(trainees, length, workers, report)
-            objectives.extend(curve[-1:])
-            return curve
+            for trainee in trainees:
+                size = min(round(_GROWTH * trainee.model.n_units), most)
+                if trainee.stage > 2 and size > trainee.model.n_units:
+                    grown = add_units(trainee, size, self.constraints)
+                    trainee.model = constrain(grown, self.constraints.directions)
+                    trainee.params = trainee.model.params
+            return plan.solver(trainees, length, workers, report)
 
         def refit(
             trainees: list[Trainee], length: int, workers: Workers, report: Report

@@ -100,6 +100,8 @@ class Ridges(Record, Kind, tag="ridges"):
         The units in each inner layer.
     offset, gain : float
         An inner unit passes on (h - offset) * gain.
+    reads : ndarray of shape (n_units, n_features), optional
+        Under interaction constraints, which features each unit may have a weight for.
     """
 
     smoothness: float = _SMOOTHNESS
@@ -107,6 +109,7 @@ class Ridges(Record, Kind, tag="ridges"):
     inner: tuple[int, ...] = ()
     offset: float = _INNER_OFFSET
     gain: float = _INNER_GAIN
+    reads: Array | None = None
     name: ClassVar[str] = "ridges"
     local: ClassVar[bool] = False
     forward, backward = _forward, _backward
@@ -117,10 +120,36 @@ class Ridges(Record, Kind, tag="ridges"):
     ) -> tuple[Self, Array]:
         units, X, params = cls(), seed.data.X[:_SAMPLE_ROWS].astype(float), []
         for width in (*units.inner, n_units):
-            planes = random_hyperplanes(X[rng.integers(len(X), size=width)], X, rng)
+            units, planes = units._planes(
+                X[rng.integers(len(X), size=width)], X, seed, rng
+            )
             params += [planes[:, :-1].ravel(), planes[:, -1]]
             X = units._passed_on([(planes[:, :-1], planes[:, -1:])], X.T).T
         return units, np.concatenate(params)
+
+    def _planes(
+        self, centers: Array, X: Array, seed: Seed, rng: np.random.Generator
+    ) -> tuple[Self, Array]:
+        """Return random planes through some centres, and the units with their `reads`."""
+        planes, (_, sets, in_pairs) = (
+            random_hyperplanes(centers, X, rng),
+            seed.constraints,
+        )
+        if not seed.constraints.limits_interactions:
+            return self, planes
+        reads = np.any(
+            [
+                sets.T[np.resize(rng.permutation(sets.shape[1]), len(planes))]
+                for _ in range(1 + in_pairs)
+            ],
+            axis=0,
+        )
+        normals = planes[:, :-1] * reads
+        normals /= (X @ normals.T).std(axis=0)[:, None] + 0.1
+        planes = np.column_stack([normals, -(normals * centers).sum(axis=1)])
+        return replace(
+            self, reads=reads if self.reads is None else np.vstack([self.reads, reads])
+        ), planes
 
     def grown(
         self, params: Array, count: int, seed: Seed, rng: np.random.Generator
@@ -130,9 +159,9 @@ class Ridges(Record, Kind, tag="ridges"):
             self._passed_on(inner, rows.T).T
             for rows in (seed.worst_rows(count, rng), seed.data.X[:_SAMPLE_ROWS])
         )
-        planes = random_hyperplanes(centers, X, rng)
+        units, planes = self._planes(centers, X, seed, rng)
         parts = params[: -len(theta)], planes[:, :-1], theta, planes[:, -1]
-        return self, np.concatenate([part.ravel() for part in parts])
+        return units, np.concatenate([part.ravel() for part in parts])
 
     def _monotone(
         self, params: Array, signs: Array, directions: Array
@@ -174,8 +203,13 @@ class Ridges(Record, Kind, tag="ridges"):
         return (n_inner + n_units * per_unit,)
 
     def _prior(self, shape: tuple[int, ...], stand_ins: Array) -> Prior:
+        rates = (
+            1.0
+            if self.reads is None
+            else np.append(self.reads, np.ones(len(self.reads)))
+        )
         # A ridge starts at random, so it is pulled gently, and towards 0.
-        return Prior(stiffness=0.25, anchor=0.0)
+        return Prior(rates, stiffness=0.25, anchor=0.0)
 
 
 @dataclass

@@ -20,8 +20,8 @@ from ..._training.driver import train
 from ..._training.losses import Tweedie
 from ..._training.objective import Data
 from ..._training.plan import EFFORTS
+from ..constraints import Constraints
 from .families import Blend
-from .nested import NestedBoxes
 from .network import Network, average
 
 # The shares at which the errors' quantiles are kept. They are closer in the tails.
@@ -135,9 +135,15 @@ def _learn_sizes(
             "max_iter": min(_MAX_PASSES, -(-_ROWS_SEEN // len(part)))
         }
         family = Blend(
-            part, rng, workers, stand_ins, EFFORTS["quick"], (NestedBoxes,), **options
+            part,
+            rng,
+            workers,
+            stand_ins,
+            EFFORTS["quick"],
+            Constraints.free(len(stand_ins)),
+            **options,
         )
-        networks.append(replace(train(family, None, Silence()).model, imputer=None))
+        networks.append(train(family, None, Silence()).network)
         logs[held] = data.take(held).predict(networks[-1], workers, np.float32)
     return average(networks), data.loss.predict(logs)
 

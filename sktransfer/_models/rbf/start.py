@@ -9,6 +9,7 @@ from ..._runtime.threads import Workers
 from ..._runtime.typing import Array
 from ..._training.objective import Data, Trainee, draw_rows
 from ...transfer._base import Rows, Units, fill_missing
+from ..constraints import Constraints
 from .kinds import Kind, Seed
 from .network import Network
 
@@ -18,7 +19,7 @@ _STIFFNESS = 0.4
 _SPREAD = 3.0
 #: Widths and gains are measured on this many rows.
 SAMPLE_ROWS = 256
-# New units start from this many rows, unless they start from trees.
+# New units start from this many rows.
 _SEED_ROWS = 2000
 
 
@@ -29,35 +30,36 @@ def start_kind(
     rows: Array,
     stand_ins: Array,
     rng: np.random.Generator,
+    constraints: Constraints,
     *,
     linear: bool,
-    tree_rows: int = _SEED_ROWS,
 ) -> Network:
     """Return a network of one of the blend's kinds, which has seen only some rows."""
-    drawn = _draw(
-        data, rows, tree_rows if kind.from_trees else _SEED_ROWS, stand_ins, rng
-    )
-    seed = Seed(drawn, np.tile(data.baseline, (len(drawn), 1)), stand_ins)
+    drawn = _draw(data, rows, stand_ins, rng)
+    raw = drawn.plus_offset(np.tile(data.baseline, (len(drawn), 1)))
+    seed = Seed(drawn, raw, stand_ins, constraints)
     group, sample = kind.start(n_units, seed, rng), drawn.X[:SAMPLE_ROWS]
     return assemble([group], sample.astype(float), data, stand_ins, linear=linear)
 
 
-def seed_from(trainee: Trainee, count: int = _SEED_ROWS) -> Seed:
+def seed_from(trainee: Trainee, constraints: Constraints) -> Seed:
     """Return some of a network's rows, and its outputs for them, to place new units by."""
     network = trainee.trained()
-    drawn = _draw(trainee.data, trainee.rows, count, network.stand_ins, trainee.rng)
+    drawn = _draw(trainee.data, trainee.rows, network.stand_ins, trainee.rng)
     return Seed(
-        drawn, drawn.predict(network, Workers(1), np.float32), network.stand_ins
+        drawn,
+        drawn.predict(network, Workers(1), np.float32),
+        network.stand_ins,
+        constraints,
     )
 
 
-def grow(trainee: Trainee, n_units: int, tree_rows: int = _SEED_ROWS) -> Network:
+def grow(trainee: Trainee, n_units: int, constraints: Constraints) -> Network:
     """Return a blend's network with units added, of weight 0, until it has this many."""
     network, rng = trainee.trained(), trainee.rng
-    if (count := n_units - network.n_units) <= 0:
-        return network
+    count = n_units - network.n_units
     (kind,) = network.transfers
-    seed = seed_from(trainee, tree_rows if kind.from_trees else _SEED_ROWS)
+    seed = seed_from(trainee, constraints)
     (own,), readout = network.split(network.params)
     kind, own = kind.grown(own, count, seed, rng)
     sample = Rows.of(seed.data.X[:SAMPLE_ROWS].astype(float), network.stand_ins)
@@ -74,13 +76,13 @@ def grow(trainee: Trainee, n_units: int, tree_rows: int = _SEED_ROWS) -> Network
     )
 
 
-def _draw(
-    data: Data, rows: Array, count: int, stand_ins: Array, rng: np.random.Generator
-) -> Data:
+def _draw(data: Data, rows: Array, stand_ins: Array, rng: np.random.Generator) -> Data:
     """Return some of the rows, shuffled and without NaN."""
-    drawn = data.take(rng.permutation(rows[draw_rows(data.weights[rows], count, rng)]))
+    drawn = data.take(
+        rng.permutation(rows[draw_rows(data.weights[rows], _SEED_ROWS, rng)])
+    )
     drawn.X = fill_missing(drawn.X, stand_ins)
-    if len(rows) > count:  # The draw has already heeded the weights.
+    if len(rows) > _SEED_ROWS:  # The draw has already heeded the weights.
         drawn.weights = np.ones_like(drawn.weights)
     return drawn
 

@@ -64,7 +64,7 @@ def _take_steps(
 ) -> None:
     (moments, constants, scalars), (order, bounds, rates, starts) = adam, batches
     layout, own_constants, n_memo, stand_ins, means, scaling, n_linear, frozen = network
-    table, y, weights, code, options = data
+    table, y, offset, weights, code, options = data
     n_outputs = len(options)
     n_units, n_masked = len(scaling), len(scaling) if len(noise) else 0
     n_inputs, gradient = n_units + n_linear + 1, np.zeros(len(params), np.float32)
@@ -86,6 +86,9 @@ def _take_steps(
         inputs = _matrix(scratch[1], n_inputs, n_rows)
         raw = np.empty((n_outputs, n_rows), np.float32)
         _read_out(hidden, scaling, mask, filled[:n_linear], readout, inputs, raw)
+        for output in range(offset.shape[1]):
+            for row in range(n_rows):
+                raw[output, row] += offset[rows[row], output]
         losses, by_raw = np.empty(n_rows, np.float32), np.empty(raw.shape, np.float32)
         _evaluate_loss(raw, _columns(y, rows), code, options, losses, by_raw)
         total = 0.0
@@ -120,7 +123,9 @@ class CompiledRun(Run):
             *(int(hidden.linear) * len(stand_ins), bool(hidden.frozen)),
         )
         loss = data.loss.code, np.full(len(data.baseline), data.loss.option, np.float32)
-        return *hidden.kernels[:2], network, (data.X, data.targets, data.weights, *loss)
+        offset = np.empty((0, 0), np.float32) if data.offset is None else data.offset
+        rows = data.X, data.targets, offset, data.weights
+        return *hidden.kernels[:2], network, (*rows, *loss)
 
     def _take_steps(
         self, batches: Batches, adam: tuple[Array, Array, Array], losses: Array

@@ -1,131 +1,253 @@
-"""Where sparse boxes start: at the nodes of a few boosted trees."""
-
-from collections.abc import Iterator
-from heapq import heappop, heappush
-from typing import NamedTuple
+"""The loops that cut one tree of boxes, and that give those their values."""
 
 import numpy as np
 
-from ..._runtime.compile import Kernel
+from ..._runtime.compile import Kernel, inlined
+from ..._runtime.scalar import ZERO
 from ..._runtime.typing import Array
-from ..._training.objective import Data
+from ..._tables.folds import MIN_OBSERVATIONS
 
-MAX_DEPTH, _MAX_SPLITS = 5, 11
-#: The parent of a tree's first split.
-ROOT = -1
-# Each tree sees this share of the rows.
-_ROW_SHARE = 0.7
-# A cut is sought among half the features, up to this many.
-_MAX_FEATURES = 40
-# A tree's cost grows with its outputs, so more than these are mixed down at random.
-_MAX_OUTPUTS = 3
-# The share of a leaf's Newton step that is taken.
-_SHRINKAGE = 0.3
-_MAX_STEP = 4.0
-# Features are standardised and their tails squeezed, so bins of equal width will do.
-_N_BINS = 128
+# No box has more edges.
+_MAX_DEPTH = 8
+# The columns of the table in which `cut_tree` describes each box while it works.
+_START, _END, _DEPTH, _SLOT, _FEATURE, _BIN, _DIRECTION = range(7)
+# An unsigned index needs no test for a negative one.
+_ONE, _TWO = np.uint64(1), np.uint64(2)
 
 
-class Split(NamedTuple):
-    """A cut of a node. A tree's k-th makes the node 2k below it, and 2k + 1 above."""
+@inlined
+def _best_edge(
+    sums: Array, starts: Array, signs: Array, is_open: Array, limits: Array
+) -> tuple[float, int, int, int]:
+    """Return the best edge's gain, its feature, the last bin below it, and its direction.
 
-    parent: int
-    feature: int
-    threshold: float
+    `sums` has a box's curvature and gradients in each bin. A feature's first bin is for
+    missing cells, which may go with either side.
+    """
+    penalty, least, n_stats = limits[0], limits[1], sums.shape[1]
+    whole = g1 = g2 = g3 = ZERO
+    for place in range(starts[0], starts[1]):
+        whole, g1 = whole + sums[place, 0], g1 + sums[place, 1]
+        if n_stats > 2:
+            g2, g3 = g2 + sums[place, 2], g3 + sums[place, 3]
+    g1, g2, g3 = g1 / whole, g2 / whole, g3 / whole
+    best_gain, best_feature, best_bin, direction = ZERO, 0, 0, 0
+    for j in range(len(starts) - 1):
+        has_missing = sums[starts[j], 0] > limits[2]
+        for skipped in range((1 + has_missing) * is_open[j]):
+            own = sums[starts[j] + skipped : starts[j + 1] - 1]
+            # The lower side's curvature, and its gradients about the box's mean.
+            low = d1 = d2 = d3 = ZERO
+            for place in range(len(own)):
+                h = own[place, 0]
+                low, d1 = low + h, d1 + (own[place, 1] - h * g1)
+                squares = d1 * d1
+                if n_stats > 2:
+                    d2, d3 = (
+                        d2 + (own[place, 2] - h * g2),
+                        d3 + (own[place, 3] - h * g3),
+                    )
+                    squares += d2 * d2 + d3 * d3
+                sizes = (low + penalty) * (whole - low + penalty)
+                if squares > best_gain * sizes:
+                    if (
+                        min(low, whole - low) < least
+                        or h <= limits[2]
+                        or signs[j] * d1 < 0
+                    ):
+                        continue
+                    best_gain, best_feature, best_bin = (
+                        squares / sizes,
+                        j,
+                        place + skipped,
+                    )
+                    goes_up = skipped if has_missing else low + low < whole
+                    direction = -1 if goes_up else 1
+    return best_gain * (whole + penalty + penalty), best_feature, best_bin, direction
 
 
 @Kernel
-def _best_cut(
-    stats: Array, bins: Array, rows: Array, features: Array, sums: Array
-) -> tuple[float, int, float]:
-    """Return the gain of the best cut, its feature or else -1, and its place in bins.
+def cut_tree(
+    stats: Array,
+    table: tuple,
+    rows: Array,
+    chosen: tuple,
+    limits: Array,
+    work: tuple,
+    links: Array,
+    edges: Array,
+) -> int:
+    """Cut the box that gains most, again and again, and return the number of boxes.
 
-    `stats` has each row's curvature, which is positive, and then its gradients. `sums`
-    is zeros of shape (n_features, n_bins, n_stats).
+    Parameters
+    ----------
+    stats : ndarray of shape (n_rows, 2 or 4)
+        Each row's curvature, and one or three gradients.
+    table : tuple
+        The rows' bins, and the threshold above each bin of each feature.
+    rows : ndarray
+        Those that the tree sees. They are reordered, so that each box has a span.
+    chosen : tuple
+        The features that it sees, where their bins start in a histogram, their monotonic
+        signs, and whether they are in each set of features that may interact.
+    limits : ndarray
+        The penalty, a box's least curvature, a bin's least, and whether any two sets of
+        features may interact.
+    work : tuple
+        Room for a histogram per uncut box, for a table of the boxes, for their gains, for
+        the sets that are open to them, and for some rows.
+    links, edges : ndarray
+        Filled in as `BoostedBoxes` describes them. Their length limits the tree.
     """
-    n_stats, best = stats.shape[1], (0.0, -1, 0.0)
-    for i in range(len(rows)):
-        row = np.uint64(rows[i])  # An unsigned index needs no test for a negative one.
-        for j in range(len(features)):
-            place = bins[row, np.uint64(features[j])]
-            sums[j, place, 0] += stats[row, 0]
-            sums[j, place, 1] += stats[row, 1]
-            for k in range(2, n_stats):
-                sums[j, place, k] += stats[row, k]
-    for j in range(len(features)):
-        for place in range(1, _N_BINS):
-            for k in range(n_stats):
-                sums[j, place, k] += sums[j, place - 1, k]
-        last = -1
-        for place in range(_N_BINS):
-            if sums[j, place, 0] == (sums[j, last, 0] if last >= 0 else 0):
-                continue
-            gain, left, whole = 0.0, sums[j, last, 0], sums[j, -1, 0]
-            for k in range(1, n_stats if last >= 0 else 0):
-                below, total = sums[j, last, k], sums[j, -1, k]
-                gain += below * below / (left + 1) - total * total / (whole + 1)
-                gain += (total - below) * (total - below) / (whole - left + 1)
-            if gain > best[0]:
-                best = gain, features[j], (last + place + 1) / 2
-            last = place
-    return best
-
-
-def _grow_tree(
-    stats: Array, bins: Array, rng: np.random.Generator
-) -> tuple[list[Split], list[Array]]:
-    """Split the leaf that gains most, again and again. Return each leaf's rows too."""
-    n_rows, n_features = bins.shape
-    shape = min(-(-n_features // 2), _MAX_FEATURES), _N_BINS, stats.shape[1]
-    is_seen: Array = rng.random((n_rows,)) < _ROW_SHARE
-    splits: list[Split] = []
-    leaves: dict[int, Array] = {}
-    waiting: list[tuple[float, int, Split]] = []
-
-    def add_leaf(node: int, rows: Array, depth: int) -> None:
-        leaves[node] = rows
-        if depth < MAX_DEPTH and len(splits) < _MAX_SPLITS:
-            features = rng.permutation(n_features)[: shape[0]]
-            seen, sums = rows.compress(is_seen[rows]), np.zeros(shape, np.float32)
-            gain, feature, cut = _best_cut(stats, bins, seen, features, sums)
-            if feature >= 0:
-                heappush(waiting, (-gain, depth, Split(node, feature, cut)))
-
-    add_leaf(ROOT, np.arange(n_rows), 0)
-    if not waiting:  # Nothing is left to learn, so any cut will do.
-        waiting.append((0, 0, Split(ROOT, int(rng.integers(n_features)), _N_BINS / 2)))
-    while waiting and len(splits) < _MAX_SPLITS:
-        _, depth, split = heappop(waiting)
-        rows = leaves.pop(split.parent)
-        is_above = bins[:, split.feature][rows] >= split.threshold
-        splits.append(split)
-        add_leaf(2 * len(splits) - 2, rows.compress(~is_above), depth + 1)
-        add_leaf(2 * len(splits) - 1, rows.compress(is_above), depth + 1)
-    return splits, list(leaves.values())
-
-
-def boosted_trees(
-    data: Data, raw: Array, rng: np.random.Generator
-) -> Iterator[list[Split]]:
-    """Yield ever more trees, each fitted to what the last ones left of `raw`."""
-    lows, weights = data.X.min(axis=0), data.weights[:, None]
-    widths = (data.X.max(axis=0) - lows + 1e-6) / (_N_BINS - 0.01)
-    bins = np.ascontiguousarray((data.X - lows) / widths, np.uint8)
-    if (loss := data.loss.milder()) is not data.loss:
-        raw = raw + loss.best_shift(raw, data.y, data.weights)
-    raw, leaves = raw.astype(np.float32), np.empty(len(data), int)
+    (bins, thresholds), (features, starts, signs, together) = table, chosen
+    sums, boxes, gains, open_sets, spare = work
+    is_open, n_stats = np.empty(len(features), np.bool_), stats.shape[1]
+    boxes[0, _START], boxes[0, _END], boxes[0, _DEPTH], boxes[0, _SLOT] = (
+        0,
+        len(rows),
+        0,
+        0,
+    )
+    for k in range(together.shape[1]):
+        open_sets[0, k] = True
+    n_boxes, n_new, smaller, larger = 1, 1, 0, -1
     while True:
-        gradient = loss(raw, data.y)[1]
-        curvature = weights * loss.curvature(gradient)
-        mixed = gradient = weights * gradient
-        if raw.shape[1] > _MAX_OUTPUTS:
-            mixed = np.dot(gradient, rng.normal(size=(raw.shape[1], _MAX_OUTPUTS)))
-        stats = np.empty((len(data), 1 + mixed.shape[1]), np.float32)
-        stats[:, 0], stats[:, 1:] = curvature.mean(axis=1) + 1e-4, mixed
-        splits, members = _grow_tree(stats, bins, rng)
-        yield [Split(node, j, lows[j] + cut * widths[j]) for node, j, cut in splits]
-        inside = np.zeros((len(members), len(data)), np.float32)
-        for leaf, rows in enumerate(members):
-            inside[leaf, rows], leaves[rows] = 1, leaf
-        steps = np.dot(inside, gradient) / (np.dot(inside, curvature) + 1)
-        raw -= _SHRINKAGE * np.clip(steps, -_MAX_STEP, _MAX_STEP).take(leaves, axis=0)
+        if n_new:  # The larger part's histogram is its box's less the smaller part's.
+            own, n_sums = sums[boxes[smaller, _SLOT]], starts[-1] * n_stats
+            flat, rest = own.reshape(-1), sums[boxes[max(larger, 0), _SLOT]].reshape(-1)
+            for k in range(n_sums):
+                flat[k] = ZERO
+            span = rows[boxes[smaller, _START] : boxes[smaller, _END]]
+            for i in range(len(span)):
+                row = span[i]
+                h, g1, g2, g3 = (
+                    stats[row, 0],
+                    stats[row, 1],
+                    stats[row, -2],
+                    stats[row, -1],
+                )
+                for j in range(len(features) * (n_stats == 2)):
+                    first = _TWO * (starts[j] + bins[row, features[j]])
+                    flat[first] += h
+                    flat[first + _ONE] += g1
+                for j in range(len(features) * (n_stats > 2)):
+                    place = starts[j] + bins[row, features[j]]
+                    own[place, 0] += h
+                    own[place, 1] += g1
+                    own[place, 2] += g2
+                    own[place, 3] += g3
+            for k in range(n_sums * (larger >= 0)):
+                rest[k] -= flat[k]
+        for box in range(n_boxes - n_new, n_boxes):
+            links[box, 0], links[box, 1], edges[box, 0], edges[box, 1] = 0, box, 0, 0
+            size = boxes[box, _END] - boxes[box, _START]
+            can_cut = (
+                boxes[box, _DEPTH] < _MAX_DEPTH
+                and size >= 2 * MIN_OBSERVATIONS
+                and n_boxes + 2 <= len(links)
+            )
+            for j in range(len(features)):
+                is_open[j] = False
+                for k in range(together.shape[1] * can_cut):
+                    is_open[j] |= open_sets[box, k] and together[j, k]
+            found = _best_edge(sums[boxes[box, _SLOT]], starts, signs, is_open, limits)
+            (
+                gains[box],
+                boxes[box, _FEATURE],
+                boxes[box, _BIN],
+                boxes[box, _DIRECTION],
+            ) = found
+
+        box = 0
+        for other in range(n_boxes):
+            box = other if gains[other] > gains[box] else box
+        if gains[box] <= 0 or n_boxes + 2 > len(links):
+            return n_boxes
+        start, end, j = boxes[box, _START], boxes[box, _END], boxes[box, _FEATURE]
+        last, direction, feature = boxes[box, _BIN], boxes[box, _DIRECTION], features[j]
+        middle, n_past = start, 0
+        for i in range(start, end):
+            row = rows[i]
+            place = bins[row, feature]
+            is_past = (place > 0) & ((place > last) == (direction > 0))
+            rows[middle], spare[n_past] = row, row
+            middle, n_past = middle + (not is_past), n_past + is_past
+        for i in range(n_past):
+            rows[middle + i] = spare[i]
+        gains[box], n_new = ZERO, 0
+        if min(middle - start, n_past) < MIN_OBSERVATIONS:
+            continue
+        links[box, 0], links[box, 1] = feature, n_boxes
+        edges[box, 0], edges[box, 1] = direction, direction * thresholds[feature, last]
+        smaller = n_boxes + (n_past < middle - start)
+        larger = 2 * n_boxes + 1 - smaller
+        boxes[n_boxes, _START], boxes[n_boxes, _END] = start, middle
+        boxes[n_boxes + 1, _START], boxes[n_boxes + 1, _END] = middle, end
+        boxes[smaller, _SLOT], boxes[larger, _SLOT] = (
+            (n_boxes + 1) // 2,
+            boxes[box, _SLOT],
+        )
+        if limits[3] and n_boxes == 1:  # The first edge's set may then join any other.
+            own_set = together[j].argmax()
+            for other in range(len(features)):
+                is_joined = together[other, own_set]
+                for k in range(together.shape[1]):
+                    together[other, k] |= is_joined
+        for part in range(n_boxes, n_boxes + 2):
+            boxes[part, _DEPTH] = boxes[box, _DEPTH] + 1
+            for k in range(together.shape[1]):
+                open_sets[part, k] = open_sets[box, k] and together[j, k]
+        n_boxes, n_new = n_boxes + 2, 2
+
+
+@Kernel
+def set_values(
+    gradient: Array,
+    curvature: Array,
+    boxes: Array,
+    links: Array,
+    edges: Array,
+    signs: Array,
+    constants: Array,
+    work: Array,
+    values: Array,
+    raw: Array,
+) -> None:
+    """Give a tree's boxes their values, and add those to the rows' `raw` outputs.
+
+    A box's value is a Newton step that the penalty pulls towards the value of the box
+    around it. `signs` are the features' monotonic signs, and `constants` the penalty, the
+    longest step and the learning rate. `work` has room for four numbers a box.
+    """
+    penalty, longest, rate = constants[0], constants[1], constants[2]
+    slopes, bends, lows, highs = work[0], work[1], work[2], work[3]
+    for k in range(raw.shape[1]):
+        for box in range(len(links)):
+            slopes[box] = bends[box] = 0
+        for row in range(len(boxes)):
+            slopes[boxes[row]] += gradient[row, k]
+            bends[boxes[row]] += curvature[row, k]
+        for box in range(len(links) - 1, -1, -1):
+            if edges[box, 0]:
+                slopes[box] = slopes[links[box, 1]] + slopes[links[box, 1] + 1]
+                bends[box] = bends[links[box, 1]] + bends[links[box, 1] + 1]
+        values[0, k] = min(max(-slopes[0] / (bends[0] + penalty), -longest), longest)
+        lows[0], highs[0] = -longest, longest
+        for box in range(len(links)):
+            first = np.int64(links[box, 1])
+            for part in range(first, first + 2 * (edges[box, 0] != 0)):
+                value = (penalty * values[box, k] - slopes[part]) / (
+                    bends[part] + penalty
+                )
+                values[part, k] = min(max(value, lows[box]), highs[box])
+                lows[part], highs[part] = lows[box], highs[box]
+            sign = signs[links[box, 0]] * edges[box, 0]
+            if sign != 0:
+                # All the boxes on one side stay below all those on the other.
+                lower, upper = first + (sign < 0), first + (sign > 0)
+                if values[lower, k] > values[upper, k]:
+                    values[lower, k] = values[upper, k] = values[box, k]
+                highs[lower] = lows[upper] = (values[lower, k] + values[upper, k]) / 2
+            values[box, k] *= rate
+        for row in range(len(boxes)):
+            raw[row, k] += values[boxes[row], k]

@@ -11,9 +11,9 @@ from ..._runtime.progress import quiet
 from ..._runtime.threads import serial_openmp
 from ..._runtime.typing import Array
 from ..._training.driver import Candidate, Family
-from ..._training.objective import Trainee, draw_rows
-from ..._training.plan import Effort, Plan, _Schedule, check_size, make_plan
-from ..._training.search import Choice
+from ..._training.objective import Data, Trainee, draw_rows
+from ..._training.plan import Effort, Plan, Schedule, check_size, make_plan
+from ..._training.search import Search
 from ...transfer._base import fill_missing
 from ...transfer._composed import Activated
 from ..rbf.hidden import Hidden, program_kernels
@@ -32,8 +32,8 @@ _DROPOUT = 0.15
 _INPUT_INNER = 8
 # With classes and without. A regressor's networks are narrower, and gain from more passes.
 _EFFORTS = {
-    True: Effort(_Schedule(7, 5.0, 8, 60), 15_000, 1.0, (1, 1)),
-    False: Effort(_Schedule(7, 5.0, 12, 100), 7000, 1.0, (1, 1)),
+    True: Effort(Schedule(7, 5.0, 8, 60), 15_000),
+    False: Effort(Schedule(7, 5.0, 12, 100), 7000),
 }
 
 
@@ -85,7 +85,7 @@ class Adaptive(Family):
         return Ensemble(networks)
 
     def _start_outer(
-        self, _: int, rows: Array, rng: np.random.Generator
+        self, _: int, data: Data, rows: Array, rng: np.random.Generator
     ) -> AdaptiveNetwork:
         inputs = self._sample(rows, rng)[0]
         parts: list[Array] = []
@@ -101,7 +101,7 @@ class Adaptive(Family):
                 _align_with_axes(units, centers, rng)
             parts.append(units)
             inputs = self.transfer.forward(parts[-1], inputs)[0]
-        baseline = self.data.baseline
+        baseline = data.baseline
         parts += [np.zeros((self.sizes[-1], len(baseline))), baseline]
         params = np.concatenate([part.ravel() for part in parts])
         return AdaptiveNetwork(
@@ -153,23 +153,39 @@ class Adaptive(Family):
             return replace(plan, stage_length=-(-plan.stage_length // 2))
         return plan
 
-    def extend(self, choice: Choice, plan: Plan) -> tuple[list[Trainee], Plan] | None:
+    def extend(self, searched: Search) -> Search | None:
         if not self.n_inner:
             return None
-        trainees = list(map(self._with_inner_networks, choice.trainees))
+        plan, trainees = (
+            searched.plan,
+            list(map(self._with_inner_networks, searched.best)),
+        )
         if self.training == "joint":
-            return trainees, self.plan(trainees[0].model)
+            return Search(
+                trainees,
+                self.plan(trainees[0].model),
+                searched.validation,
+                self.n_networks,
+            )
         solver = partial(staged, method=self.hidden_targets)
 
         def refit(final: list[Trainee], *arguments: Any) -> list[float]:
             # Staged training freezes the outer weights, so they first see all the rows.
-            outers = choice.with_all_rows().trainees[: len(final)]
-            plan.solver(outers, plan.refit_length(choice.stage), self.workers, quiet)
-            for trainee, outer in zip(final, outers, strict=True):
+            for trainee in final:
+                # A network keeps its generator when it gains inner networks.
+                outer = next(own for own in searched.best if own.rng is trainee.rng)
+                outer = replace(outer, data=trainee.data, rows=trainee.rows)
+                length = plan.refit_length(searched.stage)
+                plan.solver([outer], length, self.workers, quiet)
                 trainee.model = self._with_inner_networks(outer).model
                 trainee.params = trainee.model.params
             return solver(final, *arguments)
 
         rounds = plan.final_length if plan.fixed_length else len(plan.alphas)
         lengths: dict[str, Any] = {"stage_length": 1, "final_length": rounds}
-        return trainees, replace(plan, solver=solver, refit=refit, **lengths)
+        return Search(
+            trainees,
+            replace(plan, solver=solver, refit=refit, **lengths),
+            searched.validation,
+            self.n_networks,
+        )

@@ -2,12 +2,36 @@
 
 from typing import Any
 
+import numpy as np
+
 
 def _without(record: dict[str, Any], *names: str) -> dict[str, Any]:
     return {name: value for name, value in record.items() if name not in names}
 
 
+def _network(record: dict[str, Any]) -> dict[str, Any]:
+    if record["imputer"] is None:
+        return _without(record, "imputer")
+    return record | {"sktransfer_record": "imputing_network"}
+
+
+def _estimator(state: dict[str, Any]) -> dict[str, Any]:
+    if "_extrapolation" not in state:
+        return state
+    far = np.full(len(state["_schema"]["fields"]), np.inf)
+    ranges = state["_extrapolation"]
+    model = {
+        "sktransfer_record": "extrapolating" if ranges else "fitted",
+        "encoder": state["_encoder"],
+        "ranges": ranges or {"sktransfer_record": "ranges", "lows": -far, "highs": far},
+        "network": state["_network"],
+    }
+    return _without(state, "_encoder", "_extrapolation", "_network") | {"_model": model}
+
+
 RECORDS: dict[str, Any] = {
+    "estimator": _estimator,
+    "network": _network,
     # There was a table for each fold, and the last served new rows.
     "lookup": lambda record: record | {"table": record["table"][-1]},
     "means_encoder": lambda record: _without(record, "shown", "fingerprints", "folds"),

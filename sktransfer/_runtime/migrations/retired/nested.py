@@ -2,25 +2,23 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import islice
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar
 
 import numpy as np
 from scipy.special import expit
 
-from ..._runtime.compile import inlined
-from ..._runtime.scalar import ONE, TINY, ZERO, positive, sigmoid
-from ..._runtime.storage import Record
-from ..._runtime.typing import Array
-from ...transfer._algebra import from_log
-from ...transfer._base import Prior, Rows
-from .kinds import Block, Kind, Seed, UnitKernel
-from .trees import MAX_DEPTH, ROOT, boosted_trees
+from ...._models.rbf.kinds import Block, Kind, UnitKernel
+from ...._runtime.compile import inlined
+from ...._runtime.scalar import ONE, TINY, ZERO, positive, sigmoid
+from ...._runtime.storage import Record
+from ...._runtime.typing import Array
+from ....transfer._algebra import from_log
+from ....transfer._base import Prior, Rows
 
+# The most edges of a box, and the parent of a tree's first edge.
+MAX_DEPTH, ROOT = 5, -1
 #: A tree's cut is already near its place, so it moves more slowly than a slope.
 THRESHOLD_RATE = 0.3
-# An edge's slope at the start, per standard deviation.
-_SLOPE = 6.0
 
 
 @inlined
@@ -97,30 +95,7 @@ class NestedBoxes(Record, Kind, tag="nested_boxes"):
 
     splits: Array
     name: ClassVar[str] = "sparse_boxes"
-    width: ClassVar[int] = 4
-    from_trees: ClassVar[bool] = True
     forward, backward = _forward, _backward
-
-    @classmethod
-    def start(
-        cls, n_units: int, seed: Seed, rng: np.random.Generator
-    ) -> tuple[Self, Array]:
-        return cls(np.empty((0, 2), int)).grown(np.empty((0, 2)), n_units, seed, rng)
-
-    def grown(
-        self, params: Array, count: int, seed: Seed, rng: np.random.Generator
-    ) -> tuple[Self, Array]:
-        splits, edges = self.splits.tolist(), params.tolist()
-        trees, wanted = (
-            boosted_trees(seed.data, seed.raw, rng),
-            len(splits) - -count // 2,
-        )
-        while len(splits) < wanted:
-            first = 2 * len(splits)
-            for parent, j, threshold in islice(next(trees), wanted - len(splits)):
-                splits.append([ROOT if parent == ROOT else first + parent, j])
-                edges.append([threshold, np.log(_SLOPE)])
-        return type(self)(np.array(splits)), np.array(edges)
 
     @cached_property
     def paths(self) -> Array:

@@ -1,23 +1,19 @@
 """Biradial units that test a few features each, as a path through a tree does."""
 
-from dataclasses import dataclass, replace
-from typing import Any, ClassVar, Self
+from dataclasses import dataclass
+from typing import Any, ClassVar
 
 import numpy as np
 from scipy.special import expit
 
-from ..._runtime.compile import inlined
-from ..._runtime.scalar import MAX_EXPONENT, ONE, TINY, ZERO, positive, sigmoid
-from ..._runtime.storage import Record
-from ..._runtime.typing import Array
-from ...transfer._algebra import from_log
-from ...transfer._base import Prior, Rows
-from .kinds import Block, Kind, Seed, UnitKernel
-from .nested import THRESHOLD_RATE, NestedBoxes, absent_edge
-from .trees import ROOT
-
-# An edge's slope at the start, per standard deviation.
-_SLOPE = 4.0
+from ...._models.rbf.kinds import Block, Kind, UnitKernel
+from ...._runtime.compile import inlined
+from ...._runtime.scalar import MAX_EXPONENT, ONE, TINY, ZERO, positive, sigmoid
+from ...._runtime.storage import Record
+from ...._runtime.typing import Array
+from ....transfer._algebra import from_log
+from ....transfer._base import Prior, Rows
+from .nested import ROOT, THRESHOLD_RATE, absent_edge
 
 
 @inlined
@@ -92,49 +88,7 @@ class SparseBoxes(Record, Kind, tag="sparse_boxes"):
 
     features: Array
     name: ClassVar[str] = "sparse_boxes"
-    from_trees: ClassVar[bool] = True
     forward, backward = _forward, _backward
-
-    @classmethod
-    def start(
-        cls, n_units: int, seed: Seed, rng: np.random.Generator
-    ) -> tuple[Self, Array]:
-        # A tree has about half as many leaves as nodes.
-        nested, edges = NestedBoxes.start(2 * n_units, seed, rng)
-        leaves = np.setdiff1d(np.arange(2 * len(edges)), nested.splits[:, 0])
-        edges[:, 1] = np.log(_SLOPE)
-        return cls.apart(nested, edges, leaves[:n_units])
-
-    @classmethod
-    def apart(
-        cls, nested: NestedBoxes, edges: Array, units: Array
-    ) -> tuple[Self, Array]:
-        """Return some nested boxes, each with its own copy of its edges."""
-        paths = nested.paths[units]
-        features = np.where(paths == ROOT, -1, nested.splits[paths // 2, 1])
-        params = np.hstack([*edges.T[:, paths // 2], 2 * (paths % 2) - 1])
-        return cls(features), params * np.tile(features >= 0, 3)
-
-    def grown(
-        self, params: Array, count: int, seed: Seed, rng: np.random.Generator
-    ) -> tuple[Self, Array]:
-        units, added = self.start(count, seed, rng)
-        features = np.vstack([self.features, units.features])
-        return replace(self, features=features), np.vstack([params, added])
-
-    def _monotone(
-        self, params: Array, signs: Array, directions: Array
-    ) -> tuple[Self, Array]:
-        # A unit follows its first constrained edge, and edges that disagree are dropped.
-        edges = params.reshape(len(params), 3, -1)
-        ways = np.append(directions, 0)[self.features] * edges[:, 2]
-        first = np.take_along_axis(ways, (ways != 0).argmax(axis=1)[:, None], 1)
-        features = np.where(ways * first < 0, -1, self.features)
-        order = np.argsort(features < 0, axis=1, kind="stable")
-        edges[:] = np.take_along_axis(edges, order[:, None], 2)
-        return replace(self, features=np.take_along_axis(features, order, 1)), first[
-            :, 0
-        ]
 
     def edges(self, params: Array) -> tuple[Array, Array, Array]:
         """Return what `NestedBoxes.edges` does."""

@@ -11,13 +11,12 @@ from dataclasses import replace
 import numpy as np
 from scipy import sparse
 
-from ..._runtime.threads import row_blocks
-from ..._runtime.typing import Array
-from ...transfer._base import Rows
-from .nested import NestedBoxes
-from .network import Network
+from ...._models.rbf.network import Network
+from ...._runtime.threads import row_blocks
+from ...._runtime.typing import Array
+from ....transfer._base import Rows
+from .nested import MAX_DEPTH, ROOT, NestedBoxes
 from .sparse import SparseBoxes
-from .trees import MAX_DEPTH, ROOT
 
 # Each set of a box's edges, as a row of flags.
 _SETS = (np.arange(2**MAX_DEPTH)[:, None] >> np.arange(MAX_DEPTH)) % 2

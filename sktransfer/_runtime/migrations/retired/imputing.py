@@ -5,18 +5,11 @@ from typing import Any
 
 import numpy as np
 
-from ..._runtime.storage import Record
-from ..._runtime.typing import Array
-from ...transfer._base import Rows, fill_missing
+from ...._models.rbf.network import Network
+from ...._runtime.storage import Record
+from ...._runtime.typing import Array
+from ....transfer._base import Rows
 
-# The precision matrix grows as the square of the features, so more get their plain mean.
-_MAX_FEATURES = 256
-# Added to each variance, so that collinear features give a stable answer.
-_RIDGE = 0.05
-# A network has learned its own use for a feature that is missing in this share of the rows.
-_OFTEN_MISSING = 0.01
-# A box takes the filled value of a feature when the others explain this share of it.
-_WELL_KNOWN = 0.5
 # An exported model iterates until each row's squared residual is below this.
 _TOLERANCE = 1e-14
 # Keeps a solved row from dividing by 0. onnxruntime drops a term that a single float lacks.
@@ -39,21 +32,6 @@ class Imputer(Record, tag="imputer"):
     precision: Array
     imputed: Array
     well_known: Array
-
-    @classmethod
-    def fit(cls, X: Array, stand_ins: Array) -> "Imputer | None":
-        """Estimate the covariance from some rows."""
-        if not 1 < X.shape[1] <= _MAX_FEATURES:
-            return None
-        centered = fill_missing(X, stand_ins) - stand_ins.mean(axis=1)
-        covariance = np.dot(centered.T, centered) / len(X)
-        shrinkage = X.shape[1] / (X.shape[1] + len(X))
-        variances = (1 + shrinkage) * covariance.diagonal() + _RIDGE
-        np.fill_diagonal(covariance, variances)
-        precision = np.linalg.inv(covariance)
-        imputed = np.isnan(X).mean(axis=0) < _OFTEN_MISSING
-        explained = 1 - 1 / (precision.diagonal() * variances)
-        return cls(precision, imputed, imputed & (explained > _WELL_KNOWN))
 
     def fill(self, rows: Rows) -> Rows:
         """Return the rows with better values in place of the plain means."""
@@ -110,3 +88,17 @@ class Imputer(Record, tag="imputer"):
         start = 0 * pulls, pulls, pulls, dot(pulls, pulls)
         # Without rounding, one step for each missing feature would do.
         return mask.graph.iterate(step, start, 4 * len(self.precision))[0]
+
+
+@dataclass
+class ImputingNetwork(Network, tag="imputing_network"):
+    """A network that fills missing features from the others."""
+
+    imputer: Any = None
+
+    def _rows(self, X: Array) -> Rows:
+        rows = super()._rows(X)
+        return rows if rows.filled is rows.X else self.imputer.fill(rows)
+
+    def _graph_rows(self, X: Array) -> Rows:
+        return self.imputer.graph(super()._graph_rows(X))

@@ -1,0 +1,65 @@
+"""The record of a fit in batches, which predictions, reasons, plots and exports read."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from .._runtime.storage import Record
+from .._runtime.typing import Array
+from .imputation import Imputer
+from .linear.model import Linear
+from .ranges import Ranges
+
+
+@dataclass
+class Fitted(Record, tag="fitted"):
+    """raw = linear(cells) + network(encoder(cells clipped to their ranges)).
+
+    Attributes
+    ----------
+    encoder : Encoder or MeansEncoder, or FSM's
+    ranges : Ranges
+    network : a `Network`, a `Blend`, a TA-MLP's `Ensemble` or FSM's `Mixture`
+    linear : Linear, optional
+    imputer : Imputer, optional
+        Fills a missing cell from the others, before either part reads it.
+    """
+
+    encoder: Any
+    ranges: Ranges
+    network: Any = None
+    linear: Linear | None = None
+    imputer: Imputer | None = None
+
+    def filled(self, cells: Array) -> Array:
+        """Return a block of rows as the two parts read it."""
+        return self.imputer.fill(cells) if self.imputer else cells
+
+    def features(self, cells: Array) -> Array:
+        """Return what the hidden units see of a block of rows."""
+        return self.encoder.transform(self.ranges.clip(self.filled(cells)))
+
+    def raw(self, cells: Array, dtype: Any = float) -> Array:
+        """Return a block's raw outputs. Single precision is three times as fast."""
+        cells = self.filled(cells)
+        features = self.encoder.transform(self.ranges.clip(cells))
+        raw = self.network.predict(features.astype(dtype, copy=False))
+        return raw + self.linear.predict(cells) if self.linear else raw
+
+    def graph(self, cells: Any, features: Any) -> Any:
+        """State `raw` for `export`, given the filled cells, and the features with the rows last."""
+        raw = self.network.graph(features)
+        return raw + self.linear.predict(cells) if self.linear else raw
+
+    def columns(self, sources: Array) -> Array:
+        """Return the table's columns that it reads, given each field's."""
+        fields = [lookup.inputs for lookup in getattr(self.encoder, "lookups", ())]
+        fields += [self.linear.fields] if self.linear else []
+        return np.unique(
+            np.concatenate([self.encoder.columns, *(sources[f] for f in fields)])
+        )
+
+    def shifted(self, shift: Array) -> "Fitted":
+        """Return the model with a constant added to its raw outputs."""
+        return replace(self, network=self.network.rescaled(1.0, shift))

@@ -1,0 +1,52 @@
+"""Choosing a ridge penalty by the evidence: the likelihood with the coefficients integrated out.
+
+Near its minimum a loss is quadratic. Along a direction with curvature d, let u be the
+score: minus the loss's derivative where the coefficient is 0. Under the penalty
+p/2 coefficient^2, and noise of dispersion phi, that direction adds to the log evidence
+
+    (u^2 / (phi (d + p)) - log(1 + d / p)) / 2.
+"""
+
+import numpy as np
+
+from ..._runtime.typing import Array
+
+# The penalties that are tried, as multiples of the mean curvature.
+_GRID = 10.0 ** np.arange(2, -7.5, -0.5)
+# Slopes have a Student prior with these degrees of freedom, so a large one is shrunk
+# less than a small one.
+_DEGREES = 2.0
+_N_REWEIGHTINGS = 3
+
+
+def best_penalty(
+    scores: Array, curvatures: Array, dispersion: float
+) -> tuple[float, float]:
+    """Return the best common penalty of some directions, and its log evidence against 0."""
+    used = curvatures > 0
+    squares, d = np.square(scores[used], dtype=float) / dispersion, curvatures[used]
+    best = np.inf, 0.0
+    for penalty in _GRID * (d.mean() if len(d) else 1):
+        gain = (squares / (d + penalty) - np.log1p(d / penalty)).sum() / 2
+        if gain > best[1]:
+            best = penalty, gain
+        elif gain < best[1] - 5:
+            break
+    return best
+
+
+def slope_penalties(gram: Array, scores: Array, dispersion: float) -> Array:
+    """Return a penalty for each column of a regression, given X'HX and the scores."""
+    curvatures, axes = np.linalg.eigh(gram)
+    rotated = axes.T @ scores
+    curvatures = np.broadcast_to(curvatures[:, None], rotated.shape)
+    common = best_penalty(rotated, curvatures, dispersion)[0]
+    variances = np.full(len(gram), dispersion / common)
+    for _ in range(_N_REWEIGHTINGS * bool(common < np.inf)):
+        # MacKay's update, in which `determined` is how far the data fix each slope.
+        inverse = np.linalg.inv(gram + np.diag(dispersion / variances))
+        determined = 1 - inverse.diagonal() * dispersion / variances
+        squares = np.square(inverse @ scores).sum(axis=1)
+        prior, n_outputs = _DEGREES / np.mean(1 / variances), scores.shape[1]
+        variances = (prior + squares) / (_DEGREES + n_outputs * determined)
+    return dispersion / np.maximum(variances, 1e-20 * dispersion)

@@ -1,0 +1,252 @@
+"""Fitting a linear part, in which every slope and effect is shrunk by its evidence."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+from scipy import sparse
+
+from ..._runtime.typing import Array
+from ..._tables.folds import MIN_OBSERVATIONS
+from ..._training.objective import Data
+from .evidence import best_penalty, slope_penalties
+from .interactions import promising_terms
+from .model import NONE, Linear
+from .ramps import end_factor, find_ramps
+from .roles import Roles
+
+# The penalties are chosen this many times, each followed by some conjugate gradients.
+_N_ROUNDS, _MAX_STEPS = 4, 12
+# Those end when a step gains less than this much log likelihood.
+_TOLERANCE = 0.05
+# The log evidence that a category's effects need, and that an interaction's do.
+_LEAST_EVIDENCE = {False: 0.5, True: 7.0}
+# No step changes a raw output by more than this, unless the loss is quadratic.
+_MAX_CHANGE = 6.0
+# Trends add at most this many times the range of the training rows' outputs.
+_MAX_TREND = 4.0
+
+
+def fit_linear(data: Data, roles: Roles) -> Linear:
+    """Return the linear part of some rows, which must have their `cells`."""
+    fit = _Fit(data, roles)
+    for k in range(_N_ROUNDS):
+        fit.linearise()
+        if 0 < k < _N_ROUNDS - 1:
+            gradient = fit.gradient[:, np.argsort(-fit.gradient.std(axis=0))[:3]]
+            fit.add(promising_terms(fit.model, fit.levels, fit.z, gradient, roles))
+        fit.choose_penalties()
+        if fit.descend() < 1 and k:
+            break
+    return fit.finished()
+
+
+@dataclass
+class _Fit:
+    """A linear part in training. Its coefficients are the slopes and then the effects.
+
+    The last ramp is constant, so its slope serves as the intercept.
+    """
+
+    data: Data
+    roles: Roles
+
+    def __post_init__(self) -> None:
+        data, roles, cells = self.data, self.roles, self.data.cells
+        ramps = find_ramps(cells, roles.numbers, roles.dates, roles.flags)
+        self.signs = roles.constraints.directions[ramps.fields] * ~ramps.is_flag
+        slopes = np.zeros((len(ramps.fields), len(data.baseline)), np.float32)
+        slopes[-1], no_terms = data.baseline, np.empty((0, 3), int)
+        self.model = Linear(
+            ramps,
+            slopes,
+            0 * data.baseline,
+            roles.categories,
+            roles.sizes,
+            no_terms,
+            slopes[:0],
+            roles.calendar,
+            0 * data.baseline,
+        )
+        self.z, self.levels = (
+            ramps.split(cells)[0].astype(np.float32),
+            self.model.levels(cells),
+        )
+        self.z[:, -1] = 1
+        self.raw = data.constant().astype(np.float32)
+        self.is_held = np.zeros(len(slopes), bool)
+        self.n_determined = 1.0
+        self.add(np.array([(k, NONE, NONE) for k in range(len(roles.sizes))], int))
+
+    def add(self, terms: Array) -> None:
+        """Append some terms, with effects of 0, and make the design matrix of them all."""
+        model, n_rows = self.model, len(self.z)
+        if hasattr(self, "design") and not len(terms):
+            return
+        model.terms = np.vstack([model.terms, terms.reshape(-1, 3)])
+        n_effects = model.table_sizes(model.terms).sum()
+        added = n_effects - len(model.effects)
+        model.effects = np.pad(model.effects, [(0, added), (0, 0)])
+        places = model.places(self.levels, model.terms).astype(np.int32).ravel()
+        factors = model.factors(self.z).astype(np.float32).ravel()
+        starts = np.arange(n_rows + 1) * len(model.terms)
+        starts = starts.astype(np.int32 if len(places) < 2**31 else int)
+        self.design = sparse.csr_array((factors, places, starts), (n_rows, n_effects))
+        self.transposed = self.design.T
+        self.squares = sparse.csc_array(
+            (factors**2, places, starts), (n_effects, n_rows)
+        )
+        # An effect of one or two rows would give their targets away.
+        self.is_supported = np.bincount(places, minlength=n_effects) >= MIN_OBSERVATIONS
+
+    def _gradient_at(self, raw: Array) -> Array:
+        return self.data.loss(raw, self.data.y)[1] * self.data.weights[:, None]
+
+    def linearise(self) -> None:
+        """Find the loss's derivatives and the noise's dispersion at the present fit."""
+        self.gradient, self.curvature = self.data.derivatives(self.raw)
+        n_rows = len(self.raw)
+        # The residuals of the training rows understate the noise by what was fitted to them.
+        factor = n_rows / max(n_rows - self.n_determined, n_rows / 10)
+        self.dispersion = self.data.dispersion(self.gradient, self.curvature, factor)
+
+    def choose_penalties(self) -> None:
+        """Set each coefficient's penalty, and the preconditioner that goes with those."""
+        model, z = self.model, self.z.astype(float)
+        gram = (z.T * self.curvature.mean(axis=1)) @ z
+        scores = gram @ model.slopes - z.T @ self.gradient
+        # A slope that breaks its constraint is held at 0 from then on.
+        self.is_held |= (model.slopes * self.signs[:, None] < 0).any(axis=1)
+        free = np.flatnonzero(~self.is_held[:-1])
+        centers = gram[free, -1:] / gram[-1, -1]
+        penalties = np.append(np.full(len(gram) - 1, np.inf), 0)
+        if len(free):
+            penalties[free] = slope_penalties(
+                gram[np.ix_(free, free)] - centers * gram[-1, free],
+                scores[free] - centers * scores[-1],
+                self.dispersion,
+            )
+        used = np.ix_(*[penalties < 1e12] * 2)
+        self.inverse = np.zeros_like(gram)
+        self.inverse[used] = np.linalg.inv((gram + np.diag(penalties))[used])
+        self.n_determined = np.vdot(self.inverse, gram)
+
+        curvatures = (self.squares @ self.curvature) * self.is_supported[:, None]
+        scores = curvatures * model.effects - self.transposed @ self.gradient
+        sizes, found = model.table_sizes(model.terms), []
+        for term, end, size in zip(model.terms, sizes.cumsum(), sizes, strict=True):
+            own = slice(end - size, end)
+            penalty, evidence = best_penalty(
+                scores[own], curvatures[own], self.dispersion
+            )
+            is_kept = evidence > _LEAST_EVIDENCE[bool(term[1:].max() > NONE)]
+            found.append(penalty if is_kept else np.inf)
+        by_effect = np.where(self.is_supported, np.repeat(found, sizes), np.inf)
+        self.diagonal = 1 / (curvatures + by_effect[:, None])
+        self.n_determined += np.vdot(self.diagonal, curvatures) / curvatures.shape[1]
+
+        penalties = np.r_[penalties, by_effect][:, None]
+        self.penalties = np.where(penalties < 1e12, penalties, 0)
+        if (
+            dropped := (penalties >= 1e12) * np.vstack([model.slopes, model.effects])
+        ).any():
+            self._move(-dropped, -self._change(dropped))
+            self.gradient = self._gradient_at(self.raw)
+
+    def _change(self, step: Array) -> Array:
+        """Return what a change of the coefficients adds to the raw outputs."""
+        step, n_slopes = step.astype(np.float32), len(self.inverse)
+        change = self.z @ step[:n_slopes]
+        return change + self.design @ step[n_slopes:] if len(self.diagonal) else change
+
+    def _move(self, step: Array, change: Array) -> None:
+        self.model.slopes += step[: len(self.inverse)]
+        self.model.effects += step[len(self.inverse) :]
+        self.raw += change
+
+    def descend(self) -> float:
+        """Take preconditioned conjugate gradients, and return the log likelihood gained."""
+        model, gradient, n_slopes = self.model, self.gradient, len(self.inverse)
+        direction, last, last_size, total = 0.0, 0.0, np.inf, 0.0
+        for _ in range(_MAX_STEPS):
+            downhill = -self.penalties * np.vstack([model.slopes, model.effects])
+            downhill[:n_slopes] -= self.z.T @ gradient
+            if len(self.diagonal):
+                downhill[n_slopes:] -= self.transposed @ gradient
+            scaled = np.vstack(
+                [
+                    self.inverse @ downhill[:n_slopes],
+                    self.diagonal * downhill[n_slopes:],
+                ]
+            )
+            size = np.vdot(scaled, downhill)
+            if size < 2 * _TOLERANCE * self.dispersion:
+                break
+            # Polak and Ribiere's rule.
+            direction = (
+                scaled
+                + max(np.vdot(scaled, downhill - last) / last_size, 0) * direction
+            )
+            if (slope := np.vdot(direction, downhill)) <= 0:
+                direction, slope = scaled, size
+            last, last_size, change = downhill, size, self._change(direction)
+            longest = (
+                np.inf
+                if self.data.loss.is_squared
+                else _MAX_CHANGE / (abs(change).max() + 1e-30)
+            )
+            # A trial step shows the curvature along the direction.
+            trial = np.float32(min(1, longest))
+            moved = self._gradient_at(self.raw + trial * change)
+            bend = np.vdot(moved - gradient, change) / trial + np.vdot(
+                self.penalties * direction, direction
+            )
+            length = np.float32(min(slope / max(bend, slope / 3), longest))
+            self._move(length * direction, length * change)
+            gradient = self._gradient_at(self.raw)
+            total += length * slope / 2 / self.dispersion
+        return total
+
+    def finished(self) -> Linear:
+        """Return the model without its idle terms, and with the trends that go on."""
+        self.linearise()
+        model, ramps = self.model, self.model.ramps
+        model.slopes[model.slopes * self.signs[:, None] < 0] = 0
+        places = self.design.indices.reshape(len(self.z), -1)
+        residuals = -self.gradient / self.curvature
+        factors = np.zeros((2, len(ramps.fields)))
+
+        def effect(k: int) -> Array:
+            slopes = model.effects[places[:, model.terms[:, 2] == k]].sum(axis=1)
+            return self.z[:, k, None] * (model.slopes[k] + slopes)
+
+        for j in self.roles.trends:
+            own = np.flatnonzero((ramps.fields == j) & ~ramps.is_flag)
+            if len(own) and (trend := effect(own[0])).any():
+                called_for = sum(map(effect, own[1:]), trend + residuals)
+                factors[:, own[0]] = [
+                    end_factor(
+                        side * self.z[:, own[0]],
+                        trend,
+                        called_for,
+                        self.curvature,
+                        self.dispersion,
+                    )
+                    for side in (-1, 1)
+                ]
+        sizes = model.table_sizes(model.terms)
+        is_used = (
+            np.bincount(np.arange(len(sizes)).repeat(sizes), model.effects.any(axis=1))
+            > 0
+        )
+        return replace(
+            model,
+            ramps=replace(
+                ramps, below=factors[0], above=factors[1], fades=self.signs == 0
+            ),
+            limits=_MAX_TREND
+            * np.ptp(self.raw - self.data.constant(), axis=0).astype(float),
+            slopes=model.slopes.astype(float),
+            intercept=model.slopes[-1].astype(float),
+            terms=model.terms[is_used],
+            effects=model.effects[is_used.repeat(sizes)].astype(float),
+        )

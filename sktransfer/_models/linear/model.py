@@ -1,0 +1,183 @@
+"""A fitted linear part, which reads a table's cells."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from ..._runtime.storage import Record
+from ..._runtime.typing import Array
+
+#: In a term, the place of a category or of a ramp that the term does without.
+NONE = -1
+# A trend goes on for this many times its column's range. A cell further out is wild.
+_REACH = 10.0
+
+
+def as_constant(values: Array, beside: Any) -> Any:
+    """Return an array that `beside`, which `export` may be tracing, can index."""
+    return values if isinstance(beside, np.ndarray) else beside.graph.constant(values)
+
+
+@dataclass
+class Ramps(Record, tag="ramps"):
+    """The numbers that a linear part reads: z = (clip(x, low, high) - mean) / scale.
+
+    A missing x gives 0. Each attribute has the shape (n_ramps,).
+
+    Attributes
+    ----------
+    fields : ndarray
+        Each x's column of the cells. A date has further ramps, over its latest periods.
+    lows, highs, means, scales : ndarray
+    is_flag : ndarray
+        Whether x is instead 1 for a missing cell, and 0 for any other.
+    below, within, above : ndarray
+        The factors on the slope below, in and above the range. With 0 it levels off.
+    fades : ndarray
+        Whether a trend falls back to nothing between `reach` and twice that.
+    reach : float
+        How far a trend goes on, as a multiple of high - low.
+    """
+
+    fields: Array
+    lows: Array
+    highs: Array
+    means: Array
+    scales: Array
+    is_flag: Array
+    below: Array
+    within: Array
+    above: Array
+    fades: Array
+    reach: float = _REACH
+
+    def split(self, cells: Any) -> tuple[Any, Any]:
+        """Return z, and how far x lies past its range, each of shape (n_rows, n_ramps)."""
+        x = cells[:, self.fields]
+        x = np.where(
+            np.isnan(x), np.where(self.is_flag, 1.0, self.means), x * ~self.is_flag
+        )
+        inside = np.minimum(np.maximum(x, self.lows), self.highs)
+        return (inside - self.means) * (self.within / self.scales), x - inside
+
+    def trends(self, past: Any) -> Any:
+        """Return what is added to z for some distances past the ranges."""
+        reach = self.reach * (self.highs - self.lows) + 1e-30
+        shares = np.clip(past, -2 * reach, 2 * reach) / reach
+        shares = np.clip(shares, -1, 1) * np.minimum(2 - self.fades * abs(shares), 1)
+        return (
+            shares * np.where(past > 0, self.above, self.below) * (reach / self.scales)
+        )
+
+
+@dataclass
+class Linear(Record, tag="linear"):
+    """raw = intercept + z @ slopes + the sum over the terms of effect[levels] * factor.
+
+    A term is looked up by the level of one category, or of two. Its factor is 1, or one
+    of the ramps z, which gives each level a slope of its own.
+
+    Attributes
+    ----------
+    ramps : Ramps
+    slopes : ndarray of shape (n_ramps, n_outputs)
+    intercept : ndarray of shape (n_outputs,)
+    categories, sizes : ndarray of shape (n_categories,)
+        Each category's column of the cells, and its levels. The last level is "missing".
+    terms : ndarray of shape (n_terms, 3)
+        A category, and a second one and a ramp, either of which may be `NONE`.
+    effects : ndarray of shape (n_effects, n_outputs)
+        The terms' tables, one after another.
+    calendar : ndarray
+        The columns of the cells that are dates or their seasons.
+    limits : ndarray of shape (n_outputs,)
+        The most that the trends past the ranges may add together.
+    """
+
+    ramps: Ramps
+    slopes: Array
+    intercept: Array
+    categories: Array
+    sizes: Array
+    terms: Array
+    effects: Array
+    calendar: Array
+    limits: Array
+
+    def levels(self, cells: Any) -> Any:
+        """Return each row's level in each category, as integers."""
+        values = cells[:, self.categories]
+        return np.where(values < self.sizes, values, self.sizes - 1.0).astype(np.int64)
+
+    def table_sizes(self, terms: Array) -> Array:
+        """Return the number of effects in each of some terms."""
+        return np.append(self.sizes, 1)[terms[:, :2]].prod(axis=1)
+
+    def places(self, levels: Any, terms: Array) -> Any:
+        """Return each row's place among the terms' effects: (n_rows, n_terms)."""
+        first, second, sizes = *terms.T[:2], self.table_sizes(terms)
+        places = levels[:, first] + (sizes.cumsum() - sizes)
+        if (second == NONE).all():
+            return places
+        return places + levels[:, second] * (self.sizes[first] * (second != NONE))
+
+    def factors(self, z: Any, plain: float = 1.0) -> Any:
+        """Return each term's factor, (n_rows, n_terms). That of one without a ramp is `plain`."""
+        return np.where(self.terms[:, 2] == NONE, plain, z[:, self.terms[:, 2]])
+
+    def predict(self, cells: Any) -> Any:
+        """Return the raw outputs of a block of rows. `export` traces this code too."""
+        if len(self.terms):
+            places = self.places(self.levels(cells), self.terms)
+            effects = as_constant(self.effects, cells)[places]
+
+        def total(z: Any, plain: float) -> Any:
+            if not len(self.terms):
+                return z @ self.slopes
+            return z @ self.slopes + (effects * self.factors(z, plain)[:, :, None]).sum(
+                axis=1
+            )
+
+        z, past = self.ramps.split(cells)
+        raw = total(z, 1.0) + self.intercept
+        if (
+            isinstance(past, np.ndarray)
+            and not past[:, self.ramps.below + self.ramps.above > 0].any()
+        ):
+            return raw
+        return raw + np.clip(
+            total(self.ramps.trends(past), 0.0), -self.limits, self.limits
+        )
+
+    @property
+    def fields(self) -> Array:
+        """The columns of the cells that it reads."""
+        ramps = np.r_[np.flatnonzero(self.slopes.any(axis=1)), self.terms[:, 2]]
+        ramps, categories = (
+            ramps[(ramps != NONE) & (ramps < len(self.slopes) - 1)],
+            self.terms[:, :2],
+        )
+        return np.r_[
+            self.ramps.fields[ramps], self.categories[categories[categories != NONE]]
+        ]
+
+    def shrunk(self, share: float, baseline: Array) -> "Linear":
+        """Return a copy that goes only a share of the way from a constant to this one.
+
+        Whatever reads the calendar stays whole, as do the trends past a range.
+        """
+        is_spared = np.isin(self.ramps.fields, self.calendar)
+        ramps = replace(
+            self.ramps, within=np.where(is_spared, 1, share) * self.ramps.within
+        )
+        is_season = np.append(np.isin(self.categories, self.calendar), False)
+        is_whole = is_season[self.terms[:, :2]].any(axis=1) | (self.terms[:, 2] != NONE)
+        factors = np.where(is_whole, 1, share).repeat(self.table_sizes(self.terms))
+        intercept = baseline + share * (self.intercept - baseline)
+        return replace(
+            self,
+            ramps=ramps,
+            intercept=intercept,
+            effects=factors[:, None] * self.effects,
+        )

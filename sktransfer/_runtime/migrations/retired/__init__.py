@@ -1,0 +1,1 @@
+"""Parts that training no longer makes, kept to evaluate the models that have them."""
