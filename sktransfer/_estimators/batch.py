@@ -23,8 +23,8 @@ from .._training.screening import screen
 from .encoded import EncodedEstimator, Table
 from .importances import count_probe_rows, shuffle_importances
 
-# The imputer's covariances come from this many rows.
-_IMPUTER_ROWS = 4000
+# The imputer, and the linear part for new levels, are fitted to this many rows.
+_PROBE_ROWS = 4000
 
 #: The end of each such estimator's list of parameters.
 SHARED_PARAMETERS = """categorical_features : array-like, "from_dtype" or None, \
@@ -148,6 +148,8 @@ class BatchEstimator(EncodedEstimator):
 
         result = train(family, given, progress, linear, record)
         self._model = record(result.network, result.linear)
+        if linear and table.hidden and not roles.constraints.limits_interactions:
+            self._learn_new_levels(table, roles, workers)
         fitted = self._calibrate(table, workers, result)
         self.n_units_, self.search_curve_ = result.network.n_units, result.main.curve
         self.loss_curve_, self.n_iter_ = result.loss_curve, len(result.loss_curve)
@@ -174,10 +176,24 @@ class BatchEstimator(EncodedEstimator):
         is_free = not (constraints.directions.any() or constraints.limits_interactions)
         if is_free and self._has_linear_part():
             model = replace(
-                model, imputer=Imputer.fit(data.cells[:_IMPUTER_ROWS], roles.flags)
+                model, imputer=Imputer.fit(data.cells[:_PROBE_ROWS], roles.flags)
             )
         self._model = model
         return roles
+
+    def _learn_new_levels(self, table: Table, roles: Roles, workers: Workers) -> None:
+        """Fit what the model misses in the rows whose levels training has hidden."""
+        cells, categories = table.data.cells.copy(), np.array(list(table.hidden))
+        for j, rows in table.hidden.items():
+            cells[rows, j] = np.nan
+        rows = np.flatnonzero(np.isnan(cells[:, categories]).any(axis=1))[:_PROBE_ROWS]
+        data, model = table.data.take(rows), self._model
+        data = data.starting_from(
+            model.plus_linear(data.outputs(model.network, workers), cells[rows])
+        )
+        part = fit_linear(replace(data, cells=cells[rows]), roles.numbers_alone())
+        if part.slopes[:-1].any():
+            self._model = replace(model, for_new_levels=part, categories=categories)
 
     def _calibrate(
         self, table: Table, workers: Workers, result: Result | None = None

@@ -25,10 +25,14 @@ from .base import TableEstimator
 
 
 class Table(NamedTuple):
-    """A user's observations: as training takes them, and their cells as `predict` does."""
+    """A user's observations: as training takes them, and their cells as `predict` does.
+
+    `hidden` is as in `Observations`.
+    """
 
     data: Data
     cells: Array
+    hidden: dict[int, Array]
 
 
 class EncodedEstimator(TableEstimator):
@@ -169,9 +173,11 @@ class EncodedEstimator(TableEstimator):
             features, y[sample.rows], sample.weights, offset, reset=reset
         )
         data.sample, data.cells = sample, cells if seen.unseen is None else seen.unseen
+        data.always_trained = np.concatenate([sample.rows[:0], *seen.hidden.values()])
         return Table(
             data if offset is None else data.starting_from(self._scaled_offset(offset)),
             cells,
+            seen.hidden,
         )
 
     def _map_raw(

@@ -1,6 +1,7 @@
 """Networks with one hidden layer of any transfer function."""
 
 from dataclasses import KW_ONLY, replace
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
@@ -243,9 +244,11 @@ class _BiradialRBF(UnitsMixin, ExplainedEstimator):
     def _on_the_rest(self, data: Data, workers: Workers) -> Data:
         """Return some rows with all of the model but those units as their offset."""
         if not self.linear_term:
-            self._model = replace(self._model, linear=None)
-        if linear := self._model.linear:
-            data = data.starting_from(by_blocks(linear.predict, data.cells, workers))
+            self._model = replace(self._model, linear=None, for_new_levels=None)
+        zeros = np.zeros(len(data.baseline))
+        if self._model.linear:
+            add = partial(self._model.plus_linear, zeros)
+            data = data.starting_from(by_blocks(add, data.cells, workers))
         if isinstance(self._network, Blended):
             data = data.starting_from(data.outputs(self._network.boxes, workers))
         return data

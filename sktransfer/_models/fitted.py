@@ -1,6 +1,6 @@
 """The record of a fit in batches, which predictions, reasons, plots and exports read."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -24,6 +24,10 @@ class Fitted(Record, tag="fitted"):
     linear : Linear, optional
     imputer : Imputer, optional
         Fills a missing cell from the others, before either part reads it.
+    for_new_levels : Linear, optional
+        Added in a row that lacks a known level of one of the `categories`. It tells from
+        the other columns what the level's own effect would have told.
+    categories : ndarray
     """
 
     encoder: Any
@@ -31,6 +35,8 @@ class Fitted(Record, tag="fitted"):
     network: Any = None
     linear: Linear | None = None
     imputer: Imputer | None = None
+    for_new_levels: Linear | None = None
+    categories: Array = field(default_factory=lambda: np.empty(0, int))
 
     def filled(self, cells: Array) -> Array:
         """Return a block of rows as the two parts read it."""
@@ -45,17 +51,28 @@ class Fitted(Record, tag="fitted"):
         cells = self.filled(cells)
         features = self.encoder.transform(self.ranges.clip(cells))
         raw = self.network.predict(features.astype(dtype, copy=False))
+        return self.plus_linear(raw, cells)
+
+    def plus_linear(self, raw: Any, cells: Any) -> Any:
+        """Add what the linear parts make of some filled cells."""
+        if self.for_new_levels:
+            is_new = (
+                np.isnan(cells[:, self.categories])
+                .astype(float)
+                .max(axis=1, keepdims=True)
+            )
+            raw = raw + is_new * self.for_new_levels.predict(cells)
         return raw + self.linear.predict(cells) if self.linear else raw
 
     def graph(self, cells: Any, features: Any) -> Any:
         """State `raw` for `export`, given the filled cells, and the features with the rows last."""
         raw = self.network.graph(features)
-        return raw + self.linear.predict(cells) if self.linear else raw
+        return self.plus_linear(raw, cells)
 
     def columns(self, sources: Array) -> Array:
         """Return the table's columns that it reads, given each field's."""
         fields = [lookup.inputs for lookup in getattr(self.encoder, "lookups", ())]
-        fields += [self.linear.fields] if self.linear else []
+        fields += [part.fields for part in (self.linear, self.for_new_levels) if part]
         return np.unique(
             np.concatenate([self.encoder.columns, *(sources[f] for f in fields)])
         )

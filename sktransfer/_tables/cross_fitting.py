@@ -93,13 +93,9 @@ class CrossFit:
         sums = self.fold_sums(codes, counts.shape[1], outcome)
         return sums - counts * (sums.sum() / (counts.sum() or 1))
 
-    def shrunk_means(
-        self, sums: Array, counts: Array, expected: Array | None = None
-    ) -> tuple[Array, float, float]:
-        """Return each view's mean for each code, less what it expected, and their `merit`."""
+    def shrunk_means(self, sums: Array, counts: Array) -> tuple[Array, float, float]:
+        """Return each view's mean for each code, and their `merit`."""
         totals, sizes = self.visible @ sums, self.visible @ counts
-        if expected is not None:
-            totals, sums = totals - sizes * expected, sums - counts * expected[:N_FOLDS]
         found = [totals / (sizes + prior) for prior in _PRIOR_ROWS]
         merits = [self.merit(means, sums, counts) for means in found]
         best = int(np.argmax([round(gain, 9) for gain, _ in merits]))

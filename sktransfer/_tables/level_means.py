@@ -8,6 +8,7 @@ import numpy as np
 
 from .._runtime.typing import Array
 from .cross_fitting import MIN_DEVIATIONS, N_FOLDS, SERVED, CrossFit
+from .encoder import featured_levels
 from .folds import MIN_OBSERVATIONS
 from .lookups import Lookup, group_rows, level_codes
 from .schema import Schema
@@ -15,7 +16,9 @@ from .schema import Schema
 # A training view hides up to this share of the levels, as unseen ones, in proportion
 # to the variance that they explain. Otherwise a network that finds all it needs
 # in, say, a customer's ID would know nothing of new customers.
-_HIDDEN_SHARE = 0.15
+_HIDDEN_SHARE = 0.2
+# A category of about this many levels or fewer seldom gets a new one, and hides fewer.
+_FEW_LEVELS = 15
 # Combinations are sought among this many categories, those with the most levels.
 _MAX_COMBINED = 4
 # The network learns a table of fewer combinations, or of fewer levels a side, by itself.
@@ -44,34 +47,57 @@ def learned_lookup(
     return Lookup.of(inputs, keys, views[SERVED]), unseen
 
 
-def level_lookups(
-    fit: CrossFit, codes: Array, j: int, n_levels: int
-) -> tuple[list[Learned], Array]:
-    """Return how often a category's levels occur, and their means where those predict.
+def category_lookups(
+    fit: CrossFit, schema: Schema, cells: Array
+) -> tuple[list[Learned], dict[int, Array]]:
+    """Return lookups for the categories of which indicators do not say it all.
 
-    Last comes whether each view shows each level: not if it lacks it, or hides it.
+    Last comes, by category, whether each view shows each level and a missing one.
     """
-    lookups, explained = [], 0.0
-    counts = fit.fold_sums(codes, n_levels)
-    totals = counts.sum(axis=0)
+    codes = {
+        j: level_codes(cells[:, j].take(fit.rows))
+        for j, levels in enumerate(schema.levels)
+        if levels
+    }
+    counts = {
+        j: fit.fold_sums(own, len(schema.levels[j] or ())) for j, own in codes.items()
+    }
+    shares = {j: own.sum(axis=0) / fit.weights.sum() for j, own in counts.items()}
+    lookups, shown = [], {}
+    for j, featured in featured_levels(shares).items():
+        n_levels = len(shares[j])
+        views, explained = _level_views(fit, codes[j], counts[j])
+        draws = np.random.default_rng(j).random((N_FOLDS + 1, n_levels + 1))
+        shown[j] = (
+            draws
+            >= _HIDDEN_SHARE * explained * (n_levels / (n_levels + _FEW_LEVELS)) ** 2
+        )
+        shown[j][SERVED] = True
+        if len(featured) + 1 < np.count_nonzero(shares[j]):
+            for table in views:
+                lookups.append(
+                    learned_lookup(fit, [j], None, codes[j], table * shown[j][:, :-1])
+                )
+    return lookups, shown
+
+
+def _level_views(
+    fit: CrossFit, codes: Array, counts: Array
+) -> tuple[list[Array], float]:
+    """Return how often levels occur, their means where those predict, and the best R2."""
+    views, explained, totals = [], 0.0, counts.sum(axis=0)
     # Counts that vary no more than chance would have them only tell the levels apart.
     if totals.var() > 2 * totals.mean():
         # A training row does not count itself.
         own = np.r_[np.ones(N_FOLDS), 0][:, None]
-        lookups.append(
-            learned_lookup(fit, [j], None, codes, np.log1p(np.maximum(totals - own, 0)))
-        )
+        views.append(np.log1p(np.maximum(totals - own, 0)))
     for outcome in fit.outcomes:
-        table, gain, deviations = fit.shrunk_means(
-            fit.centered_sums(codes, outcome, counts), counts
-        )
+        sums = fit.centered_sums(codes, outcome, counts)
+        table, gain, deviations = fit.shrunk_means(sums, counts)
         if deviations > MIN_DEVIATIONS:
-            lookups.append(learned_lookup(fit, [j], None, codes, table))
+            views.append(table)
             explained = max(explained, gain)
-    draws = np.random.default_rng(j).random((N_FOLDS + 1, n_levels))
-    shown = (fit.visible @ counts > 0) & (draws >= _HIDDEN_SHARE * explained)
-    shown[-1] = True
-    return lookups, shown
+    return views, explained
 
 
 def _combinations(schema: Schema) -> Iterator[list[int]]:

@@ -1,7 +1,7 @@
 """The encoder of the networks, which adds features that are learned from the target."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
 
@@ -11,9 +11,9 @@ from .._runtime.storage import Record
 from .._runtime.typing import Array
 from .columns import WHOLE, Columns
 from .cross_fitting import N_FOLDS, CrossFit, standardised_outcomes
-from .encoder import Encoder, encode_rows, featured_levels, take_rows
+from .encoder import Encoder, encode_rows, take_rows
 from .fields import Field, Ignored, Number
-from .level_means import combination_lookups, level_lookups
+from .level_means import category_lookups, combination_lookups
 from .lookups import Lookup, level_codes
 from .sample import Sample
 from .schema import MAX_SPARSE_COLUMNS, Schema, is_wide_sparse
@@ -26,6 +26,7 @@ class Observations:
 
     `identities` are the cells that `Schema.identify` gives. Where some cells are learned
     from the target, `unseen` has the rows' cells as learned without their own folds.
+    `hidden` has, by category, the observations whose features treat their level as new.
     """
 
     table: Columns
@@ -34,6 +35,7 @@ class Observations:
     y: Array
     sample: Sample
     unseen: Array | None = None
+    hidden: dict[int, Array] = field(default_factory=dict)
 
 
 @dataclass
@@ -71,7 +73,7 @@ class MeansEncoder(Record, tag="means_encoder"):
 
     def is_learned(self, schema: Schema) -> Array:
         """Tell which features were learned from the target."""
-        found = [isinstance(field, Score) for field in schema.fields]
+        found = [isinstance(one, Score) for one in schema.fields]
         return np.array(found + [True] * len(self.lookups))[self.inner.inputs]
 
     def select(self, kept: Array) -> "MeansEncoder":
@@ -126,49 +128,35 @@ def fit_and_encode(
     sample, table = seen.sample, seen.table
     fit = CrossFit.of(sample, seen.y[sample.rows])
     free = _recast(schema, rising, partial(Ignored, reason="constrained"))
-    lookups = combination_lookups(fit, free, seen.cells, may_interact)
-    shown: dict[int, Array] = {}
-    codes = {
-        j: level_codes(seen.cells[fit.rows, j])
-        for j, levels in enumerate(free.levels)
-        if levels
-    }
-    shares = {
-        j: np.bincount(own + 1, fit.weights)[1:] / fit.weights.sum()
-        for j, own in codes.items()
-    }
-    for j, featured in featured_levels(shares).items():
-        if len(featured) + 1 < np.count_nonzero(
-            shares[j]
-        ):  # Indicators do not say it all.
-            found, shows = level_lookups(fit, codes[j], j, len(free.levels[j] or ()))
-            shown |= {j: shows} if found else {}
-            for _, unseen in found:
-                unseen *= shows[fit.folds, codes[j]]
-            lookups += found
+    lookups, shown = category_lookups(fit, free, seen.cells)
+    lookups += combination_lookups(fit, free, seen.cells, may_interact)
     scores = _learn_scores(fit, schema, seen, shown, rising)
-    if not (lookups or scores):
-        inner = Encoder.fit(schema, seen.cells, sample, rising=rising, **options)
-        return schema, inner, encode_rows(inner, seen.cells, sample.rows)
 
     cells = take_rows(seen.cells, sample.rows, len(scores) + len(lookups))
     for j, (_, unseen) in enumerate([*scores, *lookups], len(schema.fields)):
         cells[:, j] = unseen
     if scores:
-        seen.unseen = np.ascontiguousarray(cells[:, : len(schema.fields) + len(scores)])
-    for j, shows in shown.items():
-        cells[~shows[fit.folds, level_codes(cells[:, j])], j] = np.nan
-    if scores:
         schema = replace(schema, fields=[*schema.fields, *(s for s, _ in scores)])
         added = (score.read(table[score.source]) for score, _ in scores)
         seen.cells = np.column_stack([seen.cells, *added])
+        seen.unseen = np.ascontiguousarray(cells[:, : len(schema.fields)])
+    for j, shows in shown.items():
+        hidden = np.flatnonzero(
+            ~shows[fit.folds, level_codes(cells[:, j])] & ~np.isnan(cells[:, j])
+        )
+        cells[hidden, j] = np.nan
+        seen.hidden |= {j: hidden} if len(hidden) else {}
     looked_up = [Number(schema.sources[lookup.inputs[0]]) for lookup, _ in lookups]
     widened = _recast(
         replace(schema, fields=[*schema.fields, *looked_up]), rising, Number
     )
     sample = replace(sample, rows=np.arange(len(cells)))
     inner = Encoder.fit(widened, cells, sample, rising=rising, **options)
-    encoder = MeansEncoder(inner, [lookup for lookup, _ in lookups])
+    encoder = (
+        MeansEncoder(inner, [lookup for lookup, _ in lookups])
+        if lookups or scores
+        else inner
+    )
     return schema, encoder, encode_rows(inner, cells, sample.rows)
 
 

@@ -69,6 +69,8 @@ class Data:
         The part of the raw outputs that is not being trained.
     cells : ndarray of shape (n_rows, n_fields), optional
         What a linear part reads.
+    always_trained : ndarray of int
+        Rows that cannot validate, as their features hide what `predict` would know.
     weight_unit : float
         What the weights were divided by after the class weights were applied.
     """
@@ -80,6 +82,7 @@ class Data:
     sample: Sample | None = None
     offset: Array | None = None
     cells: Any = None
+    always_trained: Array | tuple[()] = ()
     weight_unit: float = 1.0
 
     def __post_init__(self) -> None:

@@ -67,7 +67,11 @@ class Validation:
         splits = []
         if given is None and wanted and data.sample is not None:
             splits = hold_out(data.sample, data.y, n_folds, rng)
-        if not splits:
+            splits = [
+                s._replace(held_out=np.setdiff1d(s.held_out, data.always_trained, True))
+                for s in splits
+            ]
+        if not (splits and all(len(split.held_out) for split in splits)):
             rows = data.take(np.arange(0)) if given is None else given
             return cls(
                 data,

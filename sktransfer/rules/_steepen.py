@@ -11,11 +11,11 @@ from typing import Any
 
 import numpy as np
 
-from .._runtime.migrations.retired.nested import NestedBoxes
 from .._models.rbf.network import Network
 from .._models.rbf.plain import start_network
-from .._runtime.migrations.retired.sparse import SparseBoxes
 from .._models.rbf.start import assemble
+from .._runtime.migrations.retired.nested import NestedBoxes
+from .._runtime.migrations.retired.sparse import SparseBoxes
 from .._runtime.progress import quiet
 from .._runtime.threads import Workers
 from .._runtime.typing import Array, Pass

@@ -12,9 +12,9 @@ from hypothesis import given
 from hypothesis import strategies as some
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
+from sktransfer._models.rbf.box_values import BoxValues
 
 import sktransfer as st
-from sktransfer._models.rbf.box_values import BoxValues
 
 
 def quick(kind=st.BiradialRBFRegressor, **options):

@@ -4,10 +4,10 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 from sklearn.ensemble import HistGradientBoostingRegressor
+from sktransfer._training.extrapolation import is_clock
 
 from sktransfer import BiradialRBFRegressor, TAMLPRegressor
 from sktransfer._tables.fields import Number
-from sktransfer._training.extrapolation import is_clock
 
 each_regressor = pytest.mark.parametrize(
     "model",

@@ -59,7 +59,7 @@ def test_the_frozen_plain_network_is_linear_regression_on_its_units():
 
 
 def test_sugeno_beats_the_published_incnet():
-    model = BiradialRBFRegressor(n_units=11, random_state=0).fit(
+    model = BiradialRBFRegressor("biradial", n_units=11, random_state=0).fit(
         *make_sugeno(random_state=0)
     )
     X, y = make_sugeno(125, low=1.5, high=5.5, random_state=1)
@@ -168,7 +168,10 @@ def test_the_model_says_what_auto_chose():
     model = BiradialRBFRegressor(effort="quick", random_state=0)
     assert set(model.fit(X, y).transfer_) <= {kind.name for kind in KINDS}
     assert sum(model.transfer_.values()) == pytest.approx(1)
-    model.set_params(n_units=4, max_iter=2)
+    assert model.recipe_["observations"] == model.recipe_["held-out rows"] == 200
+    parts = [model.recipe_[name] for name in model.transfer_]
+    assert sum(part["units"] for part in parts) == model.n_units_
+    model.set_params(transfer="biradial", n_units=4, max_iter=2)
     assert (model.fit(X, y).transfer_, model.solver_) == (
         {"biradial": 1},
         "least_squares",

@@ -19,7 +19,7 @@ from .exported import assert_same, run, start
 
 QUICK = {"effort": "quick", "random_state": 0}
 SMALL = {"n_units": 6, "solver": "adam", "max_iter": 5, "alpha": 0.1, "random_state": 0}
-STORED = Path(__file__).parent / "stored" / "1"
+STORED = Path(__file__).parents[1] / "stored" / "1"
 
 
 def shop(n_rows, seed=0, days=(0, 800)):
@@ -79,10 +79,10 @@ def regressor():
 
 
 def test_a_blend_with_every_part(regressor):
-    limits = regressor._extrapolation
-    assert limits.forecaster.network  # The target is an amount.
-    assert len(limits.columns)
-    assert regressor._network.imputer
+    model = regressor._model
+    assert model.linear.ramps.above.any()
+    assert len(model.linear.terms)
+    assert model.network.boxes.n_units
     assert regressor._encoder.lookups
     assert_same(regressor, NEW)
 

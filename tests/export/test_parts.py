@@ -7,10 +7,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 
+from sktransfer._models.constraints import Constraints
+from sktransfer._models.imputation import Imputer
+from sktransfer._models.rbf.boosted import BoostedBoxes
 from sktransfer._models.rbf.families import KINDS
-from sktransfer._models.rbf.imputation import Imputer
 from sktransfer._models.rbf.kinds import Seed
-from sktransfer._models.rbf.sparse import SparseBoxes
 from sktransfer._tables.columns import read_column
 from sktransfer._tables.dates import Calendar
 from sktransfer._tables.fields import Category, DatePart, Number, Word
@@ -41,7 +42,7 @@ def graph_rows(X, stand_ins):
     return Rows(X, filled, stand_ins)
 
 
-@pytest.mark.parametrize("kind", [*KINDS, SparseBoxes, *NAMES])
+@pytest.mark.parametrize("kind", [*(k for k in KINDS if k is not BoostedBoxes), *NAMES])
 def test_a_units_graph_is_its_formula(kind):
     rng = np.random.default_rng(1)
     if isinstance(kind, str):
@@ -55,7 +56,9 @@ def test_a_units_graph_is_its_formula(kind):
             np.ones(200),
             make_loss("squared_error", None, 1.5),
         )
-        units, params = kind.start(7, Seed(data, 0 * y, STAND_INS), rng)
+        units, params = kind.start(
+            7, Seed(data, 0 * y, STAND_INS, Constraints.free(5)), rng
+        )
     params = params + 0.2 * rng.normal(size=params.shape)
     expected = units._evaluate(params, Rows.of(X, STAND_INS))[0]
     found = run_function(
@@ -76,15 +79,10 @@ def test_filling_solves_the_same_equations(share):
         rng.normal(size=(300, 3)) @ rng.normal(size=(3, 40))
         + rng.normal(size=(300, 40)) / 9
     )
-    stand_ins = np.quantile(X, np.linspace(0.03, 0.97, 16), axis=0).T
-    X[:30, 0] = np.nan  # This one keeps its plain mean.
-    imputer = Imputer.fit(X, stand_ins)
+    X[:30, 0] = np.nan  # This one is left missing.
+    imputer = Imputer.fit(X, np.arange(40))
     X[rng.random(X.shape) < share] = np.nan
-    expected = imputer.fill(Rows.of(X, stand_ins))
-    found = run_function(
-        lambda X: np.concatenate(imputer.graph(graph_rows(X.T, stand_ins))[:2]).T, X
-    )
-    assert_allclose(found, np.hstack(expected[:2]), atol=1e-5)
+    assert_allclose(run_function(imputer.fill_each, X), imputer.fill(X), atol=1e-5)
 
 
 @pytest.mark.parametrize("part", ["day", "month", "weekday"])

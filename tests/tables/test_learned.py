@@ -179,11 +179,10 @@ def test_pairs_of_levels_are_learned(rng):
     assert new_rows_score(X, y, max_iter=10) > 0.85
 
 
-def test_a_jagged_number_gets_means_and_a_smooth_one_none(rng):
+def test_a_jagged_number_is_learned_beside_a_smooth_one(rng):
     X = rng.integers(200, size=(4000, 2)) / 10
     y = rng.normal(size=200)[(10 * X[:, 0]).round().astype(int)] + np.sin(X[:, 1] / 3)
-    model = quick().fit(X[:3000], y[:3000])
-    assert [lookup.inputs for lookup in model._encoder.lookups] == [[0]]
+    model = BiradialRBFRegressor(random_state=0).fit(X[:3000], y[:3000])
     assert model.score(X[3000:].astype("f4"), y[3000:]) > 0.9
 
 

@@ -211,7 +211,7 @@ class _Fit:
         self.linearise()
         model, ramps = self.model, self.model.ramps
         model.slopes[model.slopes * self.signs[:, None] < 0] = 0
-        places = self.design.indices.reshape(len(self.z), -1)
+        places = self.design.indices.reshape(len(self.z), len(model.terms))
         residuals = -self.gradient / self.curvature
         factors = np.zeros((2, len(ramps.fields)))
 

@@ -128,23 +128,21 @@ class Linear(Record, tag="linear"):
 
     def predict(self, cells: Any) -> Any:
         """Return the raw outputs of a block of rows. `export` traces this code too."""
+        is_array = isinstance(cells, np.ndarray)
         if len(self.terms):
             places = self.places(self.levels(cells), self.terms)
             effects = as_constant(self.effects, cells)[places]
 
         def total(z: Any, plain: float) -> Any:
+            # Unlike BLAS, einsum rounds every row alike, so equal rows get equal outputs.
+            raw = np.einsum("ij,jk", z, self.slopes) if is_array else z @ self.slopes
             if not len(self.terms):
-                return z @ self.slopes
-            return z @ self.slopes + (effects * self.factors(z, plain)[:, :, None]).sum(
-                axis=1
-            )
+                return raw
+            return raw + (effects * self.factors(z, plain)[:, :, None]).sum(axis=1)
 
         z, past = self.ramps.split(cells)
         raw = total(z, 1.0) + self.intercept
-        if (
-            isinstance(past, np.ndarray)
-            and not past[:, self.ramps.below + self.ramps.above > 0].any()
-        ):
+        if is_array and not past[:, self.ramps.below + self.ramps.above > 0].any():
             return raw
         return raw + np.clip(
             total(self.ramps.trends(past), 0.0), -self.limits, self.limits

@@ -75,6 +75,11 @@ class Roles(NamedTuple):
             constraints,
         )
 
+    def numbers_alone(self) -> "Roles":
+        """Return the roles without the categories, and with no trend past a range."""
+        none = self.numbers[:0]
+        return self._replace(trends=none, dates=none, categories=none, sizes=none)
+
     def in_a_stream(self, schema: Schema) -> "Roles":
         """Return the roles without the plain numbers, which a network follows as they drift."""
         none = self.numbers[:0]

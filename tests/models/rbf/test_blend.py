@@ -10,14 +10,14 @@ from sklearn.datasets import make_friedman1
 from sklearn.ensemble import HistGradientBoostingRegressor
 from sklearn.neural_network import MLPRegressor
 from sklearn.tree import DecisionTreeRegressor
+from sktransfer._models.rbf.imputation import Imputer
+from sktransfer._models.rbf.nested import NestedBoxes
+from sktransfer._models.rbf.sparse import SparseBoxes
 
 from sktransfer import BiradialRBFClassifier, BiradialRBFRegressor, TAMLPRegressor
 from sktransfer._models.rbf.families import COUNTED_KINDS, KINDS
-from sktransfer._models.rbf.imputation import Imputer
-from sktransfer._models.rbf.nested import NestedBoxes
 from sktransfer._models.rbf.oblique import ObliqueBoxes
 from sktransfer._models.rbf.ridges import DeepRidges, Ridges
-from sktransfer._models.rbf.sparse import SparseBoxes
 from sktransfer._models.rbf.start import grow, start_kind
 from sktransfer._models.rbf.trees import boosted_trees
 from sktransfer._training.calibration import weigh
