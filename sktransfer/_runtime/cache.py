@@ -52,7 +52,9 @@ def load(name: str, key: str, target: Target) -> bytes | None:
     paths: list[Any] = [folder / _file_name(name, key, target) for folder in _folders()]
     if set(target.features.split(",")) >= _COMMON_FEATURES:
         common = _file_name(name, key, Target(target.triple, _COMMON_CPU, ""))
-        paths.insert(0, files(__package__) / "compiled" / common)
+        # The wheel's comes first, so that rounding does not depend on what was cached.
+        shipped = files(__package__) / "compiled" / common
+        paths = [shipped, *paths, *(folder / common for folder in _folders())]
     for path in paths:
         with suppress(OSError, zlib.error):
             return zlib.decompress(path.read_bytes())  # This verifies a checksum.

@@ -13,8 +13,10 @@ from typing import Any
 
 import llvmlite
 import numba
+import numba.experimental.function_type  # Lets one kernel be another's argument.
 from numba.core import codegen, compiler, serialize
 from numba.core.caching import NullCache
+from numba.core.runtime import rtsys
 from numba.core.types.function_type import CompileResultWAP
 from numba.core.typing.templates import AbstractTemplate, infer_global
 from numba.extending import lower_builtin, overload
@@ -113,7 +115,7 @@ class _Cache(NullCache):
         return repr((_describe(signature), versions, settings))
 
     def load_overload(self, signature: Any, context: Any) -> Any:
-        context.refresh()
+        rtsys.initialize(context)  # Its allocator; the rest of Numba is slow to load.
         target = cache.Target(*context.codegen().magic_tuple())
         if stored := cache.load(self._name, self._key(signature), target):
             return compiler.CompileResult._rebuild(context, *pickle.loads(stored))

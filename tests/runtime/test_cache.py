@@ -121,6 +121,7 @@ def test_machines_that_share_a_folder_keep_to_their_own_code(folder, field):
 def test_the_wheels_code_is_used_only_where_it_can_run(folder, monkeypatch):
     cache.save("loop", "key", cache.Target(NATIVE.triple, "x86-64-v3", ""), b"common")
     cache.save("native", "key", NATIVE, b"native")
+    assert cache.load("loop", "key", NATIVE) == b"common"  # As in a portable image.
     folder.rename(folder.with_name("compiled"))
     monkeypatch.setattr(cache, "files", lambda _: folder.parent)
     assert cache.load("loop", "key", NATIVE._replace(cpu="haswell")) == b"common"
