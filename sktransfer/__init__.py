@@ -20,6 +20,6 @@ __all__ = [
     "TAMLPClassifier",
     "TAMLPRegressor",
 ]
-__version__ = "0.1.0"
+__version__ = "0.3.0.dev0"
 
 publish(__name__)

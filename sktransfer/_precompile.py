@@ -38,17 +38,19 @@ def precompile(*estimators: Any) -> None:
     Parameters
     ----------
     *estimators : estimator
-        By default, each of this package's with its default parameters. Pass your own if
-        they name a transfer function. Their parameters must not refer to columns.
+        By default, each of this package's with its default parameters, and a network of
+        ``transfer="biradial"``. Pass your own if they name another transfer function.
+        Their parameters must not refer to columns.
 
     Examples
     --------
     >>> from sktransfer import FSMClassifier, precompile
     >>> precompile(FSMClassifier(max_units=4))
     """
-    defaults = (
+    defaults = [
         getattr(sktransfer, name)(random_state=0) for name in sktransfer.__all__
-    )
+    ]
+    defaults.append(sktransfer.BiradialRBFRegressor("biradial", random_state=0))
     for estimator in estimators or defaults:
         for n_classes, n_rows in zip((3, 2), _SIZES, strict=True):
             X, y = _table(n_rows)
