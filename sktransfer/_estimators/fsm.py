@@ -16,6 +16,7 @@ from .._runtime.threads import Workers
 from .._runtime.typing import Array
 from .._tables.filling import with_cells_filled
 from .._tables.supervised import Observations
+from .._tables.training import with_scores
 from .._training.driver import Family, Result
 from .._training.objective import Data
 from ..transfer import Transfer
@@ -89,7 +90,12 @@ default="biradial"
     def _fit_encoder(self, seen: Observations) -> tuple[Any, Array]:
         # Undoing the warp would carry a heavy tail's mass beyond the largest float.
         warp = not self._get_transfer().heavy_tailed
-        return DensityColumns.fit(self._schema, seen.cells, seen.y, seen.sample, warp)
+        sample, rows = seen.sample, seen.sample.rows
+        self._schema, seen.cells = with_scores(
+            self._schema, seen.table, seen.cells, sample, seen.y
+        )
+        cells = seen.cells[rows].astype(float)
+        return DensityColumns.fit(self._schema, cells, seen.y[rows], sample, warp)
 
     def _describe_columns(self) -> list[str]:
         return self._schema.describe(self.n_features_in_)  # A constant counts, too.
@@ -133,13 +139,8 @@ default="biradial"
         Its half height is two standard deviations out, where a Gaussian's own is at 1.2.
         """
         features = self._encoder.transform(cells)
-        return np.exp(
-            np.clip(
-                self._network.unit_logs(self._network.params, features)[0].T / 3,
-                -300,
-                300,
-            )
-        )
+        logs = self._network.unit_logs(self._network.params, features)[0]
+        return np.exp(np.clip(logs.T / 3, -300, 300))
 
     def score_samples(self, X: Any) -> Array:
         """Return the log density of each row's present cells, in their own units.

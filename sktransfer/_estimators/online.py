@@ -20,10 +20,10 @@ from .._runtime.progress import Progress, with_callbacks
 from .._runtime.threads import BLOCK_ROWS, Workers, row_blocks, serial_blas
 from .._runtime.typing import Array
 from .._tables.columns import Columns
-from .._tables.sample import Sample, check_weights, distinct_rows
-from .._tables.schema import Schema, observed_rows
-from .._tables.supervised import Observations, telling_columns
-from .._tables.whole import with_sparse_scores
+from .._tables.observations import Target
+from .._tables.sample import Sample, check_weights
+from .._tables.schema import Schema
+from .._tables.training import read_sample, with_scores
 from .._training.plan import check_size
 from ..transfer import Transfer
 from .base import TableEstimator, parameters
@@ -117,34 +117,32 @@ class OnlineEstimator(UnitsMixin, TableEstimator):
             seed=int(rng.integers(2**31)),
         )
 
+    def _target(self, values: Array, *rest: Any) -> Target:
+        return Target(
+            values[:, 0] if isinstance(self, ClassifierMixin) else values, *rest
+        )
+
+    def _infer_schema(self, columns: Columns, target: Target, **options: Any) -> Schema:
+        listed, options["n_words"] = self.categorical_features, _N_WORDS
+        return Schema.infer(columns, listed, _MAX_LEVELS, target=target, **options)
+
     def _read_table(
         self, X: Any, y: Any, sample_weight: Any, groups: Any, times: Any
     ) -> tuple[Array, Array, Sample]:
         """Learn the schema. Return the observations' cells and targets, and the sample."""
-        columns, listed = (
-            Columns(self._as_table(X, reset=True)),
-            self.categorical_features,
-        )
+        columns = Columns(self._as_table(X, reset=True))
         values = self._read_targets(y, columns.table.shape[0], reset=True)
-        weights = check_weights(sample_weight, len(values))
-        y = values[:, 0] if isinstance(self, ClassifierMixin) else values
-        schema = Schema.infer(
-            columns,
-            listed,
-            _MAX_LEVELS,
-            rows=observed_rows(columns, listed, y, weights),
-            sparse_columns=telling_columns(columns, y, weights, np.empty(0, int)),
-            n_words=_N_WORDS,
+        target = self._target(
+            values, check_weights(sample_weight, len(values)), groups, times
         )
-        cells = schema.read(columns)
-        keys, categorical = schema.identify(columns, cells)
-        sample = distinct_rows(keys, y, weights, categorical, groups, times)
-        seen = Observations(columns, cells, keys, y, sample)
-        self._schema, cells = with_sparse_scores(schema, seen)
+        schema = self._infer_schema(columns, target)
+        cells, sample = read_sample(schema, columns, target)
+        self._schema, cells = with_scores(schema, columns, cells, sample, target.y)
         values, weights = values[sample.rows], sample.weights * sample.unit
         weights *= self._class_weights(values, weights)
         if not weights.any():
             raise ValueError("class_weight must be above 0 for a class in y.")
+        cells = np.array(cells[sample.rows], float, order="C")
         return cells, np.column_stack([values, weights]), sample
 
     def _with_levels(self, stream: Stream) -> Stream:
@@ -232,13 +230,8 @@ class OnlineEstimator(UnitsMixin, TableEstimator):
         """Return the stream, with room for a batch's levels, and the blocks of its cells."""
         table, known = columns.table, getattr(self, "_schema", None)
         if known is None:
-            self._schema = Schema.infer(
-                columns,
-                self.categorical_features,
-                _MAX_LEVELS,
-                stream=True,
-                n_words=_N_WORDS,
-            )
+            target = self._target(values, np.ones(len(values)))
+            self._schema = self._infer_schema(columns, target, stream=True)
             self._stream = self._begin(values.shape[1], make_rng(self.random_state))
             self.n_iter_, self.loss_curve_ = 1, []
         stream = self._stream

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import pairwise
 
 import numpy as np
 
@@ -12,6 +13,7 @@ from ..._tables.encoder import NUMBER, Encoder, encode_rows
 from ..._tables.sample import Sample
 from ..._tables.schema import MAX_LEVELS, Schema
 from .discrete import Buckets, Lattice
+from .growth import present_means
 
 # No unit is narrower than this many standard deviations of a feature, nor than this
 # share of the gap between a discrete feature's values.
@@ -47,7 +49,7 @@ class DensityColumns(Record, tag="density_columns"):
     floors : ndarray of shape (n_numbers,)
         The least standard deviation of a unit.
     typical : ndarray of shape (n_columns,)
-        A value of each column, which for a constant one is all there is to know.
+        Each column's mean, which for a constant one is all there is to know.
     whole : ndarray of shape (n_columns,)
         Whether a column had only whole numbers.
     sources : ndarray of shape (n_columns,)
@@ -70,53 +72,44 @@ class DensityColumns(Record, tag="density_columns"):
     def fit(
         cls, schema: Schema, cells: Array, y: Array, sample: Sample, warp: bool
     ) -> tuple["DensityColumns", Array]:
-        """Return the mapping, and the sample's features."""
-        own = cells[sample.rows].astype(float)
+        """Return the mapping, and the features of a sample's cells, which it changes."""
         # A mixture only sorts levels by their means, which gives no row's target away.
-        fit = CrossFit.of(sample, y[sample.rows], N_FOLDS - 1)
-        sizes = {
-            j: len(levels)
-            for j, levels in enumerate(schema.levels)
-            if levels is not None
-        }
-        buckets = [
-            Buckets.fit(fit, own[:, j], j, size)
-            for j, size in sizes.items()
-            if size > MAX_LEVELS
-        ]
-        # Time goes on, so a date is never confined to those of training.
-        found = (
-            Lattice.fit(own[:, j], j)
-            for j, field in enumerate(schema.fields)
-            if j not in sizes and getattr(field, "part", "") != "elapsed"
+        fit = CrossFit.of(sample, y, N_FOLDS - 1)
+        sizes, buckets, lattices, rows = {}, [], [], np.arange(len(cells))
+        encoder = Encoder.fit(
+            schema, cells, replace(sample, rows=rows), warp=warp, squeeze=False
         )
-        lattices = [lattice for lattice in found if lattice]
-        sizes |= {b.column: int(b.codes.max()) for b in buckets}
-        sizes |= {
-            a.column: len(a.values)
-            for a in lattices
-            if 1 < len(a.values) <= _FEW_VALUES
-        }
-        categories = np.array(sorted(sizes), int)
-        encoder = Encoder.fit(schema, cells, sample, warp=warp, squeeze=False)
+        for j, (field, levels) in enumerate(
+            zip(schema.fields, schema.levels, strict=True)
+        ):
+            if levels is not None:
+                sizes[j] = len(levels)
+                if len(levels) > MAX_LEVELS:
+                    found, cells[:, j] = Buckets.fit(fit, cells[:, j], j, len(levels))
+                    buckets.append(found)
+                    sizes[j] = int(found.codes.max())
+            # Time goes on, so a date is never confined to those of training.
+            elif getattr(field, "part", "") != "elapsed" and (
+                lattice := Lattice.fit(cells[:, j], j)
+            ):
+                lattices.append(lattice)
+                if 1 < len(lattice.values) <= _FEW_VALUES:
+                    sizes[j] = len(lattice.values)
+        categories = np.array(list(sizes), int)
         is_number = (encoder.kinds == NUMBER) & np.isfinite(encoder.scales)
         encoder = encoder.select(is_number & ~np.isin(encoder.inputs, categories))
         mapping = cls(
             encoder,
             categories,
-            np.cumsum([0, *(sizes[j] + 1 for j in categories)]),
-            np.array(list(map(_floor, encode_rows(encoder, cells, sample.rows).T))),
-            np.fmax.reduce(own, axis=0),
-            ~(np.nan_to_num(own) % 1).any(axis=0),
+            np.cumsum([0, *(size + 1 for size in sizes.values())]),
+            np.array(list(map(_floor, encode_rows(encoder, cells, rows).T))),
+            np.where((cells == cells).any(axis=0), present_means(cells), np.nan),
+            ~(np.nan_to_num(cells) % 1).any(axis=0),
             schema.sources,
             lattices,
             buckets,
         )
-        for bucket in buckets:
-            own[:, bucket.column] = bucket.encode(own[:, bucket.column], fit.folds)
-        return mapping, encode_rows(
-            replace(mapping, buckets=[]), own, np.arange(len(own))
-        )
+        return mapping, encode_rows(replace(mapping, buckets=[]), cells, rows)
 
     @property
     def columns(self) -> Array:
@@ -156,17 +149,17 @@ class DensityColumns(Record, tag="density_columns"):
         """
         cells = np.tile(self.typical, (len(numbers), 1))
         cells[:, self.numbers.inputs] = self.numbers.unscale(numbers)
-        for j, start, stop in zip(
-            self.categories, self.bounds, self.bounds[1:], strict=False
+        for j, (start, stop) in zip(
+            self.categories, pairwise(self.bounds), strict=True
         ):
             known = scores[:, start : stop - 1]
             cells[:, j] = known.argmax(axis=1) if known.shape[1] else np.nan
         for lattice in self.lattices:
-            found = cells[:, lattice.column]
+            j = lattice.column
             places = (
-                found if lattice.column in self.categories else lattice.encode(found)
+                cells[:, j] if j in self.categories else lattice.encode(cells[:, j])
             )
-            cells[:, lattice.column] = lattice.values[places.astype(int)]
+            cells[:, j] = lattice.values[places.astype(int)]
         for bucket in self.buckets:
             cells[:, bucket.column] = bucket.decode(cells[:, bucket.column], rng)
         return np.where(self.whole, cells.round(), cells)

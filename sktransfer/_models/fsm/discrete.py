@@ -9,6 +9,8 @@ from ..._runtime.typing import Array
 from ..._tables.cross_fitting import SERVED, CrossFit
 from ..._tables.lookups import level_codes
 
+#: No value, and no unit, is stored for fewer rows than this.
+LEAST_ROWS = 3
 # A number is discrete if it has at most this many values, and if a new row would bring
 # another with at most this chance, by the Good-Turing estimate.
 _MAX_VALUES, _MAX_CHANCE = 64, 0.02
@@ -26,7 +28,7 @@ class Lattice(Record, tag="lattice"):
     ----------
     column : int
     values : ndarray
-        Ascending.
+        Ascending. A value of one or two rows is left out.
     chance : float
         That of any other value.
     """
@@ -40,12 +42,9 @@ class Lattice(Record, tag="lattice"):
         """Return the lattice of a column's cells, if they are discrete."""
         values, counts = np.unique(cells[cells == cells], return_counts=True)
         chance = (np.count_nonzero(counts == 1) + 1) / (counts.sum() + 1)
-        is_discrete = len(values) <= _MAX_VALUES and chance <= _MAX_CHANCE
-        return (
-            cls(column, values, chance)
-            if is_discrete or len(values) in (1, 2)
-            else None
-        )
+        is_discrete = len(values) <= (_MAX_VALUES if chance <= _MAX_CHANCE else 2)
+        values = values[counts >= LEAST_ROWS]
+        return cls(column, values, chance) if is_discrete and len(values) else None
 
     def encode(self, cells: Array) -> Array:
         """Return the index of each cell's nearest value, or NaN."""
@@ -73,7 +72,7 @@ class Buckets(Record, tag="buckets"):
     Attributes
     ----------
     column : int
-    codes : ndarray of shape (n_views, n_levels + 1)
+    codes : ndarray of shape (n_levels + 1,)
         Each level's code. The last is that of an unseen level, and the highest.
     shares : ndarray of shape (n_levels + 1,)
         Each level's share of its code.
@@ -84,24 +83,21 @@ class Buckets(Record, tag="buckets"):
     shares: Array
 
     @classmethod
-    def fit(cls, fit: CrossFit, cells: Array, column: int, n_levels: int) -> "Buckets":
-        """Find the codes from a sample's cells."""
+    def fit(
+        cls, fit: CrossFit, cells: Array, column: int, n_levels: int
+    ) -> tuple["Buckets", Array]:
+        """Find the codes from a sample's cells, and return those rows' codes too."""
         levels = np.where(cells < n_levels, level_codes(cells), -1)
         counts = fit.fold_sums(levels, n_levels)
-        means = np.array(
-            [
-                fit.shrunk_means(fit.fold_sums(levels, n_levels, outcome), counts)[0]
-                for outcome in fit.outcomes
-            ]
-            or [fit.visible @ counts * 0]
-        ).round(9)
+        sums = (fit.fold_sums(levels, n_levels, outcome) for outcome in fit.outcomes)
+        found = [fit.shrunk_means(own, counts)[0] for own in sums]
+        means = np.round(found or [fit.visible @ counts * 0], 9)
         means = np.vstack([means, -means]) if len(means) == 1 else means
         strengths, totals = means.max(axis=0), counts.sum(axis=0)
         cuts = np.quantile(strengths[SERVED], np.arange(1, _N_GRADES) / _N_GRADES)
         codes = _N_OWN + _N_GRADES * means.argmax(axis=0) + cuts.searchsorted(strengths)
-        codes[:, np.argsort(-totals.round(6), kind="stable")[:_N_OWN]] = np.arange(
-            _N_OWN
-        )
+        commonest = np.argsort(-totals.round(6), kind="stable")[:_N_OWN]
+        codes[:, commonest] = np.arange(_N_OWN)
         # A code that no level has in the end stands for an unseen level too.
         used = np.unique(codes[SERVED])
         is_known = np.isin(codes, used) & (fit.visible @ counts > 0)
@@ -110,11 +106,12 @@ class Buckets(Record, tag="buckets"):
         totals = totals + 1e-3  # An ordered category has levels that no row has.
         shares = totals / np.bincount(codes[SERVED], totals)[codes[SERVED]]
         padded = np.pad(codes, [(0, 0), (0, 1)], constant_values=len(used))
-        return cls(column, padded.astype(np.int16), np.append(shares, 1))
+        own = np.where(cells == cells, padded[fit.folds, level_codes(cells)], np.nan)
+        return cls(column, padded[SERVED].astype(np.int16), np.append(shares, 1)), own
 
-    def encode(self, cells: Array, views: Array | int = SERVED) -> Array:
+    def encode(self, cells: Array) -> Array:
         """Return each cell's code, or NaN."""
-        return np.where(cells == cells, self.codes[views, level_codes(cells)], np.nan)
+        return np.where(cells == cells, self.codes[level_codes(cells)], np.nan)
 
     def log_shares(self, cells: Array) -> Array:
         """Return log p(level | code), and 0 for a missing cell."""
@@ -124,9 +121,7 @@ class Buckets(Record, tag="buckets"):
         """Return a random level for each code, or without `rng` the commonest."""
         levels = np.empty(len(codes))
         for code in np.unique(codes):
-            own, rows = np.flatnonzero(self.codes[SERVED] == code), codes == code
-            shares = self.shares[own]
-            levels[rows] = (
-                rng.choice(own, rows.sum(), p=shares) if rng else own[shares.argmax()]
-            )
+            own, rows = np.flatnonzero(self.codes == code), codes == code
+            shares, n = self.shares[own], rows.sum()
+            levels[rows] = rng.choice(own, n, p=shares) if rng else own[shares.argmax()]
         return levels

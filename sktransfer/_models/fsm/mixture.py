@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import pairwise
+from typing import Any
 
 import numpy as np
 from scipy.special import softmax
@@ -65,19 +67,17 @@ class Mixture(Record, tag="mixture"):
         """The penalty pulls towards the start."""
         return self.params
 
-    def with_units(self, units: Array, labels: Array) -> "Mixture":
-        """Return a mixture of other units, given as one row of parameters each."""
+    def with_units(self, groups: list[tuple[Array, Any]]) -> "Mixture":
+        """Return a mixture of groups of units: rows of parameters, and their labels."""
+        labels = np.concatenate([np.full(len(units), own) for units, own in groups])
         order = labels.argsort(kind="stable")
-        return replace(
-            self, labels=labels[order], params=units[order].ravel().astype(float)
-        )
+        params = np.vstack([units for units, _ in groups], dtype=float)[order]
+        return replace(self, labels=labels[order], params=params.ravel())
 
     def split(self, params: Array) -> tuple[Array, Array, Array]:
         """Return views of the units' shapes, levels' logits and masses' logits."""
-        units, cut = (
-            params.reshape(self.n_units, -1),
-            self.transfer.n_params(len(self.floors)),
-        )
+        units = params.reshape(self.n_units, -1)
+        cut = self.transfer.n_params(len(self.floors))
         return units[:, :cut], units[:, cut:-1], units[:, -1]
 
     @cached_property
@@ -113,16 +113,10 @@ class Mixture(Record, tag="mixture"):
             by_shape[:] = np.where(shapes == free_shapes, shapes_vjp(weights.T), 0)
             by_mass[:] = weights.sum(axis=1) - np.exp(log_masses) * weights.sum()
             if indicators.size:
-                pulls = (
-                    np.dot(weights, indicators)
-                    * (1 - self.level_floor)
-                    * shares
-                    / floored
-                )
+                pulls = np.dot(weights, indicators) * shares / floored
                 totals = np.add.reduceat(pulls, self.bounds[:-1], axis=1)
-                by_level[:] = pulls - shares * totals.repeat(
-                    np.diff(self.bounds), axis=1
-                )
+                pulls -= shares * totals.repeat(np.diff(self.bounds), axis=1)
+                by_level[:] = (1 - self.level_floor) * pulls
             return gradient
 
         return logs, vjp
@@ -130,9 +124,7 @@ class Mixture(Record, tag="mixture"):
     @cached_property
     def _spans(self) -> list[tuple[int, slice]]:
         edges = np.searchsorted(self.labels, np.arange(self.n_classes + 1)).tolist()
-        return [
-            (c, slice(edges[c], edges[c + 1])) for c in np.unique(self.labels).tolist()
-        ]
+        return [(c, slice(a, b)) for c, (a, b) in enumerate(pairwise(edges)) if a < b]
 
     def forward(self, params: Array, X: Array, mask: Array | None = None) -> Pass:
         """Return log p(x, c), of shape (n_rows, n_classes), and its vjp."""
@@ -154,23 +146,20 @@ class Mixture(Record, tag="mixture"):
 
     def predict(self, X: Array) -> Array:
         """Return a calibrated logit for each class, in the precision of `X`."""
-        return (
-            self.factor * self.forward(self.params.astype(X.dtype), X)[0] + self.shift
-        )
+        logs = self.forward(self.params.astype(X.dtype), X)[0]
+        return self.factor * logs + self.shift
 
     def rescaled(self, factor: float, shift: Array) -> "Mixture":
         """Return the same density, with logits that are factor * logits + shift."""
-        return replace(
-            self, factor=factor * self.factor, shift=factor * self.shift + shift
-        )
+        shift = factor * self.shift + shift
+        return replace(self, factor=factor * self.factor, shift=shift)
 
     def expectations(self, X: Array) -> tuple[Array, Array]:
         """Return each number's centre and each level's probability, given a row's cells."""
         shares = softmax(self.unit_logs(self.params, X)[0], axis=0).T
         centers = self.shapes(self.params)[:, : len(self.floors)]
-        return np.dot(shares, centers), np.dot(
-            shares, self.level_shares(self.params)[1]
-        )
+        levels = self.level_shares(self.params)[1]
+        return np.dot(shares, centers), np.dot(shares, levels)
 
     def draw(self, count: int, rng: np.random.Generator) -> tuple[Array, Array, Array]:
         """Return random numbers, scores whose greatest is a random level, and classes."""

@@ -14,9 +14,8 @@ from ..._runtime.typing import Array
 from ..._training.adam import adam
 from ..._training.driver import Candidate, Family
 from ..._training.objective import Trainee
-from ..._training.plan import Plan, check_size, make_plan
-from .detail import detailed
-from .growth import reshape
+from ..._training.plan import Plan, check_size
+from .growth import detailed, reshape
 from .mixture import HybridLoss, Mixture
 
 # "auto" allows this many units, or this many per class if that is more.
@@ -26,11 +25,15 @@ _AUTO_MIXTURES = 2
 # But it allows only one unit for this many rows.
 _ROWS_PER_UNIT = 4
 # The density's weight in the loss, over the number of columns.
-_DENSITY_WEIGHT = 1.5
+_DENSITY_WEIGHT = 0.2
 # The first stage's penalty, and its ratio to the next one's.
 _FIRST_ALPHA, _ALPHA_RATIO = 8.0, 2.5
 # The units per class in the first stage. Each later one may double their number.
 _FIRST_UNITS = 2
+# The passes in a stage, and the most in the refit, on a table of up to `_FULL_ROWS` rows.
+_STAGE_PASSES, _FINAL_PASSES = 50, 250
+# On more rows they fall as the root of the rows, for a pass then has many steps.
+_FULL_ROWS = 200
 
 
 @dataclass
@@ -63,11 +66,12 @@ class GrowingMixture(Family):
 
     def join(self, networks: list[Mixture], weights: Array) -> Mixture:
         """Return the mean of the densities, which is again a mixture."""
-        parts = [net.params.reshape(net.n_units, -1).copy() for net in networks]
-        for units, weight in zip(parts, weights, strict=True):
+        groups = []
+        for network, weight in zip(networks, weights, strict=True):
+            units = network.params.reshape(network.n_units, -1).copy()
             units[:, -1] += np.log(weight) - np.logaddexp.reduce(units[:, -1])
-        labels = np.concatenate([net.labels for net in networks])
-        return networks[0].with_units(np.vstack(parts), labels)
+            groups.append((units, network.labels))
+        return networks[0].with_units(groups)
 
     def density(self, network: Mixture) -> Mixture | None:
         """Return the mean of the network's density and a detailed one, if size is free."""
@@ -75,25 +79,24 @@ class GrowingMixture(Family):
         return detail and self.join([network, detail], np.full(2, 0.5))
 
     def plan(self, model: Mixture) -> Plan:
-        plan = make_plan(
-            model,
-            self.data,
-            solver="adam",
-            alpha="auto",
-            max_iter=self.max_iter,
-            dropout=0,
+        scale = min(1, (_FULL_ROWS / len(self.data)) ** 0.5)
+        stage, final = (
+            math.ceil(scale * _STAGE_PASSES),
+            math.ceil(scale * _FINAL_PASSES),
         )
-        n_doublings = round(
-            math.log2(self.max_units / (_FIRST_UNITS * model.n_classes))
-        )
-        return replace(
-            plan,
+        if not is_auto(self.max_iter):
+            stage, final = min(stage, 2 * self.max_iter), self.max_iter
+        growth = self.max_units / (_FIRST_UNITS * model.n_classes)
+        stages = range(max(round(math.log2(growth)), 0) + 2)
+        return Plan(
+            "adam",
             solver=partial(_reshape_and_adapt, max_units=self.max_units),
             refit=partial(_reshape_and_adapt, max_units=0),
-            alphas=[
-                _FIRST_ALPHA / _ALPHA_RATIO**k for k in range(max(n_doublings, 0) + 2)
-            ],
-            stage_length=plan.stage_length * 2,  # New units have further to go.
+            alphas=[_FIRST_ALPHA / _ALPHA_RATIO**k for k in stages],
+            stage_length=stage,
+            final_length=final,
+            fixed_alpha=False,
+            fixed_length=not is_auto(self.max_iter),
         )
 
 

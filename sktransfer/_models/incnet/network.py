@@ -93,7 +93,7 @@ class FilteredNetwork(Record, tag="filtered_network"):
         params, noise = np.zeros(len(priors)), np.ones(n_outputs)
         by_unit = map(np.zeros, [max_units] * 3 + [(max_units, n_features)])
         arrays: Any = params, priors, shape_blocks, blocks, noise, *by_unit
-        return cls(*(*arrays, solver == "lms"))
+        return cls(*arrays, is_lms=solver == "lms")  # type: ignore[misc]
 
     @cached_property
     def arrays(self) -> tuple[Any, ...]:

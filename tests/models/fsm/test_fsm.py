@@ -1,16 +1,20 @@
 """That FSM is a density, and what follows from it."""
 
+import pickle
+
 import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+from scipy import sparse
 from scipy.integrate import cumulative_trapezoid, trapezoid
 from scipy.special import softmax
 from scipy.stats import kstest
 from sklearn.datasets import load_iris, make_blobs
 
 from sktransfer import FSMClassifier, RuleClassifier
+from sktransfer.datasets import make_two_spirals
 from sktransfer.rules import extract_rules
 from sktransfer.transfer import available_transfers
 from tests.estimators.quick import directional_check
@@ -47,13 +51,12 @@ def customers(n_rows=400):
 @DENSITIES
 def test_the_density_integrates_to_1_and_marginalises_exactly(transfer):
     model = FSMClassifier(transfer, random_state=0).fit(*skewed(80))
-    points = np.stack(np.meshgrid(GRID, GRID, indexing="ij"), axis=-1).reshape(-1, 2)
-    joint = joint_density(model, points)
-    integrated = trapezoid(joint.reshape(2, len(GRID), -1), GRID)
-    assert trapezoid(integrated.sum(axis=0), GRID) == pytest.approx(1, abs=2e-3)
-    rows = np.column_stack([GRID, np.nan * GRID])
-    marginal = joint_density(model, rows)
-    assert_allclose(marginal, integrated, atol=1e-3)
+    some = GRID[::10]
+    points = np.stack(np.meshgrid(some, GRID, indexing="ij"), axis=-1).reshape(-1, 2)
+    integrated = trapezoid(joint_density(model, points).reshape(2, len(some), -1), GRID)
+    marginal = joint_density(model, np.column_stack([GRID, np.nan * GRID]))
+    assert_allclose(marginal[:, ::10], integrated, atol=1e-3)
+    assert trapezoid(marginal.sum(axis=0), GRID) == pytest.approx(1, abs=2e-3)
 
 
 @DENSITIES
@@ -208,3 +211,29 @@ def test_every_one_of_many_levels_counts_and_their_masses_sum_to_1():
     assert len(set(drawn[:, 0])) > 350
     assert np.mean([int(name[1:]) % 3 for name in drawn[:, 0]] == labels) > 0.9
     assert model.impute(X[:1].assign(town=None))["town"][0] in names
+
+
+def test_it_follows_the_two_spirals_between_their_points():
+    model = FSMClassifier(random_state=0).fit(*make_two_spirals())
+    assert model.score(*make_two_spirals(between=True)) > 0.9
+
+
+def test_every_column_of_a_wide_sparse_matrix_counts():
+    rng = np.random.default_rng(4)
+    X = sparse.random_array((2500, 350), density=0.02, rng=rng, format="csr")
+    y = X @ rng.choice([-1, 1], 350) > 0
+    model = FSMClassifier(max_units=2, random_state=0).fit(X[:2000], y[:2000])
+    assert model.score(X[2000:], y[2000:]) > 0.82
+
+
+def test_no_unit_and_no_stored_value_is_one_rows():
+    rng = np.random.default_rng(5)
+    X, y = rng.normal(size=(300, 3)), rng.integers(2, size=300)
+    X[:, 2] = rng.integers(5, size=300)
+    X[0, 2], X[1:4, :2], y[1] = 2.71828, [[9, 9], [-9, 9], [9, -9]], 2
+    model = FSMClassifier(max_iter=1, random_state=0).fit(X, y)
+    assert X[0, 2].tobytes() not in pickle.dumps(model)
+    centers = model._density.shapes(model._density.params)[:, None, :2]
+    offsets = abs(centers - model._encoder.transform(X)[:, :2]).max(axis=2)
+    assert offsets.min() > 1e-3
+    assert offsets[:, 1:4].min() > 0.2
