@@ -2,8 +2,8 @@
 
 import zlib
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
-from datetime import date, time, timedelta
+from dataclasses import dataclass, field, replace
+from datetime import UTC, date, datetime, time, timedelta, timezone
 from decimal import Decimal
 from functools import cached_property
 from numbers import Integral, Real
@@ -42,13 +42,15 @@ class Column:
         Python's dates and times are text, in their ISO spelling.
     numbers : ndarray or None
         Floats with NaN for a missing cell; None for text. A duration is in seconds, and
-        a date in seconds since 1970 on its local clock.
+        a date in seconds since 1970, in UTC if it has a `zone`.
     coded : (list, ndarray) or None
         The value of `factorized`, for text and for integers that a float cannot hold.
     declared : bool
         Whether its dtype says that it is categorical.
     order : list or None
         The levels of an ordered category.
+    zone : str or None
+        The name or the offset of its dates' time zone.
     zoned : narwhals Series or None
         The dates, if their dtype has a time zone.
     """
@@ -59,6 +61,7 @@ class Column:
     coded: tuple[list[Any], Array] | None = None
     declared: bool = False
     order: list[Any] | None = None
+    zone: str | None = None
     zoned: Any = None
     _cache: dict[Any, Any] = field(default_factory=dict, repr=False)
 
@@ -98,26 +101,10 @@ class Column:
         is_exact = not (self.is_text or (self.coded and _is_long(self.numbers)))
         return self.numbers if is_exact else self.spread(self.value_hashes)
 
-    @property
-    def values(self) -> Array:
-        """The `numbers`, or strings (dtype object) with None for a missing cell."""
-        if not self.is_text:
-            return self.numbers
-        distinct, codes = self.factorized
-        return np.array([*distinct, None], object)[codes]
-
     def spread(self, per_value: Any) -> Array:
         """Return a float for each cell, given one for each distinct value."""
         found = per_value if isinstance(per_value, np.ndarray) else list(per_value)
         return np.append(found, np.nan)[self.factorized[1]]
-
-    def taken(self, rows: Array) -> "Column":
-        """Return the cells of some rows, where -1 gives a missing one."""
-        distinct, codes = self.factorized
-        numbers = None if self.is_text else np.append(self.numbers, np.nan)[rows]
-        return Column(
-            self.name, self.kind, numbers, (distinct, np.append(codes, -1)[rows])
-        )
 
     def cached(self, key: Any, compute: Callable[[], Any]) -> Any:
         """Return a result that several readings of the column share."""
@@ -153,12 +140,6 @@ class Columns:
         dtypes = self.table.schema.values()
         return np.array([dtype.is_float() or dtype.is_integer() for dtype in dtypes])
 
-    @cached_property
-    def only_row(self) -> list[Any] | None:
-        """The cells, if the table is one row of objects."""
-        is_row = isinstance(self.table, np.ndarray) and len(self.table) == 1
-        return self.table[0].tolist() if is_row and self.table.dtype == object else None
-
     def block(self, positions: Array) -> Array:
         """Return some of the `numeric` columns, in order. It may be the table's memory."""
         if (key := positions.tobytes()) not in self._blocks:
@@ -185,6 +166,8 @@ def as_table(X: Any) -> Any:
         if 0 in frame.shape:
             raise ValueError(f"X needs a row and a column; its shape is {frame.shape}.")
         return frame
+    if isinstance(nw.from_native(X, pass_through=True), nw.LazyFrame):
+        raise TypeError("X is a lazy frame. Collect it first, as with X.collect().")
     if np.ma.isMaskedArray(X):
         X = np.where(np.ma.getmaskarray(X), np.array(None), X.data)
     table = check_array(
@@ -225,16 +208,10 @@ def column_names(table: Any) -> Sequence[Any]:
 def read_column(table: Any, position: int) -> Column:
     """Return one column of what `as_table` returned."""
     if position == WHOLE:  # A model of a sparse matrix may be given a dense one.
-        dense = (
-            None
-            if sparse.issparse(table)
-            else Columns(table).block(np.arange(table.shape[1]))
-        )
-        return Column(
-            position,
-            "matrix",
-            table if dense is None else sparse.csr_array(dense, dtype=float),
-        )
+        if not sparse.issparse(table):
+            dense = Columns(table).block(np.arange(table.shape[1]))
+            table = sparse.csr_array(dense, dtype=float)
+        return Column(position, "matrix", table)
     if isinstance(table, np.ndarray):
         return _from_array(position, table[:, position])
     if sparse.issparse(table):
@@ -242,7 +219,10 @@ def read_column(table: Any, position: int) -> Column:
     series = table.get_column(table.columns[position])
     name, dtype = series.name, series.dtype
     if isinstance(dtype, nw.Datetime) and dtype.time_zone:
-        return Column(name, "date", local_seconds(series), zoned=series)
+        utc = series.dt.convert_time_zone("UTC").dt.replace_time_zone(None).to_numpy()
+        first = series.drop_nulls().head(1).to_list() or [datetime.now(UTC)]
+        zone = _zone_name(first[0]) or str(timezone(first[0].utcoffset()))[3:] or "UTC"
+        return replace(_from_array(name, utc), zone=zone, zoned=series)
     if dtype.is_numeric() or isinstance(dtype, nw.Boolean | nw.Datetime | nw.Duration):
         column = _from_array(name, series.to_numpy())
         # With a missing cell, NumPy gets a frame's integers as floats.
@@ -251,7 +231,11 @@ def read_column(table: Any, position: int) -> Column:
     is_coded = isinstance(dtype, nw.String | nw.Categorical | nw.Enum)
     if is_coded and len(series) > _FEW_CELLS and series.implementation.is_pandas():
         codes, distinct = series.to_native().factorize()
-        column = _from_cells(name, distinct.tolist()).taken(codes)
+        column = _from_cells(name, distinct.tolist())
+        values, places = column.factorized
+        column.coded = column.factorized = values, np.append(places, -1)[codes]
+        if not column.is_text:
+            column.numbers = np.append(column.numbers, np.nan)[codes]
     else:
         column = _from_cells(name, series.to_list())
     column.declared = isinstance(dtype, nw.Categorical | nw.Enum)
@@ -263,9 +247,11 @@ def read_column(table: Any, position: int) -> Column:
     return column
 
 
-def local_seconds(series: Any) -> Array:
-    """Return the seconds since 1970 on the clock of a series's time zone."""
-    return _from_array(None, series.dt.replace_time_zone(None).to_numpy()).numbers
+def _zone_name(cell: Any) -> str | None:
+    """Return the name of a date's zone, whether that is zoneinfo's, pytz's or dateutil's."""
+    zone = getattr(cell, "tzinfo", None)
+    path = getattr(zone, "_filename", "").partition("zoneinfo/")[2]
+    return getattr(zone, "key", None) or getattr(zone, "zone", None) or path or None
 
 
 def is_missing(cell: Any) -> bool:
@@ -300,10 +286,12 @@ def _from_cells(name: Any, cells: list[Any]) -> Column:
                 "argument must be a string, a number or a date. Convert or drop the column."
             )
     has_times = any(issubclass(kind, _TIME_TYPES) for kind in types)
-    if has_times and any(getattr(cell, "tzinfo", None) for cell in cells):
-        cells = list(map(_spell, cells))  # Equal instants may differ on their clocks.
+    zone = None
+    if has_times and (zoned := [c for c in cells if getattr(c, "tzinfo", None)]):
+        # Equal instants may differ on their clocks, so they are spelled one by one.
+        cells, zone = list(map(_spell, cells)), _zone_name(zoned[0])
     if has_times or not all(issubclass(kind, _NUMBER_TYPES) for kind in types):
-        return Column(name, "text", coded=_factorize(cells, _spell))
+        return Column(name, "text", coded=_factorize(cells, _spell), zone=zone)
     distinct, codes = _factorize(cells, _exact)
     numbers = np.array([*distinct, np.nan], float)
     if all(abs(value) < _EXACT_LIMIT for value in distinct):
@@ -335,7 +323,7 @@ def _spell(cell: Any) -> str | None:
         if isinstance(cell, np.datetime64 | np.timedelta64):
             cell = cell.astype(f"{cell.dtype.kind}8[us]").item()
         if isinstance(cell, timedelta):  # pandas spells its own kind differently.
-            return timedelta.__str__(cell)
+            return str(timedelta(seconds=cell.total_seconds()))
         cell = str(cell).removesuffix(".0") if isinstance(cell, float) else str(cell)
     # Padding is left by how a file was written, and does not make a new level.
     return cell.strip(" ") or None

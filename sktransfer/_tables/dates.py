@@ -4,26 +4,22 @@ import re
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from datetime import datetime, timedelta, timezone
+from datetime import UTC, datetime, timedelta, timezone, tzinfo
 from functools import lru_cache
+from statistics import mode
 from typing import Any
-from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
+from zoneinfo import ZoneInfo, available_timezones
 
 import numpy as np
+from dateutil import parser
 
 from .._runtime.storage import Record
 from .._runtime.typing import Array
-from .columns import Column, local_seconds
+from .columns import Column
 
-WEEKDAYS = [
-    "Monday",
-    "Tuesday",
-    "Wednesday",
-    "Thursday",
-    "Friday",
-    "Saturday",
-    "Sunday",
-]
+WEEKDAYS = [names[1] for names in parser.parserinfo.WEEKDAYS]
+#: The `Calendar.format` of integers such as 20240131.
+INTEGERS = "%Y%m%d"
 _DAY = 86_400
 _EPOCH = datetime(1970, 1, 1)
 # The days in 400 years and in 4, and from 1 March of the year 0 to 1970.
@@ -61,64 +57,122 @@ def supported_cycles(seconds: Array) -> list[str]:
     return [part for part in varied if span >= CYCLES[part]]
 
 
-_ISO = re.compile(r"\d{4}-\d\d-\d\d([T ].*)?|(19|20)\d{6}(T.*)?")
-_CLOCK = (
-    r"(?P<h>\d{1,5}):(?P<m>[0-5]\d)(?::(?P<s>[0-5]\d(?:\.\d+)?))?"
-    r"(?:\s?(?P<half>[ap])\.?m\.?)?"
-    r"\s?(?P<zone>[a-z]{1,4})?(?:(?P<zone_h>[+-]\d\d):?(?P<zone_m>\d\d)?)?"
-)
-_DURATION = re.compile(rf"(?=.)(?:(?P<days>-?\d+) days?,? ?\+?)?(?:{_CLOCK})?", re.I)
+def integer_seconds(numbers: Any) -> Any:
+    """Return the seconds of integers such as 20240131, by arithmetic like `PARTS`."""
+    months = numbers // 10_000 * 12 + numbers // 100 % 100 - 3
+    years = months // 12
+    days = 365 * years + years // 4 - years // 100 + years // 400
+    days = days + (153 * (months % 12) + 2) // 5 + numbers % 100 - 1
+    return (days - _DAYS_TO_EPOCH) * _DAY
+
+
+def are_integer_dates(numbers: Array) -> bool:
+    """Tell whether numbers are days of 1900 to 2199, apart from 0 and 99991231."""
+    numbers = np.setdiff1d(numbers[numbers == numbers], [0, 99_991_231])
+    if len(numbers) < 5 or numbers[0] < 19e6 or numbers[-1] > 22e6:
+        return False
+    month, day = (PARTS[part](integer_seconds(numbers)) for part in ("month", "day"))
+    return bool((100 * month + day == numbers % 10_000).all())
+
+
+def time_zone(name: str) -> tzinfo | None:
+    """Return the zone of a name such as "Asia/Tokyo" or "+09:00"."""
+    return datetime.strptime(name, "%z").tzinfo if name[0] in "+-" else ZoneInfo(name)
+
+
+def _on_clock(utc: Array, name: str) -> Array:
+    """Return the local seconds of some instants in a zone."""
+    # Clocks change on a quarter of an hour. Python has no years outside 1 to 9999.
+    quarters, codes = np.unique(
+        np.nan_to_num(utc).clip(-6e10, 25e10) // 900, False, True
+    )
+    zone, start = time_zone(name), _EPOCH.replace(tzinfo=UTC)
+    moments = (start + timedelta(0, 900 * k) for k in quarters.tolist())
+    offsets: list[Any] = [moment.astimezone(zone).utcoffset() for moment in moments]
+    return utc + np.array([offset.total_seconds() for offset in offsets])[codes]
+
+
+_ISO = re.compile(r"\d{4}-\d\d-\d\d([T ]\d.*)?|(19|20)\d{6}(T.*)?")
+# How pandas writes a week and a quarter.
+_WEEK, _QUARTER = re.compile(r"([-\d]{10})/[-\d]{10}"), re.compile(r"(\d{4})-?Q([1-4])")
 _STAMP = re.compile(
-    r"(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*[.,]? )?"
-    r"(?P<day>(?:\d{1,4}|[a-z]{3,9})(?:[-/., 年月]{1,2}(?:\d{1,4}|[a-z]{3,9})){1,2}[.日]?"
-    r"|\d\d[a-z]{3}\d{4})"
-    rf"(?P<rest>(?:[T:]|,? (?:at )?){_CLOCK})?",
+    r"(?P<day>[^:]{6,40}?)(?:(?P<gap>[T:]|,? (?:at )?)(?P<clock>\d\d?:\d\d[\d:.,]*"
+    r"(?: ?[ap]\.?m\.?)?(?: ?(?:Z|UTC|[A-Z]{2,3}T))?(?: ?[+-]\d[\d:]*)?)(?P<year> \d{4})?)?",
     re.I,
 )
-# What strptime does not read: "1st" for "1", and "Sept" for "Sep".
-_SUFFIX = re.compile(r"(?<=\d)(st|nd|rd|th)\b|(?<=sep)t\b", re.I)
-_TOKEN = re.compile(r"\d+|[a-z]+", re.I)
+_DURATION = re.compile(
+    r"(?=.)(?:(-?\d+) days?,? ?\+?)?(?:(\d{1,5}):([0-5]\d)(?::([0-5]\d(?:\.\d+)?))?"
+    r"(?:\s?([ap])\.?m\.?)?\s?(?:Z|UTC|[A-Z]{2,3}T)?(?:[+-]\d\d:?\d*)?)?",
+    re.I,
+)
+_NUMBER, _NAME = re.compile(r"\d+"), re.compile(r"[a-z]{3,}", re.I)
+_NAMES = parser.parserinfo()
 _SHAPES = str.maketrans("123456789", "0" * 9)
 _BLANKS = {"", "nan", "nat", "none", "null"}
+_ORDERS = "dmy", "mdy", "ymd"
 # Text is tried as dates if most of this many of its values are, in some order.
 _N_PROBES = 30
 # A column of which this share is dates, but not all, has a fault.
 _MOSTLY = 0.9
+# These years of two digits may as well be births in the 1900s as maturities in the 2000s.
+_UNCLEAR_YEARS = range(2040, 2069)
 
 
-@lru_cache(256)
-def _day_format(shape: str, order: str) -> str:
-    """Return the strptime format of a day, given with every digit as 0."""
-    tokens = _TOKEN.findall(shape)
-    named = sum(token.isalpha() for token in tokens)
-    if named > 1 or tokens.count("0000") > 1:
-        raise ValueError(shape)
-    has_century = "0000" in tokens
-    if tokens[0] == "0000" or (named and order != "ymd"):
-        order = "ymd" if tokens[0] == "0000" else "dmy"
-    elif has_century and order == "ymd":
-        order = "dmy" if named else ""
-    # Without a century, "1-2" is a range and "1.2.10" a version.
-    is_short = len(tokens) == 2 and ("." in shape or not has_century)
-    if not order or is_short or (not has_century and "." in shape and "0" in tokens):
-        raise ValueError(shape)
-    taken = "y" * has_century + "m" * named + "d" * (len(tokens) == 2)
-    free = [f"%{letter}" for letter in order if letter not in taken]
-
-    def directive(token: re.Match[str]) -> str:
-        if token[0].isalpha():
-            return "%b" if len(token[0]) == 3 else "%B"
-        return "%Y" if token[0] == "0000" else free.pop(0) if free else "%%"
-
-    return _TOKEN.sub(directive, shape)
+def _roles(day: str, order: str) -> str:
+    """Return "d", "m" or "y" for each number in a day, or "" if they make no day."""
+    sizes = list(map(len, _NUMBER.findall(day)))
+    is_named = any(map(_NAMES.month, _NAME.findall(day)))
+    n_parts, has_century = len(sizes) + is_named, 4 in sizes
+    # Without a century "1-2" is a range, and "1.2.10" or "2019.1" is a version.
+    is_version = "." in day and not is_named and (n_parts == 2 or 1 in sizes)
+    if n_parts + has_century < 3 or (is_version and n_parts + has_century < 4):
+        return ""
+    if sizes[0] == 4:
+        order = "ymd"
+    elif is_named and (has_century or order != "ymd"):
+        order = "dmy"
+    return order.replace("m", "m" * (not is_named)).replace("d", "d" * (n_parts > 2))
 
 
-def _clock(match: re.Match[str]) -> timedelta:
-    hours = int(match["h"] or 0)
-    if match["half"]:
-        hours = hours % 12 + 12 * (match["half"] in "pP")
-    seconds = 3600 * hours + 60 * int(match["m"] or 0) + float(match["s"] or 0)
-    return timedelta(seconds=seconds)
+def _day(text: str, order: str, first_year: int) -> datetime:
+    """Return the day that a text spells in one order, or raise a ValueError."""
+    roles, numbers = _roles(text, order), _NUMBER.findall(text)
+    if not roles or len(roles) != len(numbers):
+        raise ValueError(text)
+    day = parser.parse(
+        re.sub("[年月日년월일]", " ", text),
+        default=_EPOCH,
+        dayfirst=roles[0] == "d",
+        yearfirst=roles[0] == "y",
+        ignoretz=True,
+    )
+    # dateutil swaps the numbers where the order is impossible, which would hide a fault.
+    for role, number in zip(roles, numbers, strict=True):
+        value = {"d": day.day, "m": day.month, "y": day.year}[role]
+        if int(number) != value % 10 ** len(number) or len(number) > 2 + 2 * (
+            role == "y"
+        ):
+            raise ValueError(text)
+    if 4 in map(len, numbers):
+        return day
+    return day.replace(first_year + (day.year - first_year) % 100)
+
+
+@lru_cache(2**17)
+def _clock(text: str) -> tuple[timedelta, tzinfo | None]:
+    """Return a time of day, and its offset. A name such as "IST" does not tell one."""
+    # dateutil takes "GMT+1" for an hour behind, as POSIX does and people do not.
+    text = re.sub("(?i)(GMT|UTC) ?(?=[+-])", "", text)
+    moment = parser.parse(text, default=_EPOCH, tzinfos=lambda _, offset: offset)
+    return moment.replace(tzinfo=None) - _EPOCH, moment.tzinfo
+
+
+def _duration(text: str) -> float:
+    if not (match := _DURATION.fullmatch(text)):
+        return np.nan if text.lower() in _BLANKS else np.inf
+    days, hours, minutes, seconds = (float(part or 0) for part in match.groups()[:4])
+    hours = hours % 12 + 12 * (match[5] in "pP") if match[5] else hours
+    return _DAY * days + 3600 * hours + 60 * minutes + seconds
 
 
 @dataclass(frozen=True)
@@ -130,9 +184,10 @@ class Calendar(Record, tag="calendar"):
     order : {"dmy", "mdy", "ymd", ""}
         For dates that do not show it. With "" such a date is refused.
     format : str or None
-        The strptime format of training's text, or "iso". None if it had true dates.
+        The strptime format of all of training's text, "iso" for ISO 8601 without an
+        offset, `INTEGERS`, or else "mixed". None if training had true dates.
     zone : str or None
-        Training's time zone, to which dates of another zone are converted.
+        Training's time zone or offset, to which other dates are converted.
     first_year : int
         A year of two digits is this one or one of the next 99.
     """
@@ -143,195 +198,209 @@ class Calendar(Record, tag="calendar"):
     first_year: int = 1969
 
     def _day(self, text: str) -> datetime:
-        shape = text.translate(_SHAPES)
-        try:
-            pattern = _day_format(shape, self.order)
-        except ValueError:
-            if self.order in ("dmy", "mdy"):
-                raise
-            return self._unordered_day(text)
-        day = datetime.strptime(text, pattern)
-        if "%y" in pattern:
-            return day.replace(self.first_year + (day.year - self.first_year) % 100)
-        return day
-
-    def _unordered_day(self, text: str) -> datetime:
+        with suppress(ValueError):
+            return _day(text, self.order, self.first_year)
         days = set()
-        for order in ("dmy", "mdy"):
+        for order in () if self.order in _ORDERS[:2] else _ORDERS[:2]:
             with suppress(ValueError):
-                days.add(replace(self, order=order)._day(text))
+                days.add(_day(text, order, self.first_year))
         (day,) = days  # A ValueError unless there is just one.
         return day
 
-    def parse(self, texts: list[str], *, is_duration: bool = False) -> Array:
-        """Return the seconds for each text: NaN if it is blank, and inf if unreadable."""
+    def moments(self, texts: list[str]) -> list[datetime | None]:
+        """Return the moment that each text spells, with its offset, or None."""
         day = lru_cache(None)(self._day)
 
-        def seconds(text: str) -> float:
-            if is_duration:
-                if match := _DURATION.fullmatch(text):
-                    return (
-                        _DAY * int(match["days"] or 0) + _clock(match).total_seconds()
-                    )
-            elif (found := self.parse_iso(text)) is not None:
-                return found
-            text = " ".join(text.split())
-            match = _STAMP.fullmatch(text) or _STAMP.fullmatch(_SUFFIX.sub("", text))
-            if match and not is_duration:
-                with suppress(ValueError, OverflowError):
-                    moment = day(_SUFFIX.sub("", match["day"]))
-                    return self._local(_at(moment, match) if match["rest"] else moment)
-            return np.nan if text.lower() in _BLANKS else np.inf
+        def moment(text: str) -> datetime | None:
+            try:
+                if _ISO.fullmatch(text):
+                    with suppress(ValueError):
+                        return datetime.fromisoformat(text)
+                if quarter := _QUARTER.fullmatch(text):
+                    return datetime(int(quarter[1]), 3 * int(quarter[2]) - 2, 1)
+                week = _WEEK.fullmatch(text)
+                if match := _STAMP.fullmatch(
+                    week[1] if week else " ".join(text.split())
+                ):
+                    time, zone = _clock(match["clock"] or "0:00")
+                    found = day(match["day"] + (match["year"] or "")) + time
+                    return found.replace(tzinfo=zone) if zone else found
+            except (ValueError, OverflowError):
+                pass
+            return None
 
-        return np.array(list(map(seconds, texts)))
+        return list(map(moment, texts))
 
-    def parse_iso(self, text: str) -> float | None:
-        """Return the seconds of a date in ISO's spelling, or None for any other text."""
-        if _ISO.fullmatch(text):
-            with suppress(ValueError, OverflowError):
-                return self._local(datetime.fromisoformat(text))
-        return None
+    def parse(self, texts: list[str]) -> Array:
+        """Return the texts' local seconds (NaN if blank, inf if unreadable), and offsets."""
+        found = np.full((2, len(texts)), np.nan)
+        for k, moment in enumerate(self.moments(texts)):
+            if moment is None:
+                found[0, k] = np.nan if texts[k].lower() in _BLANKS else np.inf
+                continue
+            if (offset := moment.utcoffset()) is not None:
+                found[1, k], moment = (
+                    offset.total_seconds(),
+                    moment.replace(tzinfo=None),
+                )
+            found[0, k] = (moment - _EPOCH).total_seconds()
+        return found
 
-    def _local(self, moment: datetime) -> float:
-        if moment.tzinfo:
-            moment = moment.astimezone(ZoneInfo(self.zone)) if self.zone else moment
-            moment = moment.replace(tzinfo=None)
-        return (moment - _EPOCH).total_seconds()
-
-    def parsed(self, column: Column, is_duration: bool) -> Array:
+    def parsed(self, column: Column) -> Array:
         """Return `parse` of a text column's distinct values."""
-        return column.cached(
-            (self.order, self.zone, self.first_year, is_duration),
-            lambda: self.parse(column.factorized[0], is_duration=is_duration),
-        )
+        key = self.order, self.first_year
+        return column.cached(key, lambda: self.parse(column.factorized[0]))
 
     def seconds(self, column: Column, *, is_duration: bool = False) -> Array:
         """Return a column's durations, or its dates' local times since 1970."""
         wanted = "duration" if is_duration else "date"
         if column.kind == wanted:
-            if column.zoned is None or self.zone in (
-                None,
-                column.zoned.dtype.time_zone,
-            ):
-                return column.numbers
-            return local_seconds(column.zoned.dt.convert_time_zone(self.zone))
-        distinct = column.factorized[0]
-        if column.is_text:
-            found = self.parsed(column, is_duration)
-        else:  # Zeros stand in for any value; 20240131 is what a CSV reader makes of a date.
-            texts = [
-                f"{value:.0f}" if column.kind == "number" else "?" for value in distinct
-            ]
-            found = self.parse(
-                [text.lstrip("0") for text in texts], is_duration=is_duration
+            zone = column.zone and (self.zone or column.zone)
+            return _on_clock(column.numbers, zone) if zone else column.numbers
+        if column.kind == "number" and self.format == INTEGERS:
+            return integer_seconds(np.where(column.numbers, column.numbers, np.nan))
+        values = texts = column.factorized[0]
+        if (
+            not column.is_text
+        ):  # Zero is a blank, and a CSV reader makes 20240131 a number.
+            is_number = column.kind == "number"
+            texts = [f"{v:.0f}".lstrip("0") if is_number else "?" for v in values]
+        if is_duration:
+            found = np.array(list(map(_duration, texts)))
+        else:
+            found, offsets = (
+                self.parsed(column) if column.is_text else self.parse(texts)
             )
+            if self.zone and (has_offset := offsets == offsets).any():
+                found = np.where(
+                    has_offset, _on_clock(found - offsets, self.zone), found
+                )
         if np.isinf(found).any():
             raise ValueError(
                 f"Column {column.name!r} holds {wanted}s, but "
-                f"{distinct[np.isinf(found).argmax()]!r} is not one, or is not written like "
+                f"{values[np.isinf(found).argmax()]!r} is not one, or is not written like "
                 "the others. Correct it or make it missing, or convert the column with "
                 "pandas.to_datetime or to_timedelta."
             )
         return column.spread(found)
 
 
-def _at(day: datetime, match: re.Match[str]) -> datetime:
-    """Return a day at the time, and in the zone, that `_CLOCK` matched."""
-    moment = day + _clock(match)
-    if hours := match["zone_h"]:
-        minutes = int(hours[0] + (match["zone_m"] or "0"))
-        return moment.replace(
-            tzinfo=timezone(timedelta(hours=int(hours), minutes=minutes))
-        )
-    is_utc = match["zone"] in ("Z", "UTC", "GMT")
-    return moment.replace(tzinfo=timezone(timedelta(0))) if is_utc else moment
-
-
-def zone_calendar(column: Column) -> Calendar:
-    """Return the calendar of a column of true dates."""
-    if column.zoned is not None:
-        with suppress(ZoneInfoNotFoundError, ValueError):  # A fixed offset has no name.
-            return Calendar(zone=ZoneInfo(column.zoned.dtype.time_zone).key)
-    return Calendar()
-
-
-def _probes(texts: list[str]) -> list[str]:
-    return texts[:: -(-len(texts) // _N_PROBES)]
-
-
 def spells_durations(texts: list[str]) -> bool:
     """Tell whether text is times of day, or durations such as "2 days 03:00:00"."""
-    return any(":" in text for text in _probes(texts)) and all(
-        _DURATION.fullmatch(text) or text.lower() in _BLANKS for text in texts
-    )
+    return any(":" in text for text in texts) and np.inf not in map(_duration, texts)
 
 
 def find_calendar(column: Column, used: Array) -> Calendar | None:
     """Return how a text column spells dates, or None if it does not.
 
-    `used` has the positions of the distinct values that count, in sorted order.
+    `used` has the positions of the distinct values that count, in random order.
     """
-    texts = [column.factorized[0][k] for k in used.tolist()]
-    probes = {
-        order: Calendar(order).parse(_probes(texts)) for order in ("dmy", "mdy", "ymd")
-    }
-    shares = {order: np.isfinite(found).mean() for order, found in probes.items()}
+    values = column.factorized[0]
+    probes = [values[k] for k in used[:_N_PROBES].tolist()]
+    if not any(map(_NUMBER.search, probes)) or not any(map(_STAMP.fullmatch, probes)):
+        return None
+    tried = {order: Calendar(order).parse(probes)[0] for order in _ORDERS}
+    shares = {order: np.isfinite(found).mean() for order, found in tried.items()}
     if max(shares.values()) < 0.5:
         return None
+
+    def read(order: str) -> Array:
+        return Calendar(order).parsed(column)[0, used]
+
     # Where the order makes no difference, the texts are parsed once.
-    matters = any(not np.array_equal(probes["dmy"], p, True) for p in probes.values())
-    if not matters and not np.isinf(Calendar().parsed(column, False)[used]).any():
-        return _settled(Calendar(), texts)
-    readings = {
-        order: Calendar(order).parsed(column, False)[used]
-        for order, share in shares.items()
-        if share == max(shares.values())
-    }
-    valid = {order: v[v == v] for order, v in readings.items() if not np.isinf(v).any()}
+    is_plain = all(np.array_equal(tried["dmy"], v, True) for v in tried.values())
+    if is_plain and not np.isinf(read("")).any():
+        return _settled(Calendar(), column, used)
+    likely = [order for order in _ORDERS if shares[order] == max(shares.values())]
+    valid = [order for order in likely if not np.isinf(read(order)).any()]
     if not valid:
         # Days before months in some cells, and after them in others, are a fault too.
-        either = [Calendar(order).parsed(column, False)[used] for order in shares]
-        if np.isfinite(either).any(axis=0).mean() < _MOSTLY:
+        if np.isfinite(list(map(read, _ORDERS))).any(axis=0).mean() < _MOSTLY:
             return None
-        return Calendar(
-            min(readings, key=lambda order: np.isinf(readings[order]).sum())
+        return Calendar(min(likely, key=lambda order: np.isinf(read(order)).sum()))
+    # A year of two digits comes last, unless the dates lie closer if it comes first.
+    if min(valid, key=lambda order: np.nanstd(read(order))) != "ymd":
+        valid = [order for order in valid if order != "ymd"]
+    for other in valid[1:]:
+        if (differs := abs(read(valid[0]) - read(other)) > 0).any():
+            raise _unclear(column, used[differs], "the order of day, month and year")
+    return _settled(Calendar("" if valid[1:] else valid[0]), column, used)
+
+
+def _unclear(column: Column, examples: Array, what: str) -> ValueError:
+    return ValueError(
+        f"Column {column.name!r} holds dates such as {column.factorized[0][examples[0]]!r}, "
+        f"and none shows {what}. Convert it with pandas.to_datetime(..., format=...), or "
+        "list it in categorical_features."
+    )
+
+
+def _settled(calendar: Calendar, column: Column, used: Array) -> Calendar:
+    """Return a calendar with its texts' format and zone, and the century of short years."""
+    used = used[np.isfinite(calendar.parsed(column)[0, used])]
+    seconds, offsets = calendar.parsed(column)[:, used]
+    texts = map(column.factorized[0].__getitem__, used.tolist())
+    shapes = set("\0".join(texts).translate(_SHAPES).split("\0"))
+    formats = {spelling(shape, calendar.order or "dmy") for shape in shapes}
+    calendar = replace(calendar, format="mixed" if len(formats) > 1 else formats.pop())
+    if not all(
+        "0000" in shape.partition(":")[0] or shape[-5:] == " 0000" for shape in shapes
+    ):
+        years = 1970 + seconds // (365.25 * _DAY)
+        if (is_unclear := np.isin(years, _UNCLEAR_YEARS)).any():
+            raise _unclear(column, used[is_unclear], "its century")
+        calendar = replace(
+            calendar, first_year=int(years.min() + years.max()) // 2 - 49
         )
-    if len(valid) > 1 and "ymd" in valid:
-        # A year of two digits comes last, unless the dates lie closer if it comes first.
-        spans = {order: np.ptp(seconds) for order, seconds in valid.items()}
-        if spans.pop("ymd") >= min(spans.values()):
-            del valid["ymd"]
-    (order, seconds), *others = valid.items()
-    for _, other in others:
-        if (differs := seconds != other).any():
-            example = [t for t in texts if t.lower() not in _BLANKS][differs.argmax()]
-            raise ValueError(
-                f"Column {column.name!r} holds dates such as {example!r}, and none shows "
-                "the order of day, month and year. Convert it with "
-                "pandas.to_datetime(..., format=...), or list it in categorical_features."
-            )
-    return _settled(Calendar("" if others else order), texts, seconds)
+    if (has_offset := offsets == offsets).any():
+        zone = column.zone or _zone_of(seconds[has_offset], offsets[has_offset])
+        calendar = replace(calendar, zone=zone)
+    return calendar
 
 
-def _settled(
-    calendar: Calendar, texts: list[str], seconds: Array | None = None
-) -> Calendar:
-    """Return a calendar with the format of its texts, and the century of short years."""
-    text = next(text for text in texts if text.lower() not in _BLANKS)
-    match = _STAMP.fullmatch(_SUFFIX.sub("", " ".join(text.split())))
-    if _ISO.fullmatch(text) or not match:
-        return replace(calendar, format="iso")
-    pattern = _day_format(match["day"].translate(_SHAPES), calendar.order or "dmy")
-    if match["rest"]:
-        pattern += match["rest"][: match.start("h") - match.start("rest")]
-        pattern += ("%I:%M" if match["half"] else "%H:%M") + ":%S" * bool(match["s"])
-        pattern += " %p" * bool(match["half"]) + "%z" * bool(match["zone_h"])
-    if "%y" not in pattern:
-        return replace(calendar, format=pattern)
-    seconds = calendar.parse(texts) if seconds is None else seconds
-    moments = seconds[seconds == seconds].astype(np.int64).view("M8[s]")
-    years = np.unique((moments.astype("M8[Y]").view(np.int64) + 70) % 100)
-    # The dates begin after the longest run of unused years, as those of births in 1950 do.
-    start = int(years[np.diff(years, prepend=years[-1] - 100).argmax()])
-    first_year = 1900 + start - 5 if 35 <= start < 74 else calendar.first_year
-    return replace(calendar, format=pattern, first_year=first_year)
+def _zone_of(seconds: Array, offsets: Array) -> str:
+    """Return a zone whose summer time explains some offsets, or else the commonest offset."""
+    utc = seconds - offsets
+    for name in sorted(available_timezones()) if np.ptp(offsets) else ():
+        if all((_on_clock(utc[:n], name) == seconds[:n]).all() for n in (10, 2000)):
+            return name
+    offset = timezone(timedelta(seconds=mode(offsets.tolist())))
+    return str(offset).removeprefix("UTC") or "UTC"
+
+
+def spelling(text: str, order: str) -> str:
+    """Return the `Calendar.format` of one date."""
+    if re.fullmatch(r"\d{4}-\d\d-\d\d([T ]\d\d:[\d:.]+)?", text):
+        return "iso"
+    match = _STAMP.fullmatch(text)
+    if (
+        not match
+        or match["year"]
+        or re.search(r"\d{5}|\d(st|nd|rd|th|Q)|Q\d", match["day"])
+    ):
+        return "mixed"
+    if len(roles := list(_roles(match["day"], order))) != len(
+        _NUMBER.findall(match["day"])
+    ):
+        return "mixed"
+
+    def directive(token: re.Match[str]) -> str:
+        if token[0].isdigit():
+            return "%" + roles.pop(0).replace("y", "Y" if len(token[0]) == 4 else "y")
+        letter = "b" if _NAMES.month(token[0]) else "a"
+        return "%" + (letter if len(token[0]) == 3 else letter.upper())
+
+    clock = match["clock"] or ""
+    clock = re.sub(
+        r"\d+:\d+",
+        "%I:%M" if re.search("(?i)[ap]m", clock) else "%H:%M",
+        clock,
+        count=1,
+    )
+    clock = re.sub("(?i)[ap]m$", "%p", re.sub(r"(?<=%M:)\d\d", "%S", clock))
+    day = re.sub(r"\d+|[A-Za-z]{3,}", directive, match["day"])
+    return (
+        "mixed"
+        if re.search(r"(?<!%)[\w.]", clock)
+        else day + (match["gap"] or "") + clock
+    )

@@ -1,10 +1,8 @@
 """The ways to turn one column of a user's table into one column of floats, the cells."""
 
 import re
-import unicodedata
 import warnings
 from dataclasses import dataclass
-from datetime import datetime
 from decimal import Decimal
 from functools import cached_property
 from typing import Any
@@ -15,7 +13,7 @@ from .._runtime.storage import Record
 from .._runtime.typing import Array
 from .columns import Column
 from .dates import PARTS, WEEKDAYS, Calendar
-from .text import spaced
+from .text import fold, spaced
 
 NUMERAL = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d{1,3})?")
 SPECIAL_NUMBER = re.compile(r"[-+]?(nan|inf)", re.I)
@@ -25,7 +23,6 @@ _KNOWN_SHARE = 0.05
 _MIN_BATCH = 20
 # and it has at least this share as many new values as it should have levels.
 _NEW_SHARE = 0.6
-_PLAIN_NUMBERS = (float, int, np.float32, np.int64, np.int32, np.bool_)
 
 
 @dataclass
@@ -44,10 +41,6 @@ class Field:
         """Return a float for each cell, with NaN for a missing one."""
         raise NotImplementedError
 
-    def read_plain(self, cell: Any) -> float | None:
-        """Return what `read` makes of one cell if that is plain to see, or else None."""
-        return None
-
     def decode(self, cells: Array) -> Array:
         """Return the values that some cells stand for."""
         return cells
@@ -64,7 +57,7 @@ class Ignored(Field, Record, tag="ignored"):
     reason: str
 
     def read(self, column: Column) -> Array:
-        return np.full(len(column.values), np.nan)
+        return np.full(len(column.factorized[1]), np.nan)
 
     def describe(self) -> str:
         return f"ignored: {self.reason}"
@@ -90,9 +83,6 @@ class Number(Field, Record, tag="number"):
             return column.numbers
         return column.spread(self._parse(v, column) for v in column.factorized[0])
 
-    def read_plain(self, cell: Any) -> float | None:
-        return float(cell) if isinstance(cell, _PLAIN_NUMBERS) else None
-
     def _parse(self, value: Any, column: Column) -> float:
         text = value.strip() if column.is_text else "?"
         if self.lenient:
@@ -112,7 +102,7 @@ class Number(Field, Record, tag="number"):
 
 def spelling_key(level: Any) -> Any:
     """Return what is left of a level without its case, spaces, Unicode form and type."""
-    text = unicodedata.normalize("NFKC", str(level)).casefold().strip()
+    text = fold(str(level)).strip()
     if NUMERAL.fullmatch(text):
         return Decimal(text)
     return {"true": 1, "false": 0}.get(text, "".join(text.split()))
@@ -193,11 +183,6 @@ class Category(Field, Record, tag="category"):
                 stacklevel=2,
             )
 
-    def read_plain(self, cell: Any) -> float | None:
-        return (
-            self.codes.get(cell) if isinstance(cell, (str, *_PLAIN_NUMBERS)) else None
-        )
-
     def check_type(self, column: Column) -> None:
         """Refuse numbers in place of words, and the reverse.
 
@@ -256,12 +241,6 @@ class DatePart(Field, Record, tag="date_part"):
         )
         return PARTS[self.part](seconds)
 
-    def read_plain(self, cell: Any) -> float | None:
-        if self.part == "duration" or not isinstance(cell, str | datetime):
-            return None
-        seconds = self.calendar.parse_iso(str(cell))
-        return None if seconds is None else float(PARTS[self.part](seconds))
-
     def decode(self, cells: Array) -> Array:
         """Return Python's dates for "elapsed", and its durations for "duration"."""
         if self.part not in ("elapsed", "duration"):
@@ -271,6 +250,33 @@ class DatePart(Field, Record, tag="date_part"):
 
     def describe(self) -> str:
         return {"elapsed": "date", "day": "day of the month"}.get(self.part, self.part)
+
+
+@dataclass
+class Placeholder(Field, Record, tag="placeholder"):
+    """1 where a column has a far value that stands for "none", such as 9999-12-31.
+
+    In those rows `Schema.read` makes the column's numbers and date parts missing.
+
+    Attributes
+    ----------
+    main : Number or DatePart
+    value : float
+        What `main` reads there.
+    """
+
+    main: Field
+    value: float
+
+    def read(self, column: Column) -> Array:
+        return self.flag(self.main.read(column))
+
+    def flag(self, cells: Any) -> Any:
+        """Return 1 for each of `main`'s cells that is the value in either precision."""
+        return (abs(cells - self.value) <= 1e-7 * abs(self.value)).astype(float)
+
+    def describe(self) -> str:
+        return "placeholder"
 
 
 @dataclass

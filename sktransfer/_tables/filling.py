@@ -2,7 +2,6 @@
 
 from datetime import UTC, datetime, timedelta
 from typing import Any
-from zoneinfo import ZoneInfo
 
 import narwhals.stable.v2 as nw
 import numpy as np
@@ -10,7 +9,7 @@ from scipy import sparse
 
 from .._runtime.typing import Array
 from .columns import Column, as_table, read_column
-from .dates import zone_calendar
+from .dates import spelling, time_zone
 from .fields import DatePart, Field
 
 
@@ -60,14 +59,11 @@ def _as_given(
     if not isinstance(field, DatePart):
         return [str(value).removesuffix(".0") for value in values]
     if isinstance(like, str):
-        pattern = field.calendar.format
-        is_iso = pattern in (None, "iso")
-        texts = [str(v) if is_iso else v.strftime(pattern) for v in values]
-        return (
-            [text[:10] for text in texts]
-            if is_iso and len(like) == 10 and field.part == "elapsed"
-            else texts
-        )
+        pattern = spelling(like, field.calendar.order or "dmy")
+        if pattern in ("iso", "mixed") or field.part == "duration":
+            is_day = len(like) <= 10 and field.part == "elapsed"
+            return [str(value.date() if is_day else value) for value in values]
+        return [value.strftime(pattern) for value in values]
     if isinstance(like, datetime):
         return [value.replace(tzinfo=like.tzinfo) for value in values]
     if isinstance(like, timedelta):
@@ -85,8 +81,10 @@ def _filled(
     values = _as_given(values, column, field, series.to_list())
     if dtype.is_integer() or dtype == nw.Boolean:
         values = [(round if dtype.is_integer() else bool)(value) for value in values]
-    if column.zoned is not None:  # A local time may not exist, but a UTC one does.
-        zone = ZoneInfo(dtype.time_zone) if zone_calendar(column).zone else UTC
+    if (
+        column.zone and column.kind == "date"
+    ):  # A local time may not exist, unlike a UTC one.
+        zone = time_zone(column.zone)
         values = [value.replace(tzinfo=zone).astimezone(UTC) for value in values]
     if backend.is_pandas_like():
         native = series.to_native().copy()

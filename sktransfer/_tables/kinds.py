@@ -19,6 +19,7 @@ from .fields import (
     Field,
     Ignored,
     Number,
+    Placeholder,
     Word,
 )
 from .observations import Observed
@@ -28,12 +29,16 @@ from .text import MIN_OBSERVATIONS
 #: A category with up to this many levels is small.
 FEW_LEVELS = 32
 EMPTY = "empty in training"
+# A far value is a placeholder if it fills this share of its column.
+_PLACEHOLDER_SHARE = 0.05
 # The most levels of one column, which bounds the size of a model.
 _MOST_LEVELS = 200_000
 # Text is numbers or dates, with exceptions, if this share of its distinct values are.
 _MOSTLY = 0.9
 # The kind of a column's text is judged on this many of its distinct values.
 _N_PROBES = 2000
+# Placeholders are sought in this many rows.
+_PROBE_ROWS = 4000
 # New levels are usual in a column where under this share of later rows have a known one.
 _USUALLY_KNOWN = 0.8
 
@@ -58,6 +63,7 @@ class Reader:
     max_levels: int | None
     n_words: int = 0
     stream: bool = False
+    placeholders: bool = False
 
     def fields(
         self, source: int, column: Column, listed: bool, from_dtype: bool = True
@@ -70,9 +76,10 @@ class Reader:
         declared = listed or (from_dtype and column.declared)
         if not (declared or column.is_text):
             if column.kind != "number":
-                return self._dates(source, column, dates.zone_calendar(column)), False
-            is_empty = np.isnan(column.numbers[self.observed.rows]).all()
-            return [Ignored(source, EMPTY) if is_empty else Number(source)], False
+                return self._dates(
+                    source, column, dates.Calendar(zone=column.zone)
+                ), False
+            return self._numbers(Number(source), column), False
         counts = self.observed.totals(column)
         if not counts.any() and not (self.stream and declared):
             return [Ignored(source, EMPTY)], False
@@ -95,7 +102,7 @@ class Reader:
             as_number, as_code = _number_or_code(column.name, probes)
             number = Number(source, parsed=True, lenient=as_code)
             if not as_code:
-                return [number], False
+                return self._numbers(number, column), False
             if as_number:
                 fields = [number] if isinstance(main, Ignored) else [main, number]
             elif is_lost and not self.stream:
@@ -135,19 +142,56 @@ class Reader:
             return 0.0
         return round(float(np.exp(entr(counts[kept] / counts[kept].sum()).sum())), 1)
 
+    def _numbers(self, main: Number, column: Column) -> list[Field]:
+        numbers = main.read(column)[self.observed.rows]
+        if np.isnan(numbers).all():
+            return [Ignored(main.source, EMPTY)]
+        if (
+            np.nanmax(numbers) > 1e7
+            and not main.parsed
+            and dates.are_integer_dates(numbers)
+        ):
+            calendar = dates.Calendar(format=dates.INTEGERS)
+            return [main, *self._dates(main.source, column, calendar)]
+        return [main, *self.flags(main, numbers)]
+
     def _dates(
         self, source: int, column: Column, calendar: dates.Calendar
     ) -> list[Field]:
         if column.kind == "duration":
             return [DatePart(source, "duration", calendar)]
-        cycles = list(dates.CYCLES)
+        main, cycles, flags = DatePart(source, "elapsed", calendar), [*dates.CYCLES], []
         if not self.stream:
-            seconds = column.cached(calendar, lambda: calendar.seconds(column))
-            seconds = seconds[self.observed.rows]
-            if not len(seconds := np.unique(seconds[seconds == seconds])):
+            days = main.read(column)[self.observed.rows]
+            flags = self.flags(main, days)
+            days = np.setdiff1d(days[days == days], [flag.value for flag in flags])
+            if not len(days):
                 return [Ignored(source, EMPTY)]
-            cycles = dates.supported_cycles(seconds)
-        return [DatePart(source, part, calendar) for part in ["elapsed", *cycles]]
+            cycles = dates.supported_cycles((86_400 * days).round(3))
+        return [main, *(DatePart(source, part, calendar) for part in cycles), *flags]
+
+    def flags(self, main: Field, cells: Array) -> list[Placeholder]:
+        """Return a flag for each common value that lies far from all the usual ones."""
+        values, counts = np.unique(probe_rows(cells), return_counts=True)
+        values, counts = values[values == values] / 2, counts[values == values]
+        if not self.placeholders or len(values) < 5:
+            return []
+        low, high = values[len(values) // 4], values[-1 - len(values) // 4]
+        usual = values[abs(values - (low + high) / 2) / 8 < high - low]
+        gaps = np.maximum(values - usual[-1], usual[0] - values)
+        # Few values must be farther apart, or the last of 1, 10, ..., 10,000 would count.
+        is_far = gaps / (3 + 30 / len(usual)) > usual[-1] - usual[0]
+        is_far &= gaps > 1e-6 * abs(values)
+        is_common = counts >= max(_PLACEHOLDER_SHARE * counts.sum(), MIN_OBSERVATIONS)
+        far = 2 * values[is_far & is_common]
+        return [Placeholder(main.source, main, value) for value in far.tolist()]
+
+
+def probe_rows(cells: Array) -> Array:
+    """Return all the rows, or a fixed random draw of them if they are many."""
+    if len(cells) <= _PROBE_ROWS:
+        return cells
+    return cells[np.random.default_rng(0).integers(len(cells), size=_PROBE_ROWS)]
 
 
 def _refuse_unread_quantities(name: Any, texts: list[str]) -> None:

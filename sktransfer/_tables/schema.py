@@ -11,11 +11,12 @@ from scipy import sparse
 from .._runtime.storage import Record
 from .._runtime.typing import Array
 from .columns import WHOLE, Column, Columns, infinity_error
-from .fields import NUMERAL, Category, Field, Ignored, Number
-from .kinds import EMPTY, Reader
+from .fields import NUMERAL, Category, Field, Ignored, Number, Placeholder
+from .kinds import EMPTY, Reader, probe_rows
 from .observations import Observed, Target
 from .scores import Score, SparseScore
 from .telling import telling_columns
+from .text import MIN_OBSERVATIONS
 
 #: The default limit on the levels of one category.
 MAX_LEVELS = 100
@@ -52,6 +53,7 @@ class Schema(Record, tag="schema"):
         n_words: int = 0,
         stream: bool = False,
         rising: Array | tuple[()] = (),
+        placeholders: bool = True,
         rows: Target | None = None,
         **unused: Any,
     ) -> "Schema":
@@ -72,11 +74,14 @@ class Schema(Record, tag="schema"):
             Whether more rows will come, so that every level and part of a date is kept.
         rising : ndarray of int, optional
             The columns that have a monotonic constraint; see `with_rising`.
+        placeholders : bool, default=True
+            Whether a common far value is read as a `Placeholder`. This needs a `target`.
         """
         columns = Columns.of(table)
         listed = categorical_mask(categorical_features, list(columns.names))
         observed = Observed(columns, target or rows, listed)
         reader = Reader(observed, max_levels, n_words, stream)
+        reader.placeholders = placeholders and not stream and bool(observed.target)
         if is_wide_sparse(columns.table) and not stream:
             telling = telling_columns(observed, MAX_SPARSE_COLUMNS)
             if unused.get("sparse_columns") is not None:
@@ -91,13 +96,15 @@ class Schema(Record, tag="schema"):
             )
         fields: list[Field] = [Number(j) for j in range(len(listed))]
         unread, plain = [], columns.numeric & ~listed
-        if plain.any() and not sparse.issparse(columns.table):
-            # Only a column whose first cell is missing can be empty.
-            rows_ = observed.rows
-            first = columns.block(np.flatnonzero(plain))[
-                0 if isinstance(rows_, slice) else rows_[0]
-            ]
-            plain[plain] = ~np.isnan(first)
+        if plain.any() and not is_wide_sparse(columns.table):
+            positions = np.flatnonzero(plain)
+            some = probe_rows(columns.block(positions)[observed.rows])
+            ends = np.fmin.reduce(some), np.fmax.reduce(some)
+            # Only a column that may be empty, or hold integer dates, is read whole.
+            plain[positions] = ends[1] < 1e7
+            n_ties = np.maximum(*((some == end).sum(axis=0) for end in ends))
+            for k in np.flatnonzero(plain[positions] & (n_ties >= MIN_OBSERVATIONS)):
+                fields += reader.flags(fields[positions[k]], some[:, k].astype(float))
         for j in np.flatnonzero(~plain).tolist():
             from_dtype = isinstance(categorical_features, str)
             found, is_telling = reader.fields(j, columns[j], listed[j], from_dtype)
@@ -131,6 +138,15 @@ class Schema(Record, tag="schema"):
     def _numbers(self) -> Array:
         """The fields that are `Number`, one at most for each of the table's columns."""
         return np.flatnonzero([isinstance(field, Number) for field in self.fields])
+
+    @cached_property
+    def masks(self) -> dict[int, Array]:
+        """For each `Placeholder`, the other fields of its column, which it makes missing."""
+        is_flag = np.array([isinstance(field, Placeholder) for field in self.fields])
+        return {
+            k: np.flatnonzero((self.sources == self.sources[k]) & ~is_flag)
+            for k in np.flatnonzero(is_flag).tolist()
+        }
 
     @property
     def n_main(self) -> int:
@@ -233,14 +249,15 @@ class Schema(Record, tag="schema"):
         An unknown level is NaN, or with `keep_unseen` the number of known levels.
         """
         # Plain numbers skip the rest, which costs as much as predicting a row.
-        is_plain = type(table) is np.ndarray and table.dtype.kind in "biuf"
+        array = table.table if isinstance(table, Columns) else table
+        is_plain = type(array) is np.ndarray and array.dtype.kind in "biuf"
         if (
             is_plain
             and self.is_numeric
-            and table.shape[1] == len(self.fields)
-            and not np.isinf(table).any()
+            and array.shape[1] == len(self.fields)
+            and not np.isinf(array).any()
         ):
-            return table
+            return array
         columns = Columns.of(table)
         plain = self._numbers[columns.numeric[self.sources[self._numbers]]]
         if len(plain) == len(self.fields):
@@ -252,15 +269,15 @@ class Schema(Record, tag="schema"):
             if len(plain):
                 cells[:, plain] = columns.block(self.sources[plain])
             for k in sorted(set(range(len(self.fields))) - set(plain.tolist())):
-                field, row = self.fields[k], columns.only_row
+                field = self.fields[k]
                 if isinstance(field, Ignored):
                     cells[:, k] = np.nan
-                elif row and (cell := field.read_plain(row[field.source])) is not None:
-                    cells[0, k] = cell
                 elif keep_unseen and isinstance(field, Category):
                     cells[:, k] = field.read(columns[field.source], len(field.levels))
                 else:
                     cells[:, k] = field.read(columns[field.source])
+            for flag, masked in self.masks.items():
+                cells[np.ix_(cells[:, flag] == 1, masked)] = np.nan
         if cells.dtype.kind == "f" and np.isinf(cells).any():
             refuse_infinity(cells, [columns.names[j] for j in self.sources])
         return cells

@@ -20,12 +20,11 @@ from .._runtime.typing import Array
 MIN_OBSERVATIONS = 3
 #: Marks of a text's two ends. They are control characters, which no token has.
 START, END = "\x02", "\x03"
-#: Han characters. They are written without spaces, so each is a token.
-HAN = "\u3400-\u9fff\U00020000-\U0003ffff"
 
-_IS_HAN = re.compile(f"[{HAN}]").fullmatch
+# Han characters are written without spaces, so each is a token.
+_IS_HAN = re.compile("[\u3400-\u9fff\U00020000-\U0003ffff]").fullmatch
 # An apostrophe between two letters or digits is part of the word, as in "don't".
-_INNER_APOSTROPHE = re.compile(rf"(?<=[^\W_{HAN}]) ' (?=[^\W_{HAN}])")
+_INNER_APOSTROPHE = re.compile(r"(?<=[^\W_]) ' (?=[^\W_])")
 # The lengths of the n-grams inside a word, and the most characters in a start or an end.
 _GRAM_SIZES, _MAX_END = (2, 3, 4), 8
 # A word has many n-grams, and a text many starts and ends, so each counts for less.
@@ -81,7 +80,7 @@ def spaced(text: str) -> str:
 
 def _phrases(tokens: list[str]) -> set[str]:
     found = {*tokens, *map(" ".join, pairwise(tokens))}
-    head, tail = " ".join(tokens[:_MAX_END]), " ".join(tokens[-_MAX_END:])
+    head, tail = " ".join([*tokens[:_MAX_END], ""]), " ".join(["", *tokens[-_MAX_END:]])
     for size in range(1, min(len(head), _MAX_END) + 1):
         found.update((f"{START} {head[:size]}", f"{tail[-size:]} {END}"))
     return found

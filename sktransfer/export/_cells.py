@@ -5,16 +5,31 @@ from typing import Any
 
 import numpy as np
 
+from .._runtime.migrations.tables_fields import OldTextScore, OldWord
 from .._tables.columns import WHOLE
-from .._tables.dates import PARTS
-from .._tables.fields import Category, DatePart, Field, Ignored, Number, Word
+from .._tables.dates import INTEGERS, PARTS, integer_seconds
+from .._tables.fields import (
+    Category,
+    DatePart,
+    Field,
+    Ignored,
+    Number,
+    Placeholder,
+    Word,
+)
 from .._tables.kinds import EMPTY
 from .._tables.schema import Schema
-from .._tables.scores import Score, SparseScore
-from ._text import as_numbers, has_word, read_levels
+from .._tables.scores import SparseScore, TextScore
+from ._terms import matches
+from ._text import as_numbers, has_word, if_present, read_levels, read_scores
 
 
 def _takes_text(field: Field) -> bool:
+    if isinstance(field, OldTextScore):
+        raise ValueError(
+            f"Column {field.source} (from 0) is free text, which this model reads as release "
+            "0.2 did. Fit the model again to export it, or serve it from a pickle."
+        )
     if isinstance(field, Category):  # A double cannot hold a very long integer.
         return any(
             isinstance(level, str) or (type(level) is int and abs(level) >= 2**53)
@@ -22,7 +37,9 @@ def _takes_text(field: Field) -> bool:
         )
     if isinstance(field, Ignored):
         return field.reason != EMPTY
-    return isinstance(field, Word) or (isinstance(field, Number) and field.lenient)
+    return isinstance(field, Word | OldWord | TextScore) or getattr(
+        field, "lenient", False
+    )
 
 
 def text_columns(fields: Sequence[Field]) -> dict[int, bool]:
@@ -33,27 +50,34 @@ def text_columns(fields: Sequence[Field]) -> dict[int, bool]:
 
 def read_field(field: Field, column: Any) -> Any:
     """Return one field's cells, of shape (n_rows, 1)."""
-    if isinstance(field, Ignored):
-        return column.filled_with(np.nan)
-    if isinstance(field, Word):
-        return has_word(column, field.word)
-    if isinstance(field, Category) and _takes_text(field):
-        return read_levels([field], [column])
-    if isinstance(field, Score) and not isinstance(field, SparseScore):
-        raise ValueError(
-            "The model reads a column as free text. Serve it from a pickle."
-        )
-    numbers = as_numbers(column)
-    if isinstance(field, Category):
-        return numbers.look_up(field.levels, range(len(field.levels)), np.nan)
-    if isinstance(field, DatePart):
-        return PARTS[field.part](numbers)
-    if isinstance(field, SparseScore):
-        terms = numbers[:, field.terms]
-        scaled = np.where(np.isnan(terms), 0, np.clip(terms / field.limits, -1, 1))
-        return scaled @ field.weights[:, None]
+    match field:
+        case Ignored():
+            return column.filled_with(np.nan)
+        case Word():
+            return has_word(column, field.word)
+        case OldWord():
+            return if_present(column, matches(column, field.pattern))
+        case Placeholder():
+            return field.flag(read_field(field.main, column))
+        case Category() if _takes_text(field):
+            return read_levels(field, column)
+        case Category():
+            values = as_numbers(column, True) if column.dtype == object else column
+            codes = field.codes
+            return values.astype(float).look_up(
+                list(codes), list(codes.values()), np.nan
+            )
+        case DatePart():
+            numbers = as_numbers(column)
+            if field.calendar.format == INTEGERS:
+                numbers = integer_seconds(np.where(numbers == 0, np.nan, numbers))
+            return PARTS[field.part](numbers)
+        case SparseScore():
+            terms = as_numbers(column)[:, field.terms]
+            scaled = np.where(np.isnan(terms), 0, np.clip(terms / field.limits, -1, 1))
+            return scaled @ field.weights[:, None]
     assert isinstance(field, Number)
-    return numbers
+    return as_numbers(column, field.lenient)
 
 
 class Table:
@@ -72,25 +96,29 @@ class Table:
 
     def read(self, schema: Schema) -> Any:
         """Return the cells, of shape (n_rows, n_fields)."""
+        # A matrix's numbers are taken in one step, and so are the scores of a text.
+        parts, places, plain, scores = [], [], [], dict[int, list[int]]()
         fields: list[Any] = schema.fields
-        # A matrix's numbers are taken in one step, and so are all the levels of text.
-        is_plain = np.array(
-            [WHOLE in self.inputs and isinstance(f, Number) for f in fields]
-        )
-        is_text = np.array([isinstance(f, Category) and _takes_text(f) for f in fields])
-        plain, texts, others = map(
-            np.flatnonzero, (is_plain, is_text, ~is_plain & ~is_text)
-        )
-        parts = [read_field(fields[k], self.column(fields[k].source)) for k in others]
-        if len(texts):
-            columns = list(map(self.column, schema.sources[texts]))
-            parts.append(read_levels([fields[k] for k in texts], columns))
-        if len(plain):
+        for k, field in enumerate(fields):
+            if isinstance(field, TextScore):
+                scores.setdefault(field.source, []).append(k)
+            elif (
+                WHOLE in self.inputs and isinstance(field, Number) and not field.lenient
+            ):
+                plain.append(k)
+            else:
+                parts.append(read_field(field, self.column(field.source)))
+                places.append(k)
+        for j, own in scores.items():
+            parts.append(read_scores([fields[k] for k in own], self.column(j)))
+            places += own
+        if plain:
             numbers, sources = self.inputs[WHOLE], schema.sources[plain]
             is_all = np.array_equal(sources, range(self.n_columns))
             parts.append(as_numbers(numbers if is_all else numbers[:, sources]))
-        cells, places = (
-            np.concatenate(parts, axis=1),
-            np.r_[others, texts, plain].argsort(),
-        )
-        return cells if (np.diff(places) > 0).all() else cells[:, places]
+        cells, order = np.concatenate(parts, axis=1), np.argsort(places + plain)
+        cells = cells if (np.diff(order) > 0).all() else cells[:, order]
+        for flag, masked in schema.masks.items():
+            is_masked = cells[:, [flag]] * np.isin(range(len(fields)), masked) == 1
+            cells = np.where(is_masked, np.nan, cells)
+        return cells

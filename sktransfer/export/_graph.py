@@ -28,6 +28,7 @@ _OPERATORS = {
     "expit": "Sigmoid",
     "floor": "Floor",
     "gemm": "Gemm",
+    "invert": "Not",
     "log": "Log",
     "matmul": "MatMul",
     # What these two make of NaN is up to the runtime.
@@ -188,6 +189,10 @@ class Graph:
 
     def __init__(self, prefix: str) -> None:
         self.nodes: list[NodeProto] = []
+        #: The operator sets of the nodes, those of subgraphs included.
+        self.opsets = dict(OPSETS)
+        #: For each row, how many of its cells `predict` would refuse.
+        self.faults: Any = None
         self._names = (f"{prefix}{k}" for k in count())
 
     def add(
@@ -197,8 +202,14 @@ class Graph:
         tensors = [x if isinstance(x, Tensor) else self.constant(x) for x in inputs]
         result = self._new(tensors[0].dtype if dtype is None else dtype)
         names = [tensor.name for tensor in tensors]
+        self.opsets.setdefault(options.get("domain", ""), 1)
         self.nodes.append(helper.make_node(operator, names, [result.name], **options))
         return result
+
+    def refuse(self, is_fault: Any) -> None:
+        """Note the faulty cells of a matrix that has all the table's rows."""
+        found = is_fault.astype(np.float32).sum(axis=1, keepdims=True)
+        self.faults = found if self.faults is None else self.faults + found
 
     def more_outputs(self, *dtypes: Any) -> list[Tensor]:
         """Return the further results of the node that was added last."""
@@ -227,7 +238,8 @@ class Graph:
     def _new(self, dtype: Any) -> Tensor:
         return Tensor(self, next(self._names), dtype)
 
-    def _subgraph(self, function: Callable[..., Any], *dtypes: Any) -> GraphProto:
+    def subgraph(self, function: Callable[..., Any], *dtypes: Any) -> GraphProto:
+        """Record a function of inputs of some dtypes as a graph of its own."""
         outer, self.nodes = self.nodes, []
         inputs = [self._new(dtype) for dtype in dtypes]
         outputs = [self.add("Identity", result) for result in function(*inputs)]
@@ -250,14 +262,14 @@ class Graph:
             "If",
             chosen.astype(np.float32).sum() > 0,
             dtype=values.dtype,
-            then_branch=self._subgraph(updated),
-            else_branch=self._subgraph(lambda: [values]),
+            then_branch=self.subgraph(updated),
+            else_branch=self.subgraph(lambda: [values]),
         )
 
     def iterate(self, step: Callable[..., Any], state: Sequence[Any], most: int) -> Any:
         """Repeat ``goes_on, *state = step(*state)``, and return the last state."""
         dtypes = [tensor.dtype for tensor in state]
-        body = self._subgraph(lambda _, __, *now: step(*now), np.int64, bool, *dtypes)
+        body = self.subgraph(lambda _, __, *now: step(*now), np.int64, bool, *dtypes)
         first = self.add("Loop", most, True, *state, dtype=dtypes[0], body=body)
         return [first, *self.more_outputs(*dtypes[1:])]
 
@@ -272,6 +284,6 @@ class Graph:
             "Pad", matrix, np.concatenate([[0, 0], n_blocks * size - n_rows, [0]])
         )
         blocks = self.add("Reshape", padded, np.concatenate([n_blocks, size, [-1]]))
-        body = self._subgraph(lambda block: [function(block)], float)
+        body = self.subgraph(lambda block: [function(block)], float)
         found = self.add("Scan", blocks, body=body, num_scan_inputs=1)
         return self.add("Slice", self.add("Flatten", found, axis=2), [0], n_rows, [0])

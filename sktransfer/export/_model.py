@@ -13,12 +13,12 @@ from .._estimators.tamlp import _TAMLP
 from .._runtime.checks import check_between
 from .._tables.columns import WHOLE
 from ..rules import RuleSet
-from ._graph import OPSETS, Graph, Tensor
+from ._graph import Graph, Tensor
 from ._networks import network_source
 from ._rules import rules_source
 from ._source import Source
 
-# The file format that came with `OPSETS`. An older runtime refuses a newer one.
+# The file format that came with the operator sets. An older runtime refuses a newer one.
 _IR_VERSION = 9
 
 
@@ -53,7 +53,8 @@ def to_onnx(model: Any, *, coverage: float | None = None) -> ModelProto:
     since 1970 on its local clock. A model without column names has one input, ``X``.
 
     A classifier's outputs are ``label`` and ``probabilities``. A regressor's is
-    ``prediction``, of shape (n_rows, n_outputs).
+    ``prediction``, of shape (n_rows, n_outputs). A row that `predict` would refuse, as
+    for an infinite cell, gets NaN.
 
     Parameters
     ----------
@@ -101,7 +102,7 @@ def to_onnx(model: Any, *, coverage: float | None = None) -> ModelProto:
     given = [tensor.describe(shape) for tensor in inputs.values()]
     return helper.make_model(
         helper.make_graph(graph.nodes, type(model).__name__, given, outputs),
-        opset_imports=[helper.make_opsetid(*opset) for opset in OPSETS.items()],
+        opset_imports=[helper.make_opsetid(*opset) for opset in graph.opsets.items()],
         ir_version=_IR_VERSION,
         producer_name="sktransfer",
         producer_version=__version__,

@@ -88,12 +88,12 @@ def _convert(scope: Any, operator: Any, container: Any) -> None:
             list(node.input),
             list(node.output),
             op_domain=node.domain,
-            op_version=OPSETS[node.domain],
+            op_version=graph.opsets[node.domain],
             name=scope.get_unique_operator_name(node.op_type),
             **{one.name: helper.get_attribute_value(one) for one in node.attribute},
         )
     # Without a node outside the subgraphs, skl2onnx would not import this domain.
-    container.node_domain_version_pair_sets.update(OPSETS.items())
+    container.node_domain_version_pair_sets.update(graph.opsets.items())
 
 
 def register() -> None:

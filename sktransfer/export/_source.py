@@ -39,7 +39,12 @@ class Source:
 
     def outputs(self, inputs: dict[int, Tensor]) -> dict[str, Any]:
         """Add the model to the graph of its inputs, and return its outputs by name."""
-        found = self.build(Table(inputs, self.n_columns))
+        found: list[Any] = self.build(Table(inputs, self.n_columns))
+        if (faults := found[0].graph.faults) is not None:
+            found = [
+                np.where(faults > 0, np.nan, x) if x.dtype.kind == "f" else x
+                for x in found
+            ]
         if self.classes is None:
             return dict(zip(("prediction", "lower", "upper"), found, strict=False))
         labels = np.array(self.classes.tolist())

@@ -1,52 +1,41 @@
-"""The graphs that read strings: as numbers, as levels, and for a word."""
+"""The graphs that read strings: as numbers, as levels, for a word, and as scores."""
 
-import re
-import string
 from collections.abc import Sequence
-from decimal import Decimal
 from typing import Any
 
 import numpy as np
 
-from .._runtime.migrations.tables_fields import OldWord
 from .._tables.fields import Category
-from ..rules._conditions import show
+from .._tables.scores import TextScore
+from .._tables.text import END, START, fold, space_out, spaced
+from ._terms import any_of, matches, spellings, term_sums
 
-# The text that a runtime can cast to a double without an error.
+# The numbers that the graph reads, and all that Python does.
 _NUMERAL = r" *[-+]?(\d{1,99}(\.\d{0,99})?|\.\d{1,99})([eE][-+]?0?\d{1,2})? *"
-# Spaces are ignored between this many of a level's words. It must be a power of 2.
+_ANY_NUMERAL = (
+    r"[\s\pZ]*[-+]?(\p{Nd}+\.?\p{Nd}*|\.\p{Nd}+)([eE][-+]?\p{Nd}{1,3})?[\s\pZ]*"
+)
+# Standard operators join up to this many of a level's words. It must be a power of 2.
 _N_WORDS = 8
-_LOWER = str.maketrans(string.ascii_uppercase, string.ascii_lowercase)
 _UNKNOWN = -1
 
 
-def _matches(texts: Any, pattern: str) -> Any:
-    return texts.graph.add("RegexFullMatch", texts, dtype=bool, pattern=pattern)
+def _joined(first: Any, *others: Any) -> Any:
+    graph = next(part.graph for part in (first, *others) if not isinstance(part, str))
+    for other in others:
+        first = graph.add("StringConcat", *graph.alike(first, other))
+    return first
 
 
-def as_numbers(values: Any) -> Any:
-    """Return a tensor as doubles. Text that is no number is missing."""
-    if values.dtype == object:
-        values = np.where(_matches(values, _NUMERAL), values, "NaN")
-    return values.astype(float)
-
-
-def has_word(texts: Any, word: str) -> Any:
-    """Return what `Word.read` does, by a pattern in the syntax of RE2."""
-    pattern = OldWord(0, word).pattern
-    return np.where(_matches(texts, " *"), np.nan, _matches(texts, pattern))
-
-
-def _split(texts: Any, n_words: int) -> Any:
-    """Return each text's first words, the last with all the rest, or else empty strings."""
+def _split(texts: Any, n_parts: int, **options: str) -> Any:
+    """Return each text's first parts, the last with all the rest, or else empty strings."""
     graph = texts.graph
-    words = graph.add("StringSplit", texts.reshape(-1), maxsplit=n_words - 1)
+    parts = graph.add("StringSplit", texts.reshape(-1), maxsplit=n_parts - 1, **options)
     graph.more_outputs(np.int64)
-    shape = np.concatenate(
-        [graph.add("Shape", words, dtype=np.int64, end=1), [n_words]]
-    )
+    n_rows = graph.add("Shape", parts, dtype=np.int64, end=1)
+    shape = np.concatenate([n_rows, [n_parts]])
     blanks = graph.add("Expand", graph.constant("", object), shape)
-    return np.concatenate([words, blanks], axis=1)[:, np.arange(n_words)]
+    return np.concatenate([parts, blanks], axis=1)[:, np.arange(n_parts)]
 
 
 def stripped(texts: Any) -> Any:
@@ -54,74 +43,129 @@ def stripped(texts: Any) -> Any:
     return _split(texts, 1)
 
 
-def _simplified(level: str) -> str:
-    """Return a level in lower case and without spaces, as `_simplify` leaves it."""
-    words = re.split(" +", level.strip(" "), maxsplit=_N_WORDS - 1)
-    return "".join(words).translate(_LOWER)
+def _parsed(texts: Any) -> Any:
+    """Return the number that each text of a column spells, or NaN."""
+    is_number = matches(texts, _NUMERAL)
+    exponent: Any = ""
+    rest = stripped(np.where(is_number, texts, "0"))
+    for letter in "eE":
+        parts = _split(rest, 2, delimiter=letter)
+        rest, exponent = parts[:, [0]], _joined(exponent, parts[:, [1]])
+    # A cast takes its decimal point from the locale, so "1.25" is cast as "125e-2".
+    parts = _split(rest, 2, delimiter=".")
+    n_decimals = np.log(_joined("1", parts[:, [1]]).astype(float) * 2) / np.log(10)
+    exponent = np.where(exponent == "", "0", exponent).astype(np.int64)
+    exponent = (exponent - n_decimals.astype(np.int64)).astype(object)
+    numbers = _joined(parts[:, [0]], parts[:, [1]], "e", exponent).astype(float)
+    return np.where(is_number, numbers, np.nan)
 
 
-def _simplify(texts: Any) -> Any:
-    """Do `_simplified` on a column of strings."""
+def as_numbers(values: Any, lenient: bool = False) -> Any:
+    """Return a matrix as doubles, as `Number` reads it, and refuse what that refuses."""
+    graph = values.graph
+    if values.dtype != object:
+        graph.refuse(abs(values) == np.inf)
+        return values.astype(float)
+    shape = graph.add("Shape", values, dtype=np.int64)
+    numbers = graph.add("Reshape", _parsed(values.reshape(-1, 1)), shape, allowzero=1)
+    is_missing = matches(values, r"(?i)[\s\pZ]*([-+]?nan)?[\s\pZ]*")
+    is_fault = matches(values, _ANY_NUMERAL) if lenient else ~is_missing
+    graph.refuse(np.isnan(numbers) & is_fault)
+    return numbers
+
+
+def if_present(texts: Any, values: Any) -> Any:
+    """Return the values, with NaN for a blank text."""
+    return np.where(matches(texts, " *"), np.nan, values)
+
+
+def has_word(texts: Any, word: str) -> Any:
+    """Return what `Word.read` does."""
+    return if_present(
+        texts, term_sums(texts, space_out, {spaced(word): np.ones(1)}, {})
+    )
+
+
+def read_scores(scores: Sequence[TextScore], texts: Any) -> Any:
+    """Return the cells of a column's scores, of shape (n_rows, n_scores)."""
+    vocabulary = scores[0].vocabulary
+    phrases = [
+        term if START in term or END in term else f" {term} "
+        for term in vocabulary.phrases.splitlines()
+    ]
+    # A last weight counts the spaces, which are one more than the tokens.
+    weights = np.column_stack([*(s.weights for s in scores), 0 * scores[0].weights])
+    once = dict(zip(phrases, weights, strict=False))
+    each = dict(zip(vocabulary.grams.splitlines(), weights[len(once) :], strict=True))
+    sums = term_sums(texts, space_out, once, each | {" ": np.eye(len(scores) + 1)[-1]})
+    n_tokens = np.maximum(sums[:, [-1]] - 1, 1)
+    return if_present(texts, sums[:, np.arange(len(scores))] / np.sqrt(n_tokens))
+
+
+def _unspaced(character: str) -> str:
+    return "".join(fold(character).split())
+
+
+def _simplified(texts: Any) -> Any:
+    """Return a column of ASCII strings in lower case, and without spaces."""
     graph = texts.graph
-    # "C" is the one locale that every machine has. It knows only the letters of ASCII.
+    # "C" is the one locale that every machine has.
     lower = graph.add(
         "StringNormalizer", texts.reshape(-1), case_change_action="LOWER", locale="C"
     )
     words, count = _split(lower, _N_WORDS), _N_WORDS
     while count := count // 2:
         firsts = 2 * np.arange(count)
-        words = graph.add("StringConcat", words[:, firsts], words[:, firsts + 1])
+        words = _joined(words[:, firsts], words[:, firsts + 1])
     return words
 
 
-def _by_other_spelling(field: Category, simplified: Any) -> Any:
-    """Return the one level, if any, that each text is another spelling of."""
-    keyed = {key: code for key, code in field._codes_by_key.items() if code is not None}
-    texts = {_simplified(_spelled(field.levels[code])): code for code in keyed.values()}
-    found = simplified.look_up(texts, texts.values(), np.nan)
+def _by_other_spelling(field: Category, texts: Any) -> Any:
+    """Return the level that each text is another spelling of, NaN, or inf if in doubt."""
+    keyed = {k: code for k, code in field._codes_by_key.items() if code is not None}
+    truths = {name: keyed[k] for k, name in enumerate(["false", "true"]) if k in keyed}
+    keys = {str(key): code for key, code in keyed.items()} | truths
+    is_short = all(len(str(level).split()) <= _N_WORDS for level in field.levels)
+    if not keys or (is_short and all(map(str.isascii, keys))):
+        found = _simplified(texts).look_up(keys, keys.values(), np.nan)
+        # Standard operators cannot turn a no-break space, say, into ASCII.
+        alike = any_of(c for c, s in spellings(_unspaced).items() if s.isascii())
+        doubted = matches(texts, f"{alike}*") & ~matches(texts, "[ -~]*")
+        found = np.where(doubted, np.inf, found)
+    else:
+        terms = {START + key + END: np.array([code + 1]) for key, code in keys.items()}
+        found = term_sums(texts, _unspaced, terms, {}) - 1
+        found = np.where(found < 0, np.nan, found)
     numbers = {
-        float(k): code
-        for k, code in keyed.items()
-        if isinstance(k, Decimal) and abs(k) < 2**53
+        float(key): code
+        for key, code in keyed.items()
+        if not isinstance(key, str) and abs(key) < 2**53
     }
-    if not numbers:
-        return found
-    as_number = as_numbers(simplified).look_up(
-        list(numbers), list(numbers.values()), np.nan
-    )
-    return np.where(np.isnan(found), as_number, found)
-
-
-def _spelled(level: Any) -> str:
-    return level if isinstance(level, str) else show(level)
+    if numbers:
+        as_number = _parsed(texts).look_up(
+            list(numbers), list(numbers.values()), np.nan
+        )
+        found = np.where(np.isnan(found), as_number, found)
+    return found
 
 
 def exact_levels(field: Category, texts: Any, unseen: float) -> Any:
     """Return the level that each text spells exactly, or else `unseen`, or NaN if it is empty."""
-    codes = [*range(len(field.levels)), np.nan]
-    return texts.look_up([*map(_spelled, field.levels), ""], codes, unseen)
-
-
-def read_levels(fields: Sequence[Category], columns: Sequence[Any]) -> Any:
-    """Return the cells of some categories of text, of shape (n_rows, n_fields)."""
-    graph = columns[0].graph
-    found = [
-        exact_levels(*pair, _UNKNOWN) for pair in zip(fields, columns, strict=True)
+    names = [
+        v if isinstance(v, str) else str(v).removesuffix(".0") for v in field.levels
     ]
-    codes: Any = np.concatenate(found, axis=1)
-    unknown = codes == _UNKNOWN
+    return texts.look_up([*names, ""], [*range(len(names)), np.nan], unseen)
+
+
+def read_levels(field: Category, texts: Any) -> Any:
+    """Return the cells of a category of text. Only unknown values take the slow way."""
+    codes = exact_levels(field, texts, _UNKNOWN)
 
     def respelled(rows: Any) -> Any:
-        # Column by column, since onnxruntime gathers only the first string of a row.
-        texts: Any = np.concatenate([column[rows] for column in columns], axis=1)
-        texts = texts.reshape(-1, 1)
-        texts = graph.update_rows(
-            texts, unknown[rows].reshape(-1), lambda own: _simplify(texts[own])
-        )
-        texts = texts.reshape(-1, len(fields))
-        others = [
-            _by_other_spelling(field, texts[:, [k]]) for k, field in enumerate(fields)
-        ]
-        return np.where(unknown[rows], np.concatenate(others, axis=1), codes[rows])
+        unknown = stripped(texts[rows])
+        found = exact_levels(field, unknown, _UNKNOWN)
+        return np.where(found == _UNKNOWN, _by_other_spelling(field, unknown), found)
 
-    return graph.update_rows(codes, unknown.astype(float).sum(axis=1) > 0, respelled)
+    codes = texts.graph.update_rows(codes, (codes == _UNKNOWN).reshape(-1), respelled)
+    texts.graph.refuse(codes == np.inf)
+    return np.where(codes == np.inf, np.nan, codes)

@@ -188,20 +188,6 @@ def test_an_output_gives_way_to_a_column_of_its_name():
     assert_array_equal(run(to_onnx(model), named)["label__"], model.predict(named))
 
 
-def test_free_text_is_refused_with_a_way_round():
-    words = np.random.default_rng(0).choice(
-        ["good", "bad", "red", "big", "old", "box"], (400, 4)
-    )
-    notes, y = (
-        pd.DataFrame({"note": list(map(" ".join, words))}),
-        (words == "bad").sum(1),
-    )
-    model = st.BiradialRBFRegressor(**SMALL)
-    with pytest.raises(ValueError, match=r"categorical_features=\['note'\]"):
-        to_onnx(model.fit(notes, y))
-    assert_same(model.set_params(categorical_features=["note"]).fit(notes, y), notes)
-
-
 class Doubled(Logistic):
     def output(self, activations):
         return tuple(2 * part for part in super().output(activations))

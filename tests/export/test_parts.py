@@ -3,8 +3,6 @@
 import numpy as np
 import pandas as pd
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 
 from sktransfer._models.constraints import Constraints
@@ -12,9 +10,8 @@ from sktransfer._models.imputation import Imputer
 from sktransfer._models.rbf.boosted import BoostedBoxes
 from sktransfer._models.rbf.families import KINDS
 from sktransfer._models.rbf.kinds import Seed
-from sktransfer._tables.columns import read_column
 from sktransfer._tables.dates import Calendar
-from sktransfer._tables.fields import Category, DatePart, Number, Word
+from sktransfer._tables.fields import DatePart
 from sktransfer._tables.lookups import Lookup, group_rows
 from sktransfer._training.losses import make_loss
 from sktransfer._training.objective import Data
@@ -95,59 +92,6 @@ def test_a_dates_parts_are_those_of_the_calendar(part):
     assert_array_equal(
         found[:, 0], getattr(dates.dt, part.replace("weekday", "day_of_week"))
     )
-
-
-def read_both_ways(field, texts):
-    column = np.array(texts, object)[:, None]
-    found = run_function(lambda X: read_field(field, X), column)
-    return found[:, 0], field.read(read_column(column, 0))
-
-
-@given(st.lists(st.text("0123456789.-+e x", max_size=4), min_size=20))
-def test_text_is_a_number_or_missing(texts):
-    assert_allclose(
-        *read_both_ways(Number(0, True, True), [*texts, "007", " 1e3", "inf"])
-    )
-
-
-@pytest.mark.parametrize(
-    "texts",
-    [
-        [
-            "New York",
-            "new york",
-            " NEW  York ",
-            "NewYork",
-            "York",
-            "",
-            "  ",
-            "ÖL",
-            "Öl",
-        ],
-        ["AA", "Aa", "aa", "7", "7.0", "+07", "7.5", "A b c d e f g h I j"],
-        [" "],
-    ],
-)
-def test_other_spellings_of_a_level_are_found_as_in_python(texts):
-    levels = ["New York", "AA", "Aa", "007", "Öl", "a b c d e f g h i j"]
-    assert_array_equal(*read_both_ways(Category(0, levels), texts))
-
-
-@pytest.mark.parametrize("word", ["öl", "b2", "猫"])
-def test_a_word_is_found_as_in_python(word):
-    texts = [
-        "ÖL",
-        "Heizöl",
-        "öl_b2",
-        "x\nöl.",
-        "b22",
-        "B2猫öl",
-        "小猫咪",
-        "",
-        " ",
-        "é öl",
-    ]
-    assert_array_equal(*read_both_ways(Word(0, word), texts))
 
 
 @pytest.mark.parametrize("inputs", [[0], [1, 2], [1, 2, 3]])

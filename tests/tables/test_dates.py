@@ -122,9 +122,12 @@ def test_an_ambiguous_or_faulty_date_is_named(training, later, message):
         read(training, later)
 
 
-def test_short_years_of_birth_lie_in_one_run():
+def test_short_years_are_read_only_where_their_century_is_plain():
     births = pd.Series(pd.date_range("1944-01-17", "2003-01-01", freq="97D"))
-    assert_parts(read(births.dt.strftime("%d/%m/%y")), births)
+    written, is_late = births.dt.strftime("%d/%m/%y"), births.dt.year > 1970
+    assert_parts(read(written[is_late], written), births)
+    with pytest.raises(ValueError, match=r"'when'.*century"):
+        read(written)
 
 
 @pytest.mark.parametrize(
