@@ -12,12 +12,12 @@ from .._models.ranges import Ranges
 from .._runtime.typing import Array
 from .._tables.columns import WHOLE, Columns
 from .._tables.encoder import encode_rows
+from .._tables.observations import Target
 from .._tables.sample import check_weights, distinct_rows
-from .._tables.schema import Schema, observed_rows
+from .._tables.schema import Schema
 from .._tables.supervised import (
     Observations,
     fit_and_encode,
-    telling_columns,
 )
 from .._tables.targets import check_offset
 from .._training.objective import Data
@@ -42,7 +42,7 @@ class EncodedEstimator(TableEstimator):
     # Whether training had an offset, for which an exported model then has an input.
     _has_offset = False
     # The options of `Schema.infer`.
-    _reading: ClassVar[dict[str, Any]] = {"keep_rare": True}
+    _reading: ClassVar[dict[str, Any]] = {}
     # Whether a very skewed column gets a near-logarithm.
     _straightens = True
 
@@ -98,18 +98,6 @@ class EncodedEstimator(TableEstimator):
         )
         return encoder, features
 
-    def _infer_schema(self, table: Columns, y: Array, weights: Array) -> Schema:
-        listed, rising = self.categorical_features, self._rising_columns()
-        schema = Schema.infer(
-            table,
-            listed,
-            None,
-            rows=observed_rows(table, listed, y, weights),
-            sparse_columns=telling_columns(table, y, weights, rising),
-            **self._reading,
-        )
-        return schema.with_rising(rising, table.names) if len(rising) else schema
-
     def _describe_columns(self) -> list[str]:
         used = set(self._model.columns(self._schema.sources).tolist())
         return [
@@ -142,7 +130,14 @@ class EncodedEstimator(TableEstimator):
         offset = None if offset is None else check_offset(offset, n_rows)
         weights = check_weights(sample_weight, n_rows)
         if reset:
-            self._schema = self._infer_schema(table, y, weights)
+            self._schema = Schema.infer(
+                table,
+                self.categorical_features,
+                None,
+                target=Target(y, weights, **structure),
+                rising=self._rising_columns(),
+                **self._reading,
+            )
         cells = self._schema.read(table, keep_unseen=self._keeps_unseen)
         identities, categorical = self._schema.identify(table, cells)
         if offset is not None:

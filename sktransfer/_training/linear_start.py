@@ -56,6 +56,15 @@ class LinearStart:
             zip(distinct, workers.map(fit_on, distinct.values()), strict=True)
         )
         start = cls(validation, [fitted[rows.tobytes()] for rows in sets], workers)
+        if data.sample and data.sample.times is not None:
+            # The held-out rows are the future, so they show how far trends go on.
+            level = replace(
+                start, parts=[part.damped(0) for part in start.parts]
+            )._held_out(1)
+            damping = validation.best_share(
+                validation.rows.plus_offset(level), start._held_out(1) - level
+            )
+            start.parts = [part.damped(damping) for part in start.parts]
         none, whole = (
             validation.rows.plus_offset(start._held_out(share)) for share in (0, 1)
         )

@@ -15,7 +15,7 @@ from .ramps import end_factor, find_ramps
 from .roles import Roles
 
 # The penalties are chosen this many times, each followed by some conjugate gradients.
-_N_ROUNDS, _MAX_STEPS = 4, 12
+_N_ROUNDS, _MAX_STEPS = 4, 30
 # Those end when a step gains less than this much log likelihood.
 _TOLERANCE = 0.05
 # The log evidence that a category's effects need, and that an interaction's do.
@@ -28,6 +28,9 @@ _MAX_TREND = 4.0
 
 def fit_linear(data: Data, roles: Roles) -> Linear:
     """Return the linear part of some rows, which must have their `cells`."""
+    if data.sample and data.sample.times is not None:
+        # What the rows of one time share says little of the noise in a level's effects.
+        data = replace(data, sample=None)
     fit = _Fit(data, roles)
     for k in range(_N_ROUNDS):
         fit.linearise()
@@ -64,7 +67,7 @@ class _Fit:
             roles.sizes,
             no_terms,
             slopes[:0],
-            roles.calendar,
+            roles.dates,
             0 * data.baseline,
         )
         self.z, self.levels = (
@@ -215,24 +218,34 @@ class _Fit:
         residuals = -self.gradient / self.curvature
         factors = np.zeros((2, len(ramps.fields)))
 
-        def effect(k: int) -> Array:
-            slopes = model.effects[places[:, model.terms[:, 2] == k]].sum(axis=1)
-            return self.z[:, k, None] * (model.slopes[k] + slopes)
+        def slopes_of(k: int) -> Array:
+            """Return each row's slope on a ramp, with its levels' own."""
+            return model.slopes[k] + model.effects[
+                places[:, model.terms[:, 2] == k]
+            ].sum(axis=1)
 
         for j in self.roles.trends:
             own = np.flatnonzero((ramps.fields == j) & ~ramps.is_flag)
-            if len(own) and (trend := effect(own[0])).any():
-                called_for = sum(map(effect, own[1:]), trend + residuals)
-                factors[:, own[0]] = [
-                    end_factor(
-                        side * self.z[:, own[0]],
-                        trend,
-                        called_for,
-                        self.curvature,
-                        self.dispersion,
-                    )
-                    for side in (-1, 1)
-                ]
+            if not len(own):
+                continue
+            slopes, spans = (
+                np.array([slopes_of(k) for k in own]),
+                (ramps.highs - ramps.lows)[own],
+            )
+            effects = residuals + np.einsum("rk,kro->ro", self.z[:, own], slopes)
+            # With a date's later ramps, the trend is the mean slope over its whole range.
+            for side, shares in enumerate([spans == spans[0], spans / spans[0]]):
+                trend = np.tensordot(
+                    shares * ramps.scales[own[0]] / ramps.scales[own], slopes, 1
+                )
+                sign = 2 * side - 1
+                factors[side, own] = shares * end_factor(
+                    sign * self.z[:, own[0]],
+                    sign * trend,
+                    effects,
+                    self.curvature,
+                    self.dispersion,
+                )
         sizes = model.table_sizes(model.terms)
         is_used = (
             np.bincount(np.arange(len(sizes)).repeat(sizes), model.effects.any(axis=1))

@@ -89,8 +89,8 @@ class Linear(Record, tag="linear"):
         A category, and a second one and a ramp, either of which may be `NONE`.
     effects : ndarray of shape (n_effects, n_outputs)
         The terms' tables, one after another.
-    calendar : ndarray
-        The columns of the cells that are dates or their seasons.
+    dates : ndarray
+        The columns of the cells that count time.
     limits : ndarray of shape (n_outputs,)
         The most that the trends past the ranges may add together.
     """
@@ -102,7 +102,7 @@ class Linear(Record, tag="linear"):
     sizes: Array
     terms: Array
     effects: Array
-    calendar: Array
+    dates: Array
     limits: Array
 
     def levels(self, cells: Any) -> Any:
@@ -160,17 +160,25 @@ class Linear(Record, tag="linear"):
             self.ramps.fields[ramps], self.categories[categories[categories != NONE]]
         ]
 
+    def damped(self, factor: float) -> "Linear":
+        """Return a copy with a factor on the trends past the ranges."""
+        below, above = factor * self.ramps.below, factor * self.ramps.above
+        return replace(self, ramps=replace(self.ramps, below=below, above=above))
+
     def shrunk(self, share: float, baseline: Array) -> "Linear":
         """Return a copy that goes only a share of the way from a constant to this one.
 
-        Whatever reads the calendar stays whole, as do the trends past a range.
+        What follows a date stays whole, with the effects of the levels that follow it in
+        their own way. So do the trends past the ranges.
         """
-        is_spared = np.isin(self.ramps.fields, self.calendar)
+        is_dated = np.isin(self.ramps.fields, self.dates)
         ramps = replace(
-            self.ramps, within=np.where(is_spared, 1, share) * self.ramps.within
+            self.ramps, within=np.where(is_dated, 1, share) * self.ramps.within
         )
-        is_season = np.append(np.isin(self.categories, self.calendar), False)
-        is_whole = is_season[self.terms[:, :2]].any(axis=1) | (self.terms[:, 2] != NONE)
+        series = self.terms[np.append(is_dated, False)[self.terms[:, 2]], 0]
+        is_whole = np.isin(self.terms[:, :2], series).any(axis=1) | (
+            self.terms[:, 2] != NONE
+        )
         factors = np.where(is_whole, 1, share).repeat(self.table_sizes(self.terms))
         intercept = baseline + share * (self.intercept - baseline)
         return replace(

@@ -11,7 +11,7 @@ from .model import Ramps
 # A cell is wild if it lies this many times the range of the others outside that range.
 _WILD = 100.0
 # A date's further ramps cover these last shares of its range.
-_RECENT = 0.5 ** np.arange(1, 6)
+_RECENT = np.array([3 / 4, 1 / 2, 1 / 4, 1 / 8, 1 / 16])
 # A slope is tested on this share of the rows at each end of its column.
 _END_SHARE = 0.25
 # Before that test, the slope at an end is the overall one give or take this share.
@@ -60,18 +60,21 @@ def find_ramps(cells: Array, numbers: Array, dates: Array, flags: Array) -> Ramp
 
 
 def end_factor(
-    x: Array, trend: Array, residuals: Array, weights: Array, dispersion: float
+    x: Array, slopes: Array, effects: Array, weights: Array, dispersion: float
 ) -> float:
-    """Return how far the rows with the highest x bear a trend out, as a factor on it.
+    """Return how far the rows with the highest x bear some slopes out, as a factor on them.
 
-    `trend` is what the column's slopes add to each row's raw outputs. `residuals` are the
-    raw outputs that the rows call for, less all the other effects.
+    `effects` are the raw outputs that the rows call for, less those of the other columns.
     """
-    rows = np.flatnonzero(x >= np.partition(x, k := int((1 - _END_SHARE) * len(x)))[k])
-    weights = weights[rows]
-    trend = trend[rows] - (weights * trend[rows]).sum(axis=0) / weights.sum(axis=0)
+    k = int((1 - _END_SHARE) * len(x))
+    rows = np.flatnonzero(x >= np.partition(x, k)[k])
+    x, weights, slopes = x[rows, None], weights[rows], slopes[rows]
+    trend = slopes * (x - (weights * x).sum(axis=0) / weights.sum(axis=0))
+    residuals = effects[rows] - slopes * x
     prior = dispersion / _DOUBT**2
-    agreement = np.vdot(weights * trend, residuals[rows]) + prior
+    agreement = np.vdot(weights * trend, residuals)
     return float(
-        np.clip(agreement / (np.vdot(weights * trend, trend) + prior), 0, _MAX_FACTOR)
+        np.clip(
+            1 + agreement / (np.vdot(weights * trend, trend) + prior), 0, _MAX_FACTOR
+        )
     )

@@ -12,8 +12,6 @@ from ..constraints import Constraints
 
 # The parts of a date that are seasons, and one more than their greatest value.
 _SEASONS = {"hour": 24, "day": 32, "month": 13}
-# The parts of a date whose linear effects every network starts from.
-_CALENDAR = ["elapsed"]
 # A regression costs the cube of its slopes, so only this many numbers get one.
 _MAX_NUMBERS = 500
 
@@ -30,8 +28,6 @@ class Roles(NamedTuple):
         have an effect where they are missing.
     categories, sizes : ndarray
         The categories and seasons, and their numbers of levels, with "missing".
-    calendar : ndarray
-        The dates and their seasons.
     constraints : Constraints
     """
 
@@ -41,7 +37,6 @@ class Roles(NamedTuple):
     flags: Array
     categories: Array
     sizes: Array
-    calendar: Array
     constraints: Constraints
 
     @classmethod
@@ -71,7 +66,6 @@ class Roles(NamedTuple):
             numbers[np.isin(numbers, firsts)],
             np.flatnonzero(is_category),
             sizes[is_category] + 1,
-            np.flatnonzero(np.isin(parts, _CALENDAR)),
             constraints,
         )
 
