@@ -116,14 +116,11 @@ class IncNetRegressor(MultiOutputMixin, RegressorMixin, OnlineEstimator):
         mean : ndarray of shape (n_rows,) or (n_rows, n_outputs)
         std : ndarray of the same shape, if `return_std`
         """
-
-        def shaped(values: Array) -> Array:
-            return values[:, 0] if self._is_vector else values
-
-        mean = shaped(self._map_rows(X, self._raw_block))
+        mean = self._map_rows(X, self._raw_block)
+        outputs = 0 if self._is_vector else slice(None)
         if not return_std:
-            return mean
-        return mean, shaped(self._map_rows(X, self._stream.deviations))
+            return mean[:, outputs]
+        return mean[:, outputs], self._map_rows(X, self._stream.deviations)[:, outputs]
 
 
 @parameters
@@ -157,13 +154,10 @@ class IncNetClassifier(LogitsMixin, OnlineEstimator):
 
     def _read_targets(self, y: Any, n_rows: int, *, reset: bool) -> Array:
         # Checking labels costs ten times as much as learning a row, so skip a sure pass.
-        labels = np.asarray(y)
-        if n_rows == 1 and labels.shape == (1,) and not reset:
-            classes = self.classes_.tolist()
-            if (
-                labels.dtype.kind == self.classes_.dtype.kind
-                and labels.item() in classes
-            ):
+        if n_rows == 1 and not reset:
+            labels, classes = np.asarray(y), self.classes_.tolist()
+            is_alike = labels.dtype.kind == self.classes_.dtype.kind
+            if is_alike and labels.shape == (1,) and labels.item() in classes:
                 return np.array([[classes.index(labels.item())]])
         return self._read_classes(y, n_rows)[:, None]
 
@@ -189,9 +183,9 @@ class IncNetClassifier(LogitsMixin, OnlineEstimator):
         -------
         ndarray of shape (n_rows,)
         """
-        if not self._is_plain_row(X):
+        if (row := self._plain_row(X)) is None:
             return super().predict(X)
-        logits = self._stream.raw(X)
+        logits = self._stream.raw(row)
         best = logits.argmax() if logits.size > 1 else int(logits.item() > 0)
         return self.classes_[best : best + 1].copy()
 
@@ -213,9 +207,7 @@ class IncNetClassifier(LogitsMixin, OnlineEstimator):
         -------
         self
         """
-        is_bare = (
-            classes is None and sample_weight is None and self.class_weight is None
-        )
+        is_bare = classes is sample_weight is self.class_weight is None
         if is_bare and self._learn_plain_row(X, y):
             return self
         with self._all_or_nothing():

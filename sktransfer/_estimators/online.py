@@ -209,20 +209,27 @@ class OnlineEstimator(UnitsMixin, TableEstimator):
                 )
         return self
 
-    def _is_plain_row(self, X: Any) -> bool:
-        """Tell whether `X` is one row that is its own cells, and needs no reading."""
-        return (
+    def _plain_row(self, X: Any) -> Array | None:
+        """Return `X` as an array, if it is one row of numbers that needs no reading."""
+        if not (hasattr(self, "_stream") and self._schema.is_numeric):
+            return None
+        shape = 1, self.n_features_in_
+        if hasattr(self, "feature_names_in_"):
+            columns = getattr(X, "shape", None) == shape and self._short_frame(X)
+            X = columns and columns.table
+        elif type(X) is list and len(X) == 1:
+            X = np.array(X)
+        is_plain = (
             type(X) is np.ndarray
-            and X.dtype == float
-            and hasattr(self, "_stream")
-            and not hasattr(self, "feature_names_in_")
-            and X.shape == (1, self.n_features_in_) == (1, len(self._schema.fields))
-            and self._schema.is_numeric
+            and X.dtype.kind in "biuf"
+            and X.shape == shape == (1, len(self._schema.fields))
             and math.inf not in map(abs, X.tolist()[0])
         )
+        return X if is_plain else None
 
     def _map_rows(self, X: Any, function: Callable[[Array], Array]) -> Array:
-        return function(X) if self._is_plain_row(X) else super()._map_rows(X, function)
+        row = self._plain_row(X)
+        return super()._map_rows(X, function) if row is None else function(row)
 
     def _read_batch(
         self, columns: Columns, values: Array
@@ -239,21 +246,21 @@ class OnlineEstimator(UnitsMixin, TableEstimator):
             columns, stream.blank, _MAX_LEVELS
         )
         stream = stream if schema is known else self._with_levels(stream)
-        if sparse.issparse(table):
-            return stream, (
-                schema.read(table[b]) for b in row_blocks(len(values), BLOCK_ROWS)
-            )
-        return stream, [table if self._is_plain_row(table) else schema.read(columns)]
+        if not sparse.issparse(table):
+            return stream, [schema.read(columns)]
+        blocks = row_blocks(len(values), BLOCK_ROWS)
+        return stream, (schema.read(table[block]) for block in blocks)
 
     def _learn_plain_row(self, X: Any, y: Any) -> bool:
         """Learn `X` if it is a plain row that takes one step, and tell whether it was.
 
         Such a step needs neither reading nor undoing, which cost more than it does.
         """
-        if not (self._is_plain_row(X) and is_one_step(self._stream)):
+        row = self._plain_row(X)
+        if row is None or not is_one_step(self._stream):
             return False
         self._refuse_changes()
-        learn_row(self._stream, X, self._read_targets(y, 1, reset=False))
+        learn_row(self._stream, row, self._read_targets(y, 1, reset=False))
         return True
 
     def _partial_fit(self, X: Any, y: Any, sample_weight: Any) -> None:

@@ -239,3 +239,28 @@ def test_row_by_row_several_outputs_are_learned_as_in_one_batch(rng):
     assert_array_equal(model.predict(X), learned(X, y).predict(X))
     with pytest.raises(ValueError, match="solver cannot change"):
         model.set_params(solver="lms").partial_fit(X[:1], y[:1])
+
+
+@pytest.mark.parametrize(
+    "convert",
+    [
+        np.ndarray.tolist,
+        np.int32,
+        np.float32,
+        lambda X: pd.DataFrame(X, columns=["a", "b"]),
+    ],
+    ids=["lists", "integers", "singles", "frames"],
+)
+def test_rows_of_any_type_are_learned_as_in_one_batch(rng, convert):
+    X, model = rng.integers(9, size=(50, 2)), IncNetRegressor(random_state=0)
+    rows = [convert(row) for row in X[:, None]]
+    for row, target in zip(rows, bowl(X), strict=True):
+        model.partial_fit(row, [target])
+    expected = learned(X, bowl(X)).predict(X)
+    assert_allclose([model.predict(row)[0] for row in rows], expected)
+    with pytest.raises(ValueError, match="feature"):
+        model.predict(
+            pd.DataFrame({"c": [1], "d": [1], "e": [1]})
+            if hasattr(model, "feature_names_in_")
+            else [[1, 2, 3]]
+        )
