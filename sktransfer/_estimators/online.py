@@ -12,7 +12,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from .._models.incnet.learning import is_one_step, learn, learn_row
 from .._models.incnet.network import block_shapes
-from .._models.incnet.passes import learn_table
+from .._models.incnet.passes import Rows, learn_table
 from .._models.incnet.stream import MEMORY, Stream
 from .._runtime import checks
 from .._runtime.checks import is_auto, make_rng
@@ -21,7 +21,7 @@ from .._runtime.threads import BLOCK_ROWS, Workers, row_blocks, serial_blas
 from .._runtime.typing import Array
 from .._tables.columns import Columns
 from .._tables.observations import Target
-from .._tables.sample import Sample, check_weights
+from .._tables.sample import check_weights
 from .._tables.schema import Schema
 from .._tables.training import read_sample, with_scores
 from .._training.plan import check_size
@@ -118,23 +118,18 @@ class OnlineEstimator(UnitsMixin, TableEstimator):
         )
 
     def _target(self, values: Array, *rest: Any) -> Target:
-        return Target(
-            values[:, 0] if isinstance(self, ClassifierMixin) else values, *rest
-        )
+        y = values[:, 0] if isinstance(self, ClassifierMixin) else values
+        return Target(y, *rest)
 
     def _infer_schema(self, columns: Columns, target: Target, **options: Any) -> Schema:
         listed, options["n_words"] = self.categorical_features, _N_WORDS
         return Schema.infer(columns, listed, _MAX_LEVELS, target=target, **options)
 
-    def _read_table(
-        self, X: Any, y: Any, sample_weight: Any, groups: Any, times: Any
-    ) -> tuple[Array, Array, Sample]:
-        """Learn the schema. Return the observations' cells and targets, and the sample."""
+    def _read_table(self, X: Any, y: Any, weights: Any, *structure: Any) -> Rows:
+        """Learn the schema, and return the observations. `structure` is groups and times."""
         columns = Columns(self._as_table(X, reset=True))
         values = self._read_targets(y, columns.table.shape[0], reset=True)
-        target = self._target(
-            values, check_weights(sample_weight, len(values)), groups, times
-        )
+        target = self._target(values, check_weights(weights, len(values)), *structure)
         schema = self._infer_schema(columns, target)
         cells, sample = read_sample(schema, columns, target)
         self._schema, cells = with_scores(schema, columns, cells, sample, target.y)
@@ -143,7 +138,7 @@ class OnlineEstimator(UnitsMixin, TableEstimator):
         if not weights.any():
             raise ValueError("class_weight must be above 0 for a class in y.")
         cells = np.array(cells[sample.rows], float, order="C")
-        return cells, np.column_stack([values, weights]), sample
+        return Rows(cells, np.column_stack([values, weights]), sample)
 
     def _with_levels(self, stream: Stream) -> Stream:
         """Return the stream, or a copy of it with room for the schema's new levels."""
@@ -189,24 +184,17 @@ class OnlineEstimator(UnitsMixin, TableEstimator):
         """
         with self._all_or_nothing(), serial_blas:
             self.__dict__.pop("classes_", None)
-            cells, targets, sample = self._read_table(
-                X, y, sample_weight, groups, times
-            )
+            rows = self._read_table(X, y, sample_weight, groups, times)
             rng = make_rng(self.random_state)
-            stream = self._with_levels(self._begin(targets.shape[1] - 1, rng))
+            stream = self._with_levels(self._begin(rows.targets.shape[1] - 1, rng))
             n_passes = None if is_auto(self.max_iter) else int(self.max_iter)
             progress = Progress(self, X, y, "_stream", sample_weight=sample_weight)
             with progress:
-                self._stream, self.loss_curve_ = learn_table(
-                    stream, cells, targets, sample, n_passes, rng, progress
-                )
-                self.n_iter_ = len(self.loss_curve_)
-                count = min(
-                    count_probe_rows(self._stream.n_rows, cells.shape[1], 0.2), MEMORY
-                )
-                self._importances = self._measure_importances(
-                    cells[rng.permutation(len(cells))[:count]]
-                )
+                stream, curve = learn_table(stream, rows, n_passes, rng, progress)
+                self._stream, self.loss_curve_, self.n_iter_ = stream, curve, len(curve)
+                count = count_probe_rows(stream.n_rows, len(stream.blank), 0.2)
+                some = rng.permutation(len(rows.cells))[: min(count, MEMORY)]
+                self._importances = self._measure_importances(rows.cells[some])
         return self
 
     def _plain_row(self, X: Any) -> Array | None:
@@ -242,9 +230,8 @@ class OnlineEstimator(UnitsMixin, TableEstimator):
             self._stream = self._begin(values.shape[1], make_rng(self.random_state))
             self.n_iter_, self.loss_curve_ = 1, []
         stream = self._stream
-        self._schema = schema = self._schema.extended(
-            columns, stream.blank, _MAX_LEVELS
-        )
+        schema = self._schema.extended(columns, stream.blank, _MAX_LEVELS)
+        self._schema = schema
         stream = stream if schema is known else self._with_levels(stream)
         if not sparse.issparse(table):
             return stream, [schema.read(columns)]
@@ -300,8 +287,9 @@ class OnlineEstimator(UnitsMixin, TableEstimator):
 
     def _unit_groups(self) -> tuple[list[dict[str, Array]], Array]:
         stream, network = self._stream, self._stream.network
-        shapes = network.split(network.params)[0][network.units]
         n_features, restore = len(stream.blank), stream.encoder.restore
+        shapes = network.split(network.params)[0][network.units]
+        shapes = shapes.reshape(-1, stream.transfer.n_params(n_features))  # If empty.
         factors = np.outer(network.gains[network.units], stream.target_scales[1])
         described = describe_units(stream.transfer, shapes, n_features, restore)
         return [described], self._readout() * factors

@@ -124,7 +124,7 @@ class UnitsMixin:
         shared = {
             name: np.vstack([group[name] for group in groups])
             for name, first in groups[0].items()
-            if all(name in g and g[name][0].shape == first[0].shape for g in groups)
+            if all(name in g and g[name].shape[1:] == first.shape[1:] for g in groups)
         }
         return shared | {"readout": readout}
 

@@ -50,9 +50,8 @@ class GrowingMixture(Family):
         self.n_mixtures = _AUTO_MIXTURES if self.is_free else 1
         if self.is_free:
             most = max(_AUTO_UNITS, _PER_CLASS * empty.n_classes)
-            self.max_units = max(
-                min(most, n_rows // _ROWS_PER_UNIT), 2 * empty.n_classes
-            )
+            most = min(most, n_rows // _ROWS_PER_UNIT)
+            self.max_units = max(most, _FIRST_UNITS * empty.n_classes)
         per_unit = empty.transfer.n_params(self.data.X.shape[1])
         check_size(min(self.max_units, n_rows) * per_unit, "max_units")
         n_columns = max(1, len(empty.floors) + len(empty.bounds) - 1)
@@ -60,9 +59,8 @@ class GrowingMixture(Family):
         self.data = replace(self.data, loss=loss)
 
     def candidates(self) -> list[Candidate]:
-        return [
-            Candidate(self.empty.transfer.name, self.n_mixtures, lambda *_: self.empty)
-        ]
+        name = self.empty.transfer.name
+        return [Candidate(name, self.n_mixtures, lambda *_: self.empty)]
 
     def join(self, networks: list[Mixture], weights: Array) -> Mixture:
         """Return the mean of the densities, which is again a mixture."""
@@ -95,7 +93,6 @@ class GrowingMixture(Family):
             alphas=[_FIRST_ALPHA / _ALPHA_RATIO**k for k in stages],
             stage_length=stage,
             final_length=final,
-            fixed_alpha=False,
             fixed_length=not is_auto(self.max_iter),
         )
 

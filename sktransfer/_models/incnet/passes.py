@@ -1,5 +1,7 @@
 """Learning a whole table as a shuffled stream, repeated for as long as that helps."""
 
+from typing import NamedTuple
+
 import numpy as np
 
 from ..._runtime.progress import Progress
@@ -33,6 +35,14 @@ _GAP = 5.0
 _TREND_ROWS, _QUANTILE_ROWS = 8, 2000
 # A point of the history is the mean of at least this many rows' errors.
 _LEAST_SPAN = 4
+
+
+class Rows(NamedTuple):
+    """A sample, with the cells and the targets of its rows as a `Stream` takes them."""
+
+    cells: Array
+    targets: Array
+    sample: Sample
 
 
 def _raw(stream: Stream, cells: Array) -> Array:
@@ -86,18 +96,16 @@ def _calibrate(stream: Stream, data: Data, temperature: float) -> None:
 
 def learn_table(
     stream: Stream,
-    cells: Array,
-    targets: Array,
-    sample: Sample,
+    table: Rows,
     n_passes: int | None,
     rng: np.random.Generator,
     progress: Progress,
 ) -> tuple[Stream, list[float]]:
     """Return the trained stream, and the loss on some of the rows after each pass.
 
-    `cells` and `targets` have a row for each of the sample's. If `n_passes` is None it is
-    chosen on held-out rows, which are then learned too.
+    If `n_passes` is None it is chosen on held-out rows, which are then learned too.
     """
+    cells, targets, sample = table
     mean_weight = targets[:, -1].mean()
     targets[:, -1] /= mean_weight
     some = draw_rows(targets[:, -1], _SCALE_ROWS, rng)

@@ -173,3 +173,10 @@ def test_the_units_parameters_give_the_predictions_in_the_columns_own_units(rng)
     )
     assert np.std(model.predict(X) - unit["readout"] * edges.prod(axis=0)) < 1
     assert model.unit_feature_names() == ["x0"]
+
+
+def test_a_network_without_units_has_empty_parameters(rng):
+    X = rng.normal(size=(30, 2))
+    found = IncNetRegressor(max_units=0, max_iter=1).fit(X, X[:, 0]).unit_parameters()
+    assert found["centers"].shape == (0, 2)
+    assert found["readout"].shape == (0, 1)
