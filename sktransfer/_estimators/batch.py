@@ -11,7 +11,6 @@ from .._models.imputation import Imputer
 from .._models.linear.fitting import fit_linear
 from .._models.linear.roles import Roles
 from .._runtime.checks import make_rng
-from .._runtime.migrations.retired import extrapolation, imputing, sparse  # noqa: F401
 from .._runtime.progress import Progress, Silence, with_callbacks
 from .._runtime.threads import Workers
 from .._runtime.typing import Array

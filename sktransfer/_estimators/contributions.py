@@ -6,10 +6,12 @@ import numpy as np
 from sklearn.base import is_classifier
 from sklearn.utils.validation import check_is_fitted
 
-from .._models.shapley import Background, Walks, herd
+from .._models.background import Background
+from .._models.shapley import Walks, herd
 from .._runtime.threads import Workers, row_blocks
 from .._runtime.typing import Array
 from .._tables.columns import WHOLE
+from .._tables.targets import check_offset
 from .._training.driver import Family, Result
 from .batch import BatchEstimator
 from .encoded import Table
@@ -23,14 +25,15 @@ class ExplainedEstimator(BatchEstimator):
 
     _background: Background | None = None
 
-    def _draw_background(self, table: Table) -> Background:
-        schema, rows = self._schema, np.arange(len(table.cells))
+    def _located(self, cells: Array) -> Array:
+        """Return the features, each weighted by its column's importance."""
+        importances = self.feature_importances_[self._encoder.columns]
+        return np.nan_to_num(self._features(cells)) * np.sqrt(importances)
+
+    def _draw_background(self, table: Table, outputs: Array) -> Background:
+        weights = table.data.sample.weights
         return Background.draw(
-            table.cells,
-            rows,
-            table.data.sample.weights,
-            schema.sources,
-            ~schema.categorical,
+            table.cells, weights, outputs, self._located, self._schema
         )
 
     def _finish(
@@ -38,19 +41,16 @@ class ExplainedEstimator(BatchEstimator):
     ) -> None:
         super()._finish(table, family, result, fitted)
         data = table.data
-        own = fitted if data.offset is None else fitted - data.offset
-        self._background = self._draw_background(table)
-        self._background.baseline = np.average(
-            self._explained(own), 0, data.sample.weights
-        )
+        own = self._explained(fitted if data.offset is None else fitted - data.offset)
+        self._background = self._draw_background(table, own)
+        self._background.baseline = np.average(own, 0, data.sample.weights)
 
     def _learned_more(self, table: Table) -> None:
-        """Forget the baseline, and take a new background from a larger batch."""
+        """Forget the baseline, and take a new background from a much larger batch."""
         known = self._background
-        is_larger = known is None or len(table.cells) > len(known.cells)
-        self._background = (
-            self._draw_background(table) if is_larger else Background(known.cells)
-        )
+        if known is None or len(table.cells) > 2 * known.n_rows:
+            known = self._draw_background(table, table.data.targets)
+        self._background = Background(known.cells, known.n_rows)
 
     def _explained(self, raw: Array) -> Array:
         """Return what the contributions add up to, for a target on its training scale."""
@@ -63,43 +63,43 @@ class ExplainedEstimator(BatchEstimator):
     def _walked_output(self, cells: Array) -> Array:
         return self._explained(self._model.raw(cells, self._trained_dtype()))
 
-    def _explainers(self, background: Background, columns: Array) -> Walks:
+    def _explainer(self, background: Background, columns: Array) -> Any:
+        if hasattr(background, "explainer"):  # That of a stored format has its own.
+            return background.explainer(self, columns)
         cells, sources = background.cells, self._schema.sources
-        raw = self._raw_block(cells)
-        outputs = self._explained(raw)
+        outputs = self._walked_output(cells)
         # The first rows are to be typical in all that the network makes of them.
-        features = np.nan_to_num(self._features(cells))
-        features *= np.sqrt(self.feature_importances_[self._encoder.columns])
-        parts = (outputs, self._unit_effects(cells), features)
-        points = np.hstack([v / np.sqrt(v.var(axis=0).sum() + 1e-30) for v in parts])
-        players = np.where(np.isin(sources, columns), columns.searchsorted(sources), -1)
-        baseline = background.baseline
-        baseline = outputs.mean(axis=0) if baseline is None else baseline
+        order = herd(outputs, self._unit_effects(cells), self._located(cells))
         return Walks(
-            cells[herd(points)], players, baseline, self._walked_output, outputs
+            self._walked_output,
+            cells[order],
+            np.where(np.isin(sources, columns), columns.searchsorted(sources), -1),
+            self.feature_importances_[columns],
+            outputs.mean(axis=0)
+            if background.baseline is None
+            else background.baseline,
         )
 
-    def predict_contributions(self, X: Any) -> Array:
+    def predict_contributions(self, X: Any, *, offset: Any = None) -> Array:
         """Return each column's Shapley value in each row, and last the baseline.
 
         A row's values add up to `decision_function` for a classifier, and to `predict`
         for a regressor, or to its logarithm under the Poisson, gamma and Tweedie losses.
-        The baseline is the mean of that over the training rows.
+        The baseline is the mean of that over the training rows, without their offsets,
+        plus the row's own `offset`.
 
         Parameters
         ----------
-        X : array-like or data frame of shape (n_rows, n_features)
+        X, offset : as in `fit`
 
         Returns
         -------
         ndarray of shape (n_rows, n_features + 1), or (n_rows, n_features + 1, n_outputs)
-            The last axis is for more than two classes, or for several outputs.
+            The last axis is for more than two classes, or several labels or outputs.
         """
         check_is_fitted(self)
-        background, columns = (
-            self._background,
-            self._model.columns(self._schema.sources),
-        )
+        background = self._background
+        columns = self._model.columns(self._schema.sources)
         if background is None:
             raise ValueError(
                 "A model stored by release 0.1.0 knows too little of its training rows "
@@ -111,22 +111,22 @@ class ExplainedEstimator(BatchEstimator):
                 "contributions of their own. Fit it on a dense table of fewer columns."
             )
         cells = np.asarray(self._read(X), float)
+        shifts = check_offset(0.0 if offset is None else offset, len(cells))
+        shifts = self._scaled_offset(shifts)
 
         def explain(block: slice) -> list[Array]:
-            outputs = self._explained(self._raw_block(cells[block]))
-            known = np.zeros((len(outputs), len(columns), outputs.shape[1]))
-            return list(map(walks.explain, cells[block], outputs, known))
+            outputs = self._explained(self._raw_block(cells[block]) + shifts[block])
+            return list(map(walks.explain, cells[block], outputs - shifts[block]))
 
         with Workers(self.n_jobs) as workers:
-            walks = background.explainers or self._explainers(background, columns)
-            background.explainers = walks
-            blocks = row_blocks(len(cells), _TASK_ROWS)
-            found = np.zeros((len(cells), self.n_features_in_ + 1, len(walks.baseline)))
+            walks = background.cached or self._explainer(background, columns)
+            background.cached, blocks = walks, row_blocks(len(cells), _TASK_ROWS)
+            found = np.zeros((len(cells), self.n_features_in_ + 1, shifts.shape[1]))
             for block, values in zip(blocks, workers.map(explain, blocks), strict=True):
                 found[block, columns] = values
-        found[:, -1] = walks.baseline
+        found[:, -1] = walks.baseline + shifts
         if is_classifier(self):
-            return found[..., 0] if len(self.classes_) == 2 else found
+            return found[..., 0] if self._is_binary() else found
         scale = self._target_scale
         found *= 1 if self._log_link else scale.scales
         found[:, -1] += np.log(scale.scales) if self._log_link else scale.centers

@@ -2,6 +2,7 @@
 
 import sys
 from dataclasses import fields
+from importlib import import_module
 from typing import Any, ClassVar
 
 import numpy as np
@@ -43,7 +44,9 @@ def from_plain(value: Any) -> Any:
     """Undo `to_plain`."""
     if type(value) is dict and "sktransfer_record" in value:
         content = {name: from_plain(item) for name, item in value.items()}
-        return Record.by_tag[content.pop("sktransfer_record")](**content)
+        if (tag := content.pop("sktransfer_record")) not in Record.by_tag:
+            import_module(".migrations.retired", __package__)
+        return Record.by_tag[tag](**content)
     if isinstance(value, np.ndarray) and not value.flags.writeable:
         return np.array(value)  # From a memory map, say. Streams learn in place.
     return [from_plain(item) for item in value] if type(value) is list else value

@@ -12,7 +12,6 @@ from hypothesis import given
 from hypothesis import strategies as some
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
-from sktransfer._models.rbf.box_values import BoxValues
 
 import sktransfer as st
 
@@ -75,23 +74,55 @@ def test_they_match_the_definition_with_gaps_and_past_the_range(fitted, table):
     assert_array_equal(found[:, 4], 0)
 
 
-@pytest.mark.parametrize("options", [{}, {"monotonic_cst": [1, 0, 0]}])
-def test_the_closed_form_for_boxes_is_the_definition(options):
+def test_an_additive_model_gets_each_columns_own_term():
     rng = np.random.default_rng(0)
-    X = rng.normal(size=(400, 3))
-    y = (X[:, 0] > 0) * (abs(X[:, 1]) < 1) * (X[:, 2] > -0.5) + 0.0
-    network = quick(max_iter=3, **options).fit(X, y)._network
-    X[rng.random(X.shape) < 0.1] = np.nan
-    boxes, frame = (
-        BoxValues(network, np.arange(3), 3, X),
-        pd.DataFrame(X).add_prefix("x"),
+    X = pd.DataFrame(rng.normal(size=(2000, 2)), columns=["a", "b"])
+    X["b"] += X["a"]
+    X["shop"] = rng.choice(list("wxyz"), 2000, p=[0.6, 0.25, 0.1, 0.05])
+    y = np.sin(2 * X["a"]) + (X["b"] > 1) - 2 * (X["shop"] == "y")
+    model = quick(interaction_cst="no_interactions").fit(X, y)
+    found = model.predict_contributions(X.iloc[:50])
+    for j, name in enumerate(X):
+        term = model.predict(X.iloc[[0] * len(X)].assign(**{name: X[name].to_numpy()}))
+        misses = found[:, j] - (term[:50] - term.mean())
+        assert np.ptp(misses) < 1e-4
+        assert abs(misses[0]) < 0.01
+
+
+@pytest.mark.parametrize("n_columns", [3, 60])
+def test_a_rare_level_with_a_large_effect_leaves_the_other_columns_alone(n_columns):
+    rng = np.random.default_rng(1)
+    X = pd.DataFrame(rng.normal(size=(6000, n_columns))).add_prefix("x")
+    X["plan"] = rng.choice(["basic", "plus", "fleet"], 6000, p=[0.6, 0.398, 0.002])
+    y = 2 * X["x0"] - 500 * (X["plan"] == "fleet") + 0.1 * rng.normal(size=6000)
+    model = quick(interaction_cst="no_interactions").fit(X, y)
+    rows = X[X["plan"] != "fleet"][:10]
+    found = model.predict_contributions(rows)
+    term = model.predict(rows.iloc[[0] * len(X)].assign(x0=X["x0"].to_numpy()))
+    assert_allclose(found[:, 0], term[rows.index] - term.mean(), atol=0.05)
+
+
+def test_the_weak_columns_of_a_wide_table_get_their_own_values():
+    rng = np.random.default_rng(0)
+    X, slopes = rng.normal(size=(2000, 70)), np.linspace(0.2, 1, 70)
+    model = quick().fit(X, X @ slopes)
+    found = model.predict_contributions(X[:5])
+    assert_allclose(found[:, :-1], (X[:5] - X.mean(axis=0)) * slopes, atol=0.1)
+    assert_allclose(found.sum(axis=1), model.predict(X[:5]))
+
+
+@pytest.mark.parametrize("loss", ["squared_error", "poisson"])
+def test_an_offset_goes_into_the_baseline(loss):
+    rng = np.random.default_rng(0)
+    X, offset = rng.normal(size=(600, 2)), rng.uniform(0, 2, 600)
+    model = quick(loss=loss).fit(
+        X, rng.poisson(np.exp(offset + X[:, 0])), offset=offset
     )
-    exact = [
-        shapley(lambda rows: boxes.predict(rows.to_numpy()), frame.iloc[[k]], frame)
-        for k in range(8)
-    ]
-    assert np.linalg.norm(exact) > 0.1
-    assert_allclose(boxes.explain(X[:8]), exact, atol=1e-9)
+    expected = model.predict(X[:9], offset=offset[:9])
+    found = model.predict_contributions(X[:9], offset=offset[:9])
+    assert_allclose(found.sum(1), np.log(expected) if loss == "poisson" else expected)
+    moved = found - model.predict_contributions(X[:9])
+    assert_allclose(moved, np.outer(offset[:9], [0, 0, 1]), atol=1e-9)
 
 
 @given(some.floats(allow_infinity=False), some.sampled_from(["x", "new", None]))
@@ -120,6 +151,12 @@ def test_a_row_gets_the_same_alone_in_threads_and_from_a_pickle(fitted, table):
             lambda y: np.digitize(y, [1, 2]),
             "decision_function",
             (3,),
+        ),
+        (
+            quick(st.BiradialRBFClassifier),
+            lambda y: np.c_[y > 1, y > 2],
+            "decision_function",
+            (2,),
         ),
         (quick(), lambda y: np.c_[1e6 + y, np.maximum(y - 2, 0)], "predict", (2,)),
         (quick(transfer="biradial", n_units=3), abs, "predict", ()),
@@ -165,14 +202,16 @@ def test_they_follow_a_model_that_goes_on_learning():
     assert_allclose(found[:, :2], (X[:20] - X.mean(axis=0)) * [0, 1], atol=0.2)
 
 
-def test_a_stored_model_holds_no_training_row_as_it_was():
-    X = np.random.default_rng(0).normal(size=(1000, 6))
-    kept = quick().fit(X, X[:, 0])._background.cells
-    assert not set(map(tuple, kept)) & set(map(tuple, X))
+def test_the_background_keeps_how_columns_go_together_and_no_rows_value():
+    X = np.random.default_rng(0).normal(size=(1000, 3))
+    X[:, 1] += 2 * X[:, 0]
+    kept = quick().fit(X, X.sum(axis=1))._background.cells
+    assert not np.isin(kept, X).any()
+    assert_allclose(np.cov(kept.T), np.cov(X.T), atol=0.2)
 
 
 def test_what_cannot_be_explained_is_refused():
-    old = pickle.loads((Path(__file__).parent / "stored/1/blend.pkl").read_bytes())
+    old = pickle.loads((Path(__file__).parents[1] / "stored/1/blend.pkl").read_bytes())
     with pytest.raises(ValueError, match="Fit it again"):
         old.predict_contributions(pd.DataFrame({"size": [0.0], "kind": ["a"]}))
     X = sparse.random_array((600, 150), density=0.1, format="csr", rng=0)

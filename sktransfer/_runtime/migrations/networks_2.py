@@ -32,6 +32,7 @@ def _estimator(state: dict[str, Any]) -> dict[str, Any]:
 RECORDS: dict[str, Any] = {
     "estimator": _estimator,
     "network": _network,
+    "background": lambda record: record | {"n_rows": len(record["cells"]) // 2},
     # There was a table for each fold, and the last served new rows.
     "lookup": lambda record: record | {"table": record["table"][-1]},
     "means_encoder": lambda record: _without(record, "shown", "fingerprints", "folds"),

@@ -6,8 +6,6 @@ when the edges in S are known. Moebius inversion writes v as a sum of terms that
 all the edges of one set, and such a term is shared equally by those edges' columns.
 """
 
-from dataclasses import replace
-
 import numpy as np
 from scipy import sparse
 
@@ -45,19 +43,13 @@ class BoxValues:
         Each feature's column, or -1 if it reads several. Its boxes are then left out.
     n_players : int
     background : ndarray of shape (n_rows, n_features)
-
-    Attributes
-    ----------
-    rest : Network
-        The network without that share.
     """
 
     def __init__(
         self, network: Network, players: Array, n_players: int, background: Array
     ) -> None:
         self.stand_ins, self.n_players, self.groups = network.stand_ins, n_players, []
-        self.rest = replace(network, params=network.params.copy())
-        geometry, readout = network.split(self.rest.params)
+        geometry, readout = network.split(network.params)
         by_group = np.split(np.arange(network.n_units), np.cumsum(network.sizes))
         features, edges, paths = np.empty(0, int), np.empty((0, 2)), []
         for units, own, numbers in zip(
@@ -69,8 +61,6 @@ class BoxValues:
             is_mixed = (sides != ROOT) & (players[read[sides // 2]] < 0)
             taken = readout[numbers] * ~is_mixed.any(axis=1, keepdims=True)
             weights = taken * network.gains[numbers, None]
-            readout[numbers] -= taken
-            readout[-1] -= np.dot(network.offsets[numbers], weights)
             self.groups.append((units, own, weights))
             paths.append(np.where(sides == ROOT, ROOT, sides + 2 * len(features)))
             features, edges = np.r_[features, read], np.vstack([edges, params])
