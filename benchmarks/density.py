@@ -82,9 +82,8 @@ def novelty(arguments: argparse.Namespace) -> None:
     X, y = make_two_spirals()
     for seed in range(5):
         model = FSMClassifier(random_state=seed).fit(X, y)
-        print(
-            f"Two spirals: {model.n_units_} units, {np.sum(model.predict(X) != y)} errors"
-        )
+        between = model.score(*make_two_spirals(between=True))
+        print(f"Two spirals: {model.n_units_} units, {between:.1%} between the points")
 
 
 if __name__ == "__main__":

@@ -37,6 +37,16 @@ def reference_problems() -> None:
         ]
         errors = [root_mean_squared_error(test[1], m.predict(test[0])) for m in models]
         print(f"{name}: RMSE {np.median(errors):.4f}")
+    # Most of Hermite's error lies in the gaps between its few points, which vary by draw.
+    X, y = make_hermite(random_state=100)
+    models = [
+        IncNetRegressor(max_units=11, random_state=s).fit(
+            *make_hermite(40, random_state=s)
+        )
+        for s in range(20)
+    ]
+    errors = [root_mean_squared_error(y, m.predict(X)) for m in models]
+    print(f"Hermite, 20 draws of the points: RMSE {np.median(errors):.4f}")
 
 
 def long_streams(n_updates: int) -> None:

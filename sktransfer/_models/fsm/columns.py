@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property
-from itertools import pairwise
 
 import numpy as np
 
@@ -76,24 +75,21 @@ class DensityColumns(Record, tag="density_columns"):
         # A mixture only sorts levels by their means, which gives no row's target away.
         fit = CrossFit.of(sample, y, N_FOLDS - 1)
         sizes, buckets, lattices, rows = {}, [], [], np.arange(len(cells))
-        encoder = Encoder.fit(
-            schema, cells, replace(sample, rows=rows), warp=warp, squeeze=False
-        )
-        for j, (field, levels) in enumerate(
-            zip(schema.fields, schema.levels, strict=True)
-        ):
+        every_row = replace(sample, rows=rows)
+        encoder = Encoder.fit(schema, cells, every_row, warp=warp, squeeze=False)
+        for j, (levels, own) in enumerate(zip(schema.levels, cells.T, strict=True)):
+            # Time goes on, so a date is never confined to those of training.
+            is_time = getattr(schema.fields[j], "part", "") == "elapsed"
             if levels is not None:
                 sizes[j] = len(levels)
                 if len(levels) > MAX_LEVELS:
-                    found, cells[:, j] = Buckets.fit(fit, cells[:, j], j, len(levels))
+                    found, own[:] = Buckets.fit(fit, own, j, len(levels))
                     buckets.append(found)
                     sizes[j] = int(found.codes.max())
-            # Time goes on, so a date is never confined to those of training.
-            elif getattr(field, "part", "") != "elapsed" and (
-                lattice := Lattice.fit(cells[:, j], j)
-            ):
+            elif not is_time and (lattice := Lattice.fit(own, j)):
                 lattices.append(lattice)
-                if 1 < len(lattice.values) <= _FEW_VALUES:
+                is_complete = not lattice.log_shares(own).any()
+                if is_complete and 1 < len(lattice.values) <= _FEW_VALUES:
                     sizes[j] = len(lattice.values)
         categories = np.array(list(sizes), int)
         is_number = (encoder.kinds == NUMBER) & np.isfinite(encoder.scales)
@@ -149,17 +145,13 @@ class DensityColumns(Record, tag="density_columns"):
         """
         cells = np.tile(self.typical, (len(numbers), 1))
         cells[:, self.numbers.inputs] = self.numbers.unscale(numbers)
-        for j, (start, stop) in zip(
-            self.categories, pairwise(self.bounds), strict=True
-        ):
-            known = scores[:, start : stop - 1]
+        for place, j in enumerate(self.categories):
+            known = scores[:, self.bounds[place] : self.bounds[place + 1] - 1]
             cells[:, j] = known.argmax(axis=1) if known.shape[1] else np.nan
         for lattice in self.lattices:
-            j = lattice.column
-            places = (
-                cells[:, j] if j in self.categories else lattice.encode(cells[:, j])
-            )
-            cells[:, j] = lattice.values[places.astype(int)]
+            own, is_level = cells[:, lattice.column], lattice.column in self.categories
+            places = own if is_level else lattice.encode(own)
+            own[:] = lattice.values[places.astype(int)]
         for bucket in self.buckets:
             cells[:, bucket.column] = bucket.decode(cells[:, bucket.column], rng)
         return np.where(self.whole, cells.round(), cells)

@@ -12,7 +12,7 @@ from ..._tables.lookups import level_codes
 #: No value, and no unit, is stored for fewer rows than this.
 LEAST_ROWS = 3
 # A number is discrete if it has at most this many values, and if a new row would bring
-# another with at most this chance, by the Good-Turing estimate.
+# another with at most this chance, which is taken to be the share of the rare values.
 _MAX_VALUES, _MAX_CHANCE = 64, 0.02
 # Values within this share of each other are one, as in single and double precision.
 _TOLERANCE = 1e-6
@@ -41,7 +41,7 @@ class Lattice(Record, tag="lattice"):
     def fit(cls, cells: Array, column: int) -> "Lattice | None":
         """Return the lattice of a column's cells, if they are discrete."""
         values, counts = np.unique(cells[cells == cells], return_counts=True)
-        chance = (np.count_nonzero(counts == 1) + 1) / (counts.sum() + 1)
+        chance = (counts[counts < LEAST_ROWS].sum() + 1) / (counts.sum() + 1)
         is_discrete = len(values) <= (_MAX_VALUES if chance <= _MAX_CHANCE else 2)
         values = values[counts >= LEAST_ROWS]
         return cls(column, values, chance) if is_discrete and len(values) else None

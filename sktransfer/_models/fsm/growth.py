@@ -42,32 +42,23 @@ def _distances(X: Array, rows: Array, count: int, rng: np.random.Generator) -> A
 def _units(mixture: Mixture, own: Data, clusters: list[Array], overlap: float) -> Array:
     """Return a unit for each cluster of a class's rows, with its weight as its mass."""
     X, n_numbers = own.X.astype(float), len(mixture.floors)
-    means = present_means(X)
-    counts = np.array([(X[rows] == X[rows]).sum(axis=0) for rows in clusters])
-    centers = np.array([present_means(X[rows]) for rows in clusters])
-    squares = [
-        np.nansum((X[rows] - c) ** 2, 0)
-        for rows, c in zip(clusters, centers, strict=True)
-    ]
+    means, parts = present_means(X), [X[rows] for rows in clusters]
+    counts = np.array([(part == part).sum(axis=0) for part in parts])
+    centers = np.array([present_means(part) for part in parts])
+    squares = [np.nansum((part - centers[k]) ** 2, 0) for k, part in enumerate(parts)]
     # The variance of a new row about a centre that was itself found from a few rows.
     freedoms = np.maximum(counts - 1, 0)
     pooled = np.sum(squares, axis=0) / np.maximum(freedoms.sum(axis=0), 1)
     variances = (squares + _PRIOR_ROWS * pooled) / (freedoms + _PRIOR_ROWS)
     variances *= 1 + 1 / np.maximum(counts, 1)
     # A feature with too few cells is as in all the rows.
-    whole, is_known = (
-        present_means(np.square(X - means)),
-        counts >= min(LEAST_ROWS, len(X)),
-    )
+    whole, is_known = present_means(np.square(X - means)), counts >= LEAST_ROWS
     variances = np.where(is_known, variances, np.where(whole > 0, whole, 1))
+    centers = np.where(is_known, centers, means)
     spreads = np.maximum(
         overlap * variances[:, :n_numbers] ** 0.5, 1.1 * mixture.floors
     )
-    shapes = map(
-        mixture.transfer.with_moments,
-        np.where(is_known, centers, means)[:, :n_numbers],
-        spreads,
-    )
+    shapes = map(mixture.transfer.with_moments, centers[:, :n_numbers], spreads)
     levels = (counts * centers + _PRIOR_ROWS * means)[:, n_numbers:] + 0.05
     masses = [own.weights[rows].sum() for rows in clusters]
     return np.column_stack([list(shapes), np.log(levels), np.log(masses)])
@@ -148,9 +139,8 @@ def detailed(mixture: Mixture, data: Data, rng: np.random.Generator) -> Mixture 
         rows = np.flatnonzero((data.y == label) & (data.weights > 0))
         if len(rows) < _DETAIL_ROWS:
             continue
-        own = data.take(
-            rng.permutation(rows)[: max(int(share * len(rows)), _DETAIL_ROWS)]
-        )
+        size = max(int(share * len(rows)), _DETAIL_ROWS)
+        own = data.take(rng.permutation(rows)[:size])
         own.weights = own.weights * (data.weights[rows].sum() / own.weights.sum())
         count = len(own) // _DETAIL_ROWS
         nearest = _distances(own.X, np.arange(len(own)), count, rng).argmin(axis=0)

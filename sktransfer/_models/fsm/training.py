@@ -15,6 +15,7 @@ from ..._training.adam import adam
 from ..._training.driver import Candidate, Family
 from ..._training.objective import Trainee
 from ..._training.plan import Plan, check_size
+from .discrete import LEAST_ROWS
 from .growth import detailed, reshape
 from .mixture import HybridLoss, Mixture
 
@@ -22,8 +23,6 @@ from .mixture import HybridLoss, Mixture
 _AUTO_UNITS, _PER_CLASS = 128, 12
 # It averages this many mixtures of that size.
 _AUTO_MIXTURES = 2
-# But it allows only one unit for this many rows.
-_ROWS_PER_UNIT = 4
 # The density's weight in the loss, over the number of columns.
 _DENSITY_WEIGHT = 0.2
 # The first stage's penalty, and its ratio to the next one's.
@@ -50,7 +49,7 @@ class GrowingMixture(Family):
         self.n_mixtures = _AUTO_MIXTURES if self.is_free else 1
         if self.is_free:
             most = max(_AUTO_UNITS, _PER_CLASS * empty.n_classes)
-            most = min(most, n_rows // _ROWS_PER_UNIT)
+            most = min(most, n_rows // LEAST_ROWS)
             self.max_units = max(most, _FIRST_UNITS * empty.n_classes)
         per_unit = empty.transfer.n_params(self.data.X.shape[1])
         check_size(min(self.max_units, n_rows) * per_unit, "max_units")

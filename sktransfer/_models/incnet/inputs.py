@@ -105,9 +105,8 @@ class StreamEncoder(Record, tag="stream_encoder"):
 
     def restore(self, features: Array) -> Array:
         """Return the numbers that have these features. A category's features stay."""
-        numbers = self.origins + self.scales * _BEND * np.sinh(
-            features.clip(-99, 99) / _BEND
-        )
+        unbent = _BEND * np.sinh(features.clip(-99, 99) / _BEND)
+        numbers = self.origins + self.scales * unbent
         return np.where(self.scales < 0, features, numbers)
 
     def overshoots(self, cells: Array) -> Array:

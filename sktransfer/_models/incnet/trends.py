@@ -52,9 +52,8 @@ class Trends(Record, tag="stream_trends"):
             found = np.diff(effects, axis=0) / np.where(steps > 1e-300, steps, np.inf)
             ends, inner = found[[0, 3]], found[[1, 2]]
             gentler = ends.clip(np.minimum(inner, 0), np.maximum(inner, 0))
-            gentler *= np.minimum(
-                2 * abs(gentler) / (abs(ends + inner - gentler) + 1e-300), 1
-            )
+            steeper = abs(ends + inner - gentler) + 1e-300
+            gentler *= np.minimum(2 * abs(gentler) / steeper, 1)
             slopes[:, j], reaches[j] = gentler * [[-1], [1]], _REACH * steps.sum()
         return cls(slopes, reaches)
 

@@ -237,3 +237,9 @@ def test_no_unit_and_no_stored_value_is_one_rows():
     offsets = abs(centers - model._encoder.transform(X)[:, :2]).max(axis=2)
     assert offsets.min() > 1e-3
     assert offsets[:, 1:4].min() > 0.2
+
+
+def test_rare_large_values_beside_two_common_ones_still_tell_the_class():
+    X = np.r_[np.arange(600) % 2, 20 + np.arange(8)][:, None]
+    model = FSMClassifier(max_units=2, random_state=0).fit(X, X[:, 0] > 1)
+    assert_array_equal(model.predict([[0], [1], [23]]), [False, False, True])
