@@ -25,7 +25,7 @@ from .exported import assert_same, run, run_function
 QUICK = {"effort": "quick", "random_state": 0}
 # Letters, marks of two classes, a ligature, Han, Hangul, emoji, joiners and spaces.
 PIECES = [
-    *"aAbB1 ß'’.\t\xa0éÉ\u0301\u0323ﬁ猫好한👍\ufe0f\u200dकि\u0651\u064e\ue000",
+    *"aAbB1 ß'\u2019.\t\xa0éÉ\u0301\u0323ﬁ猫好한👍\ufe0f\u200dकि\u0651\u064e\ue000",
     "ab ",
 ]
 
