@@ -103,8 +103,9 @@ class Column:
 
     def spread(self, per_value: Any) -> Array:
         """Return a float for each cell, given one for each distinct value."""
-        found = per_value if isinstance(per_value, np.ndarray) else list(per_value)
-        return np.append(found, np.nan)[self.factorized[1]]
+        if isinstance(per_value, np.ndarray):
+            return np.append(per_value, np.nan)[self.factorized[1]]
+        return np.array([*per_value, np.nan], float)[self.factorized[1]]
 
     def cached(self, key: Any, compute: Callable[[], Any]) -> Any:
         """Return a result that several readings of the column share."""
@@ -273,6 +274,10 @@ def _from_array(name: Any, values: Array) -> Column:
         numbers = np.asarray(values, float)
         if kind == "f" or not _is_long(numbers):
             return Column(name, "number", numbers)
+    if (
+        len(values) == 1 and type(values[0]) is float
+    ):  # Serving reads one row at a time.
+        return Column(name, "number", values.astype(float))
     return _from_cells(name, values.tolist())
 
 

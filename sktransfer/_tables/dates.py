@@ -82,14 +82,20 @@ def time_zone(name: str) -> tzinfo | None:
 
 def _on_clock(utc: Array, name: str) -> Array:
     """Return the local seconds of some instants in a zone."""
-    # Clocks change on a quarter of an hour. Python has no years outside 1 to 9999.
-    quarters, codes = np.unique(
-        np.nan_to_num(utc).clip(-6e10, 25e10) // 900, False, True
-    )
     zone, start = time_zone(name), _EPOCH.replace(tzinfo=UTC)
-    moments = (start + timedelta(0, 900 * k) for k in quarters.tolist())
-    offsets: list[Any] = [moment.astimezone(zone).utcoffset() for moment in moments]
-    return utc + np.array([offset.total_seconds() for offset in offsets])[codes]
+
+    def offsets(steps: Array, size: int) -> Array:
+        moments: Any = (
+            (start + timedelta(0, size * k)).astimezone(zone) for k in steps.tolist()
+        )
+        return np.array([moment.utcoffset().total_seconds() for moment in moments])
+
+    inside = np.nan_to_num(utc).clip(-6e10, 25e10)  # Python's years end at 1 and 9999.
+    days, codes = np.unique(np.floor(inside / _DAY), return_inverse=True)
+    first, last = offsets(days, _DAY), offsets(days + 1, _DAY)
+    found, changes = first[codes], (first != last)[codes]
+    found[changes] = offsets(inside[changes], 1)
+    return utc + found
 
 
 _ISO = re.compile(r"\d{4}-\d\d-\d\d([T ]\d.*)?|(19|20)\d{6}(T.*)?")

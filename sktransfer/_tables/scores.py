@@ -14,7 +14,7 @@ from .fields import Field
 from .text import MIN_OBSERVATIONS, TermCounts, Vocabulary, learn_terms
 
 # The ridge penalties that are tried in turn, for rows whose mean square length is 1.
-_PENALTIES = 4.0 ** np.arange(2, -5, -1)
+_PENALTIES = 2.0 ** np.array([3, 2, 1, 0, -1, -3, -5, -8])
 # A weaker penalty must remove this share of the error that is left.
 _MIN_GAIN = 0.001
 # A vocabulary is learned from this many distinct texts at most.

@@ -28,7 +28,7 @@ _INNER_APOSTROPHE = re.compile(r"(?<=[^\W_]) ' (?=[^\W_])")
 # The lengths of the n-grams inside a word, and the most characters in a start or an end.
 _GRAM_SIZES, _MAX_END = (2, 3, 4), 8
 # A word has many n-grams, and a text many starts and ends, so each counts for less.
-_GRAM_SCALE, _END_SCALE = 0.3, 0.5
+_GRAM_SCALE, _END_SCALE = 0.2, 0.5
 # A vocabulary has at most this many phrases, and as many n-grams, of at most this length.
 _MAX_TERMS, _MAX_LENGTH = 30_000, 48
 

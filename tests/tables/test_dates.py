@@ -1,6 +1,7 @@
 """Dates, times and durations in each type and spelling, against pandas's own parts."""
 
 import datetime as dt
+import locale
 
 import numpy as np
 import pandas as pd
@@ -11,7 +12,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 
-from sktransfer._tables.columns import as_table
+from sktransfer._tables.columns import as_objects, as_table
 from sktransfer._tables.schema import Schema
 
 MOMENTS = pd.Series(pd.date_range("2021-02-03 04:05", periods=150, freq="6191min"))
@@ -175,3 +176,78 @@ def test_any_day_survives_its_spelling(days, spelling):
     days = [*days, dt.date(2000, 1, 31)]
     found = read([day.strftime(spelling) for day in days])["elapsed"]
     assert_array_equal(found, [(day - dt.date(1970, 1, 1)).days for day in days])
+
+
+@pytest.mark.parametrize("zone", ["-03:30", "Europe/Paris", "dateutil/America/Chicago"])
+@pytest.mark.parametrize("form", ["typed", "objects", "text", "arrow"])
+def test_an_instant_is_the_same_in_any_zone(zone, form):
+    utc = MOMENTS.dt.tz_localize("UTC")
+    local = utc.dt.tz_convert(zone)
+    arrow = f"timestamp[s, tz={zone.removeprefix('dateutil/')}][pyarrow]"
+    given = local.astype(
+        {"objects": object, "text": str, "arrow": arrow}.get(form, local.dtype)
+    )
+    elsewhere = utc.dt.tz_convert("Asia/Kathmandu")
+    for later in [None, utc, elsewhere.astype(object), elsewhere.astype(str)]:
+        assert_parts(read(given, later), local.dt.tz_localize(None))
+
+
+def test_a_few_rows_are_read_as_many_are():
+    zoned = MOMENTS.dt.tz_localize("UTC").astype("timestamp[s, tz=Asia/Tokyo][pyarrow]")
+    spans = pd.to_timedelta(np.arange(150), "min")
+    X = pd.DataFrame({"a": zoned, "b": spans.as_unit("s"), "c": spans.as_unit("ms")})
+    schema = Schema.infer(as_table(X))
+    cells = schema.read(as_table(X))
+    assert_allclose(cells[:, 1:3].T, [np.arange(150) / 60] * 2)
+    assert_allclose(schema.read(as_table(X))[0, 3], 13 + 5 / 60)
+    for rows in [slice(5, 6), slice(9)]:
+        assert_allclose(schema.read(as_objects(X[rows])), cells[rows])
+
+
+def test_integer_dates_offer_their_parts():
+    integers = DAYS.dt.strftime("%Y%m%d").astype(int)
+    found = read(integers)
+    assert_array_equal(found.pop(None), integers)
+    assert_parts(found, DAYS)
+    assert read([*integers, 20210230]).keys() == {None}
+
+
+@pytest.mark.parametrize("freq", ["W", "M", "Q"])
+def test_a_period_is_its_first_day(freq):
+    periods = pd.Series(pd.period_range("2020-01-01", periods=30, freq=freq))
+    expected = (periods.dt.start_time - pd.Timestamp(0)).dt.days
+    assert_array_equal(read(periods)["elapsed"], expected)
+
+
+def test_english_names_are_read_under_any_locale():
+    texts, before = DAYS.dt.strftime("%a %d %B %Y"), locale.setlocale(locale.LC_TIME)
+    try:
+        locale.setlocale(locale.LC_TIME, "de_DE.UTF-8")
+    except locale.Error:
+        pytest.skip("This machine has no German locale.")
+    try:
+        assert_parts(read(texts), DAYS)
+    finally:
+        locale.setlocale(locale.LC_TIME, before)
+
+
+@pytest.mark.parametrize(
+    ("written", "expected"),
+    [
+        (["%d.%m.%Y %H:%M"], None),
+        (["%m/%d/%y %I:%M:%S %p"], None),
+        (["%Y-%m-%d %I:%M:%S %p"], None),
+        (["%Y-%m-%d %H:%M:%S"], "iso"),
+        (["%Y-%m-%d %H:%M+01:00"], "mixed"),
+        (["%d/%m/%Y", "%d-%m-%Y"], "mixed"),
+    ],
+)
+def test_the_format_is_that_of_every_cell(written, expected):
+    texts = pd.concat([MOMENTS.dt.strftime(one) for one in written]).to_frame("when")
+    found = Schema.infer(as_table(texts)).fields[0].calendar.format
+    assert found == (expected or written[0])
+
+
+def test_a_lazy_frame_is_to_be_collected():
+    with pytest.raises(TypeError, match="collect"):
+        as_table(pl.LazyFrame({"a": [1]}))
