@@ -274,10 +274,6 @@ def _from_array(name: Any, values: Array) -> Column:
         numbers = np.asarray(values, float)
         if kind == "f" or not _is_long(numbers):
             return Column(name, "number", numbers)
-    if (
-        len(values) == 1 and type(values[0]) is float
-    ):  # Serving reads one row at a time.
-        return Column(name, "number", values.astype(float))
     return _from_cells(name, values.tolist())
 
 

@@ -21,7 +21,7 @@ WEEKDAYS = [names[1] for names in parser.parserinfo.WEEKDAYS]
 #: The `Calendar.format` of integers such as 20240131.
 INTEGERS = "%Y%m%d"
 _DAY = 86_400
-_EPOCH = datetime(1970, 1, 1)
+EPOCH = datetime(1970, 1, 1)
 # The days in 400 years and in 4, and from 1 March of the year 0 to 1970.
 _ERA, _LEAP_CYCLE, _DAYS_TO_EPOCH = 146_097, 1461, 719_468
 
@@ -82,7 +82,7 @@ def time_zone(name: str) -> tzinfo | None:
 
 def _on_clock(utc: Array, name: str) -> Array:
     """Return the local seconds of some instants in a zone."""
-    zone, start = time_zone(name), _EPOCH.replace(tzinfo=UTC)
+    zone, start = time_zone(name), EPOCH.replace(tzinfo=UTC)
 
     def offsets(steps: Array, size: int) -> Array:
         moments: Any = (
@@ -147,7 +147,7 @@ def _day(text: str, order: str, first_year: int) -> datetime:
         raise ValueError(text)
     day = parser.parse(
         re.sub("[年月日년월일]", " ", text),
-        default=_EPOCH,
+        default=EPOCH,
         dayfirst=roles[0] == "d",
         yearfirst=roles[0] == "y",
         ignoretz=True,
@@ -169,8 +169,8 @@ def _clock(text: str) -> tuple[timedelta, tzinfo | None]:
     """Return a time of day, and its offset. A name such as "IST" does not tell one."""
     # dateutil takes "GMT+1" for an hour behind, as POSIX does and people do not.
     text = re.sub("(?i)(GMT|UTC) ?(?=[+-])", "", text)
-    moment = parser.parse(text, default=_EPOCH, tzinfos=lambda _, offset: offset)
-    return moment.replace(tzinfo=None) - _EPOCH, moment.tzinfo
+    moment = parser.parse(text, default=EPOCH, tzinfos=lambda _, offset: offset)
+    return moment.replace(tzinfo=None) - EPOCH, moment.tzinfo
 
 
 def _duration(text: str) -> float:
@@ -215,7 +215,7 @@ class Calendar(Record, tag="calendar"):
 
     def moments(self, texts: list[str]) -> list[datetime | None]:
         """Return the moment that each text spells, with its offset, or None."""
-        day = lru_cache(None)(self._day)
+        day = lru_cache(None)(self._day) if len(texts) > 1 else self._day
 
         def moment(text: str) -> datetime | None:
             try:
@@ -249,7 +249,7 @@ class Calendar(Record, tag="calendar"):
                     offset.total_seconds(),
                     moment.replace(tzinfo=None),
                 )
-            found[0, k] = (moment - _EPOCH).total_seconds()
+            found[0, k] = (moment - EPOCH).total_seconds()
         return found
 
     def parsed(self, column: Column) -> Array:

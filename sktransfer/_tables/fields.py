@@ -3,6 +3,7 @@
 import re
 import warnings
 from dataclasses import dataclass
+from datetime import datetime
 from decimal import Decimal
 from functools import cached_property
 from typing import Any
@@ -12,7 +13,7 @@ import numpy as np
 from .._runtime.storage import Record
 from .._runtime.typing import Array
 from .columns import Column
-from .dates import PARTS, WEEKDAYS, Calendar
+from .dates import EPOCH, PARTS, WEEKDAYS, Calendar
 from .text import fold, spaced
 
 NUMERAL = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d{1,3})?")
@@ -40,6 +41,10 @@ class Field:
     def read(self, column: Column) -> Array:
         """Return a float for each cell, with NaN for a missing one."""
         raise NotImplementedError
+
+    def read_plain(self, cell: Any) -> float | None:
+        """Return what `read` makes of one cell if that is quick to tell, or else None."""
+        return None
 
     def decode(self, cells: Array) -> Array:
         """Return the values that some cells stand for."""
@@ -82,6 +87,13 @@ class Number(Field, Record, tag="number"):
         if column.kind == "number":
             return column.numbers
         return column.spread(self._parse(v, column) for v in column.factorized[0])
+
+    def read_plain(self, cell: Any) -> float | None:
+        return (
+            float(cell)
+            if isinstance(cell, float | int | np.float32 | np.int64)
+            else None
+        )
 
     def _parse(self, value: Any, column: Column) -> float:
         text = value.strip() if column.is_text else "?"
@@ -167,6 +179,9 @@ class Category(Field, Record, tag="category"):
             self._warn_if_recoded(column, np.array([code is None for code in codes]))
         return cells
 
+    def read_plain(self, cell: Any) -> float | None:
+        return self.codes.get(cell) if isinstance(cell, str | float | int) else None
+
     def _warn_if_recoded(self, column: Column, is_new: Array) -> None:
         values, codes = column.factorized
         counts = np.bincount(codes + 1, minlength=len(values) + 1)[1:]
@@ -240,6 +255,14 @@ class DatePart(Field, Record, tag="date_part"):
             lambda: self.calendar.seconds(column, is_duration=self.part == "duration"),
         )
         return PARTS[self.part](seconds)
+
+    def read_plain(self, cell: Any) -> float | None:
+        moment = self.calendar.moments([cell])[0] if isinstance(cell, str) else cell
+        is_date = isinstance(moment, datetime) and self.part != "duration"
+        if not is_date or moment != moment or moment.tzinfo:
+            return None
+        since = datetime.combine(moment.date(), moment.time()) - EPOCH
+        return PARTS[self.part](since.total_seconds())
 
     def decode(self, cells: Array) -> Array:
         """Return Python's dates for "elapsed", and its durations for "duration"."""

@@ -22,9 +22,9 @@ from .fields import (
     Placeholder,
     Word,
 )
+from .folds import MIN_OBSERVATIONS
 from .observations import Observed
 from .telling import Texts
-from .text import MIN_OBSERVATIONS
 
 #: A category with up to this many levels is small.
 FEW_LEVELS = 32

@@ -12,11 +12,11 @@ from .._runtime.storage import Record
 from .._runtime.typing import Array
 from .columns import WHOLE, Column, Columns, infinity_error
 from .fields import NUMERAL, Category, Field, Ignored, Number, Placeholder
+from .folds import MIN_OBSERVATIONS
 from .kinds import EMPTY, Reader, probe_rows
 from .observations import Observed, Target
 from .scores import Score, SparseScore
 from .telling import telling_columns
-from .text import MIN_OBSERVATIONS
 
 #: The default limit on the levels of one category.
 MAX_LEVELS = 100
@@ -55,7 +55,6 @@ class Schema(Record, tag="schema"):
         rising: Array | tuple[()] = (),
         placeholders: bool = True,
         rows: Target | None = None,
-        **unused: Any,
     ) -> "Schema":
         """Find how to read each column.
 
@@ -81,11 +80,9 @@ class Schema(Record, tag="schema"):
         listed = categorical_mask(categorical_features, list(columns.names))
         observed = Observed(columns, target or rows, listed)
         reader = Reader(observed, max_levels, n_words, stream)
-        reader.placeholders = placeholders and not stream and bool(observed.target)
+        reader.placeholders = placeholders and not stream and bool(target)
         if is_wide_sparse(columns.table) and not stream:
             telling = telling_columns(observed, MAX_SPARSE_COLUMNS)
-            if unused.get("sparse_columns") is not None:
-                telling = unused["sparse_columns"]
             chosen = np.unique(np.r_[telling, np.flatnonzero(listed), rising])
             return cls(
                 [
@@ -268,10 +265,16 @@ class Schema(Record, tag="schema"):
             plain = plain[plain < len(columns.names)] if len(plain) > 4 else plain[:0]
             if len(plain):
                 cells[:, plain] = columns.block(self.sources[plain])
+            is_row = (
+                type(array) is np.ndarray and array.dtype == object and len(array) == 1
+            )
+            row = array[0].tolist() if is_row else None
             for k in sorted(set(range(len(self.fields))) - set(plain.tolist())):
                 field = self.fields[k]
                 if isinstance(field, Ignored):
                     cells[:, k] = np.nan
+                elif row and (cell := field.read_plain(row[field.source])) is not None:
+                    cells[0, k] = cell
                 elif keep_unseen and isinstance(field, Category):
                     cells[:, k] = field.read(columns[field.source], len(field.levels))
                 else:

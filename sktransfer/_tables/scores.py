@@ -11,7 +11,8 @@ from .._runtime.typing import Array
 from .columns import WHOLE, Column
 from .cross_fitting import MIN_DEVIATIONS, SERVED, CrossFit
 from .fields import Field
-from .text import MIN_OBSERVATIONS, TermCounts, Vocabulary, learn_terms
+from .folds import MIN_OBSERVATIONS
+from .text import TermCounts, Vocabulary, learn_terms
 
 # The ridge penalties that are tried in turn, for rows whose mean square length is 1.
 _PENALTIES = 2.0 ** np.array([3, 2, 1, 0, -1, -3, -5, -8])

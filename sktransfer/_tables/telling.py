@@ -7,9 +7,10 @@ import numpy as np
 from .._runtime.typing import Array
 from .columns import Column
 from .cross_fitting import MIN_DEVIATIONS
+from .folds import MIN_OBSERVATIONS
 from .observations import Observed
 from .scores import Design, ridge
-from .text import MIN_OBSERVATIONS, TermCounts, Vocabulary, learn_terms, whole_word
+from .text import TermCounts, Vocabulary, learn_terms, whole_word
 
 # A column is judged on this many of its distinct texts at most, in this many folds.
 _MAX_TEXTS, _N_FOLDS = 10_000, 5

@@ -15,9 +15,8 @@ from scipy import sparse
 
 from .._runtime.storage import Record
 from .._runtime.typing import Array
+from .folds import MIN_OBSERVATIONS
 
-#: A model keeps no level, term or sparse column that fewer observations had.
-MIN_OBSERVATIONS = 3
 #: Marks of a text's two ends. They are control characters, which no token has.
 START, END = "\x02", "\x03"
 
@@ -25,10 +24,12 @@ START, END = "\x02", "\x03"
 _IS_HAN = re.compile("[\u3400-\u9fff\U00020000-\U0003ffff]").fullmatch
 # An apostrophe between two letters or digits is part of the word, as in "don't".
 _INNER_APOSTROPHE = re.compile(r"(?<=[^\W_]) ' (?=[^\W_])")
+# The same tokens in ASCII text, found faster.
+_ASCII_TOKEN = re.compile(r"[a-z0-9]+(?:'[a-z0-9]+)*|[!-~]")
 # The lengths of the n-grams inside a word, and the most characters in a start or an end.
 _GRAM_SIZES, _MAX_END = (2, 3, 4), 8
 # A word has many n-grams, and a text many starts and ends, so each counts for less.
-_GRAM_SCALE, _END_SCALE = 0.2, 0.5
+_GRAM_SCALE, _END_SCALE = 0.2, 0.3
 # A vocabulary has at most this many phrases, and as many n-grams, of at most this length.
 _MAX_TERMS, _MAX_LENGTH = 30_000, 48
 
@@ -69,6 +70,8 @@ def tokenize(text: str) -> list[str]:
     A token is a run of letters, combining marks and digits, or else one Han character,
     emoji or other symbol. scikit-learn's tokeniser would cut a Hindi word at each vowel.
     """
+    if text.isascii():
+        return _ASCII_TOKEN.findall(text.lower())
     spaced = unicodedata.normalize("NFD", text.translate(_SPACED))
     return (_INNER_APOSTROPHE.sub("'", spaced) if "'" in spaced else spaced).split()
 
@@ -79,11 +82,10 @@ def spaced(text: str) -> str:
 
 
 def _phrases(tokens: list[str]) -> set[str]:
-    found = {*tokens, *map(" ".join, pairwise(tokens))}
-    head, tail = " ".join([*tokens[:_MAX_END], ""]), " ".join(["", *tokens[-_MAX_END:]])
-    for size in range(1, min(len(head), _MAX_END) + 1):
-        found.update((f"{START} {head[:size]}", f"{tail[-size:]} {END}"))
-    return found
+    line = " ".join([START, *tokens, END])
+    sizes = range(3, min(len(line) - 1, _MAX_END + 2) + 1)
+    ends = [line[:n] for n in sizes] + [line[-n:] for n in sizes]
+    return {*tokens, *map(" ".join, pairwise(tokens)), *ends}
 
 
 def _grams(word: str) -> list[str]:

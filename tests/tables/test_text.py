@@ -66,6 +66,11 @@ def test_tokens_are_the_same_in_any_unicode_form(text, form):
     assert tokenize(unicodedata.normalize(form, text)) == tokenize(text)
 
 
+@given(st.text("aB1_' .\t\x00"))
+def test_a_last_accented_word_changes_no_token_before_it(text):
+    assert tokenize(text + " é")[:-1] == tokenize(text)
+
+
 CODES = {
     "plate": lambda r, v: f"{'MB'[v]}-{letters(r, 2).upper()} {r.integers(9999)}",
     "canadian": lambda r, v: "{}{}{} {}{}{}".format(
