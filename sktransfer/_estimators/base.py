@@ -137,10 +137,7 @@ class TableEstimator(ReportingEstimator):
     def _as_table(self, X: Any, *, reset: bool) -> Any:
         table = as_table(X)
         named = X if isinstance(table, nw.DataFrame) else table
-        # scikit-learn's check costs as much as predicting a row, so skip a sure pass.
-        plain = named is table and not reset and not hasattr(self, "feature_names_in_")
-        if not plain or table.shape[1] != self.n_features_in_:
-            validate_data(self, named, skip_check_array=True, reset=reset)
+        validate_data(self, named, skip_check_array=True, reset=reset)
         return table
 
     def _read(self, X: Any, *, reset: bool = False) -> Array:
@@ -153,14 +150,21 @@ class TableEstimator(ReportingEstimator):
         return self._schema.read(table, keep_unseen=self._keeps_unseen)
 
     def _short_frame(self, X: Any) -> Columns | None:
-        """Return the columns of a pandas frame that has a few rows and the known names.
+        """Return a few rows as one array, if `X` is an array or pandas frame like training's.
 
-        Taking each column out of a frame costs far more than predicting a row.
+        scikit-learn's checks, and taking out each column, cost more than predicting a row.
         """
-        if not (is_pandas_dataframe(X) and 0 < len(X) <= _FEW_ROWS):
+        names = list(getattr(self, "feature_names_in_", ()))
+        is_like = is_pandas_dataframe(X) if names else type(X) is np.ndarray
+        if (
+            not is_like
+            or X.shape[1:] != (self.n_features_in_,)
+            or not 0 < len(X) <= _FEW_ROWS
+        ):
             return None
-        names = X.columns.tolist()
-        if names != list(getattr(self, "feature_names_in_", [None])):
+        if not names:
+            return Columns(as_table(X))
+        if X.columns.tolist() != names:
             return None
         return Columns(
             X.to_numpy() if self._schema.is_numeric else as_objects(X), names
@@ -171,7 +175,7 @@ class TableEstimator(ReportingEstimator):
         if not hasattr(self, "n_features_in_"):
             check_is_fitted(self)
         read = partial(self._schema.read, keep_unseen=self._keeps_unseen)
-        if type(X) is not np.ndarray and (columns := self._short_frame(X)):
+        if columns := self._short_frame(X):
             return function(read(columns))
         table = self._as_table(X, reset=False)
         n_rows = table.shape[0]
