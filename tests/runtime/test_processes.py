@@ -61,7 +61,8 @@ for model in [
 @posix_only
 def test_ctrl_c_stops_fits_that_would_take_days():
     script = """
-import signal, numpy as np, sktransfer as st
+import resource, signal, numpy as np, sktransfer as st
+resource.setrlimit(resource.RLIMIT_CPU, (120, 120))  # Fail, should a fit never report.
 signal.signal(signal.SIGINT, signal.default_int_handler)
 X = np.random.default_rng(0).normal(size=(2000, 3))
 for kind in (st.BiradialRBFClassifier, st.IncNetRegressor, st.TAMLPRegressor, st.FSMClassifier):
