@@ -257,7 +257,9 @@ class DatePart(Field, Record, tag="date_part"):
         return PARTS[self.part](seconds)
 
     def read_plain(self, cell: Any) -> float | None:
-        moment = self.calendar.moments([cell])[0] if isinstance(cell, str) else cell
+        moment: Any = (
+            self.calendar.moments([cell])[0] if isinstance(cell, str) else cell
+        )
         is_date = isinstance(moment, datetime) and self.part != "duration"
         if not is_date or moment != moment or moment.tzinfo:
             return None
@@ -296,7 +298,7 @@ class Placeholder(Field, Record, tag="placeholder"):
 
     def flag(self, cells: Any) -> Any:
         """Return 1 for each of `main`'s cells that is the value in either precision."""
-        return (abs(cells - self.value) <= 1e-7 * abs(self.value)).astype(float)
+        return (abs(cells / 2 - self.value / 2) <= 5e-8 * abs(self.value)).astype(float)
 
     def describe(self) -> str:
         return "placeholder"

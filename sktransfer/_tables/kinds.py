@@ -173,7 +173,8 @@ class Reader:
     def flags(self, main: Field, cells: Array) -> list[Placeholder]:
         """Return a flag for each common value that lies far from all the usual ones."""
         values, counts = np.unique(probe_rows(cells), return_counts=True)
-        values, counts = values[values == values] / 2, counts[values == values]
+        # Quarters, so that no difference overflows.
+        values, counts = values[values == values] / 4, counts[values == values]
         if not self.placeholders or len(values) < 5:
             return []
         low, high = values[len(values) // 4], values[-1 - len(values) // 4]
@@ -183,7 +184,7 @@ class Reader:
         is_far = gaps / (3 + 30 / len(usual)) > usual[-1] - usual[0]
         is_far &= gaps > 1e-6 * abs(values)
         is_common = counts >= max(_PLACEHOLDER_SHARE * counts.sum(), MIN_OBSERVATIONS)
-        far = 2 * values[is_far & is_common]
+        far = 4 * values[is_far & is_common]
         return [Placeholder(main.source, main, value) for value in far.tolist()]
 
 

@@ -98,7 +98,7 @@ class Schema(Record, tag="schema"):
             some = probe_rows(columns.block(positions)[observed.rows])
             ends = np.fmin.reduce(some), np.fmax.reduce(some)
             # Only a column that may be empty, or hold integer dates, is read whole.
-            plain[positions] = ends[1] < 1e7
+            plain[positions] = ends[1].astype(float) < 1e7
             n_ties = np.maximum(*((some == end).sum(axis=0) for end in ends))
             for k in np.flatnonzero(plain[positions] & (n_ties >= MIN_OBSERVATIONS)):
                 fields += reader.flags(fields[positions[k]], some[:, k].astype(float))

@@ -206,6 +206,10 @@ def text_scores(
     counts = vocabulary.count(ordered) if len(used) > _MAX_TEXTS else counts
     places = np.full(len(texts) + 1, -1)
     places[used] = np.arange(len(used))
+    if len(used) == len(texts):  # Reading the training table need not count them again.
+        rows = places[:-1]
+        own = TermCounts(counts.phrases[rows], counts.words[rows], counts.grams)
+        column.cached("terms", lambda: own)
     visible = visible[used] if np.ndim(visible) else visible
     design = Design.of_text(counts, scales)
     found = _useful_weights(fit, design, places[codes[fit.rows]], len(used), visible)

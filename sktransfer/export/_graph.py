@@ -203,7 +203,9 @@ class Graph:
         result = self._new(tensors[0].dtype if dtype is None else dtype)
         names = [tensor.name for tensor in tensors]
         self.opsets.setdefault(options.get("domain", ""), 1)
-        self.nodes.append(helper.make_node(operator, names, [result.name], **options))
+        # Older runtimes name a fused node after its parts, and refuse two of one name.
+        node = helper.make_node(operator, names, [result.name], result.name, **options)
+        self.nodes.append(node)
         return result
 
     def refuse(self, is_fault: Any) -> None:
