@@ -21,6 +21,8 @@ _EVIDENCE = 3.2
 _MAX_ERROR = 1.5
 # A candidate covers a random share of the rows in this range.
 _COVERAGES = (0.07, 0.45)
+# The same for other transfers than the biradial, whose units are narrow in every feature.
+_OTHER_COVERAGES = (0.1, 0.5)
 # That share is measured on this many of the latest rows.
 _WIDTH_ROWS = 48
 # The share of biradial candidates that are narrow in only some features, and not in all.
@@ -95,7 +97,8 @@ def _propose(
 ) -> Array:
     """Return a candidate's shape for each site. Biradial ones vary in width."""
     (n_sites, n_features), draws = sites.shape, rng.random((3, len(sites), 1))
-    coverages = _COVERAGES[0] * (_COVERAGES[1] / _COVERAGES[0]) ** draws[0, :, 0]
+    least, most = _COVERAGES if stream.is_biradial else _OTHER_COVERAGES
+    coverages = least * (most / least) ** draws[0, :, 0]
     if not stream.is_biradial:
         centers = _neighbourhoods(sites, sample, np.ones(sites.shape))[0]
         return stream.transfer.initialize(centers, sample, coverages[0], rng)
