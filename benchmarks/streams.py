@@ -110,7 +110,8 @@ def load_real_streams(folder: Path, names: list[str] | None) -> list[Table]:
         if dates:
             when = pd.to_datetime(X.pop(dates))
             parts = {
-                part: getattr(when.dt, part) for part in ("month", "hour", "day_of_week")
+                part: getattr(when.dt, part)
+                for part in ("month", "hour", "day_of_week")
             }
             X = X.assign(**parts, days=(when - when[0]) / pd.Timedelta(days=1))
         streams.append(Table(name, task, X, y))

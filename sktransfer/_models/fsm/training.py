@@ -78,8 +78,7 @@ class GrowingMixture(Family):
     def plan(self, model: Mixture) -> Plan:
         scale = min(1, (_FULL_ROWS / len(self.data)) ** 0.5)
         stage, final = (
-            math.ceil(scale * _STAGE_PASSES),
-            math.ceil(scale * _FINAL_PASSES),
+            max(1, round(scale * n)) for n in (_STAGE_PASSES, _FINAL_PASSES)
         )
         if not is_auto(self.max_iter):
             stage, final = min(stage, 2 * self.max_iter), self.max_iter

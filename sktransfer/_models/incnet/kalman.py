@@ -94,7 +94,7 @@ def learn(
     state: State,
     given: tuple[Array, Array],
     age: int,
-    agility: float,
+    drift_scale: float,
 ) -> None:
     """Learn `rows` of cells and of targets, and fill in their scores, which come third.
 
@@ -156,7 +156,7 @@ def learn(
         for k in range(n_outputs):
             drift = min(_MAX_DRIFT, _DRIFT_PER_NOISE * noise[k])
             drift *= counts[k] if is_classifier else varied_share(running, k)
-            drifts[n_units + k] = agility * weight * drift
+            drifts[n_units + k] = drift_scale * weight * drift
             shape_drift += drifts[n_units + k] / n_outputs
         for unit in range(n_units):
             drifts[unit] = shape_drift * min(inputs[unit] * inputs[unit], 1.0)

@@ -21,12 +21,12 @@ _CHANGE = 3.0
 # The thresholds for growth and pruning rise from 0 over this many rows. Units that come
 # early shape the fit best, and there is little evidence for them yet.
 _MATURE = 4000
-# Below this agility the filter is settling, and no unit comes or goes.
+# Below this share of its process noise the filter is settling, and no unit comes or goes.
 _SETTLED = 0.02
 # After these rows a stream takes its scales afresh, and learns its rows again.
 _WARM_UPS = (1, 2, 4, 8, 32, MEMORY)
 # Squared errors this far above the target's first variance mean that its scale has changed.
-_LOST = 25.0
+_OFF_SCALE = 25.0
 # The share of its certainty that the filter gives up when a column is scaled anew.
 _RESCALED = 0.5
 # In place of the units' outputs and slopes, where the kernel finds those itself.
@@ -43,7 +43,7 @@ def _filter(stream: Stream, first: int, count: int) -> None:
     rows = stream.memory[places], stream.targets[places], stream.scores[places]
     if not stream.is_biradial:
         given = stream.linearize(stream.encoder.transform(rows[0])[0])
-    kalman.learn(rows, stream.arrays, given, stream.age, stream.agility)
+    kalman.learn(rows, stream.arrays, given, stream.age, stream.drift_scale)
     stream.age += count
 
 
@@ -126,7 +126,7 @@ def _review(stream: Stream, stop: int) -> None:
     n_high = np.count_nonzero(surprises > _CHANGE)
     if n_high > 0.75 * _PERIOD:
         network.forget(min(1.0, network.noise.mean() * surprises.mean()))
-    if not stream.statistical or stream.agility < _SETTLED:
+    if not stream.statistical or stream.drift_scale < _SETTLED:
         return
     strictness = min(1.0, age / _MATURE)
     if not stop % _PRUNING_PERIOD:
@@ -144,17 +144,17 @@ def _relearn(stream: Stream, count: int) -> None:
         filter_rows(stream, number, min(count, _EARLY_PERIOD))
 
 
-def _is_lost(stream: Stream) -> bool:
+def _is_off_scale(stream: Stream) -> bool:
     """Tell whether the target has left its scale, or has just begun to vary."""
     if stream.is_classifier:
         return False
     places = stream.recent(_PERIOD, stream.n_rows)
     errors, (origins, scales) = stream.scores[places, 0], stream.target_scales
-    if errors.max() < _LOST:
+    if errors.max() < _OFF_SCALE:
         return False
     latest = stream.targets[places, :-1]
     begins = (scales <= least_scales(origins)) & (latest != origins)
-    is_off = stream.network.noise.max() > _LOST and np.median(errors) > _LOST
+    is_off = stream.network.noise.max() > _OFF_SCALE and np.median(errors) > _OFF_SCALE
     return bool(begins.any() or (is_off and stream.age >= MEMORY // 2))
 
 
@@ -162,7 +162,7 @@ def _check_scales(stream: Stream) -> None:
     """Start again, or scale columns anew, if the scales no longer suit the rows."""
     n_rows = stream.n_rows
     warming = n_rows in _WARM_UPS and not stream.has_scales
-    if warming or _is_lost(stream):
+    if warming or _is_off_scale(stream):
         places = stream.recent(MEMORY if warming else MEMORY // 4, n_rows)
         floors = stream.running[noise.FLOOR]
         stream.restart(stream.memory[places], stream.targets[places, :-1])

@@ -126,7 +126,7 @@ def learn_table(
         rows = rng.permutation(rows.repeat(copies[rows]))
         for block in row_blocks(len(rows)):
             done = (count + block.start / len(rows)) / n_settling
-            stream.agility = _SETTLING**done
+            stream.drift_scale = _SETTLING**done
             learn(stream, cells[rows[block]], targets[rows[block]], is_shuffled=True)
         curve.append(float(_loss(stream, shown).mean()))
         return curve[-1]
@@ -163,7 +163,7 @@ def learn_table(
         # Errors on rows that were learned before understate the noise.
         noise = stream.network.noise
         np.maximum(noise, _NOISE_SHARE * unseen_loss, out=noise)
-    stream.agility = 1.0
+    stream.drift_scale = 1.0
     stream.running[MEAN_WEIGHT] *= mean_weight  # Later weights are in the user's units.
     erase_rows(stream)
     return stream, curve

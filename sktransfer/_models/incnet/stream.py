@@ -61,7 +61,7 @@ class Stream(Record, tag="stream"):
         The ring holds none of this many first rows.
     has_scales : bool
         Whether the scales came from a whole table, and need no warming up.
-    agility : float
+    drift_scale : float
         Scales the process noise.
     """
 
@@ -86,7 +86,7 @@ class Stream(Record, tag="stream"):
     age: int = 0
     n_erased: int = 0
     has_scales: bool = False
-    agility: float = 1.0
+    drift_scale: float = 1.0
 
     @classmethod
     def begin(cls, n_columns: int, n_outputs: int, **options: Any) -> "Stream":

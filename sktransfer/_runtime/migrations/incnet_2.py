@@ -23,6 +23,7 @@ def _trends(old: dict[str, Any], n_outputs: int) -> dict[str, Any] | None:
 def _stream(old: dict[str, Any]) -> dict[str, Any]:
     new, ranges = dict(old), old["extrapolation"]
     del new["extrapolation"], new["categorical"]
+    new["drift_scale"] = new.pop("agility", 1.0)
     new["encoder"] = old["encoder"] | {name: ranges[name] for name in ("lows", "highs")}
     return new | {"trends": _trends(ranges, len(old["network"]["noise"]))}
 

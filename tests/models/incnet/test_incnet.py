@@ -55,7 +55,7 @@ def frozen_filter(solver, n_outputs=1, centers=(0, 1, 2)):
     X, y = wave(60)
     y = 0.3 * np.column_stack([y, X[:, 0] ** 2])[:, :n_outputs]
     stream = unscaled_stream(Gaussian(), solver, 3, n_outputs)
-    stream.agility, network, features = 0.0, stream.network, 3 * np.arcsinh(X / 3)
+    stream.drift_scale, network, features = 0.0, stream.network, 3 * np.arcsinh(X / 3)
     for center in features[list(centers)]:
         network.add(np.r_[center, 0], np.zeros(n_outputs), 1.0, 0)
     variances(network.shape_blocks)[:] = 0
