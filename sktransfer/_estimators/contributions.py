@@ -31,6 +31,7 @@ class ExplainedEstimator(BatchEstimator):
         return np.nan_to_num(self._features(cells)) * np.sqrt(importances)
 
     def _draw_background(self, table: Table, outputs: Array) -> Background:
+        assert table.data.sample
         weights = table.data.sample.weights
         return Background.draw(
             table.cells, weights, outputs, self._located, self._schema
@@ -41,6 +42,7 @@ class ExplainedEstimator(BatchEstimator):
     ) -> None:
         super()._finish(table, family, result, fitted)
         data = table.data
+        assert data.sample
         own = self._explained(fitted if data.offset is None else fitted - data.offset)
         self._background = self._draw_background(table, own)
         self._background.baseline = np.average(own, 0, data.sample.weights)

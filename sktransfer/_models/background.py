@@ -81,7 +81,7 @@ def _evenly(weights: Array, count: int) -> Array:
 def _pooled(drawn: Array, column: Array, weights: Array, levels: Any) -> Array:
     """Return a column's quantiles, in the order of the values that were drawn from it."""
     order = column.argsort()
-    values, n_known = column[order], np.count_nonzero(column == column)
+    values, n_known = column[order], int(np.sum(column == column))
     counts = values.searchsorted(values, "right") - values.searchsorted(values)
     is_kept = (counts >= _POOLED_ROWS) | bool(levels)
     pooled = np.full(len(values), np.nan)

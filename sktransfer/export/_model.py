@@ -51,6 +51,7 @@ def to_onnx(model: Any, *, coverage: float | None = None) -> ModelProto:
     There is one input of shape (n_rows, 1) for each column, under the column's name:
     doubles with NaN for missing, or strings with "" for missing. A date is the seconds
     since 1970 on its local clock. A model without column names has one input, ``X``.
+    A model that was fitted with an offset also has the input ``offset``.
 
     A classifier's outputs are ``label`` and ``probabilities``. A regressor's is
     ``prediction``, of shape (n_rows, n_outputs). A row that `predict` would refuse, as
@@ -92,14 +93,19 @@ def to_onnx(model: Any, *, coverage: float | None = None) -> ModelProto:
         j: Tensor(graph, n, object if takes_text[j] else float)
         for j, n in names.items()
     }
+
+    def unused(name: str) -> str:
+        return unused(name + "_") if name in names.values() else name
+
+    offsets = [Tensor(graph, unused("offset"), float)] * bool(source.n_offsets)
     outputs = []
-    for name, output in source.outputs(inputs).items():
-        shape = ["rows"] if name == "label" else ["rows", source.n_outputs]
-        while name in names.values():
-            name += "_"
-        outputs.append(output.named(name).describe(shape))
+    for name, output in source.outputs(inputs, *offsets).items():
+        is_vector = name == "label" and not source.is_multilabel
+        shape = ["rows"] if is_vector else ["rows", source.n_outputs]
+        outputs.append(output.named(unused(name)).describe(shape))
     shape = ["rows", 1 if source.names else source.n_columns]
     given = [tensor.describe(shape) for tensor in inputs.values()]
+    given += [tensor.describe(["rows", source.n_offsets]) for tensor in offsets]
     return helper.make_model(
         helper.make_graph(graph.nodes, type(model).__name__, given, outputs),
         opset_imports=[helper.make_opsetid(*opset) for opset in graph.opsets.items()],

@@ -6,11 +6,9 @@ from functools import partial
 from typing import Any
 
 import numpy as np
+from scipy.special import expit
 
 from .._models.fitted import Fitted
-from .._models.rbf.spread import _MAX_PREDICTIONS, Spread
-from .._tables.scores import TextScore
-from .._training.losses import Tweedie
 from ._cells import Table, text_columns
 from ._features import encode
 from ._source import Source
@@ -32,85 +30,60 @@ def _features_and_raw(model: Fitted, cells: Any) -> tuple[Any, Any]:
     return features, model.graph(cells, features)
 
 
-def _interpolate(x: Any, points: Any, values: Any) -> Any:
-    """Do `np.interp` of a column x, for each column of `values`."""
-    gaps = np.diff(points, prepend=points[0])
-    ramps = np.clip((x - (points - gaps)) / np.where(gaps, gaps, 1), 0, 1)
-    passed = np.where(gaps > 0, ramps, x >= np.r_[-np.inf, points[1:]])
-    return passed @ np.diff(values, axis=0, prepend=0)
-
-
-def _quantiles(spread: Spread, features: Any, predicted: Any, shares: Any) -> list[Any]:
-    """Return what `Spread.quantiles` does, as a matrix for each share."""
-    n_outputs = len(spread.levels)
-    shown = predicted.T[np.arange(min(n_outputs, _MAX_PREDICTIONS))]
-    logs = spread.network.graph(np.concatenate([features, np.arcsinh(shown)]))
-    found = [
-        _interpolate(
-            predicted[:, [k]],
-            spread.levels[k].astype(float),
-            np.array(
-                [np.interp(shares, spread.shares, row) for row in spread.tables[k]]
-            ),
-        )
-        for k in range(n_outputs)
-    ]
-    sizes, errors = Tweedie().predict(logs), np.concatenate(found, axis=1)
-    places = np.arange(n_outputs * len(shares)).reshape(n_outputs, -1).T
-    return [predicted + sizes * errors[:, own] for own in places]
-
-
-def _by_blocks(model: Any, table: Table, finish: Callable[[Any, Any], Any]) -> Any:
-    """Return ``finish(features, raw)`` for all the rows."""
+def _by_blocks(
+    model: Any, table: Table, offset: Any, finish: Callable[..., Any]
+) -> Any:
+    """Return ``finish(cells, features, raw)`` for all the rows."""
     n_units = getattr(model._network, "smooth", model._network).n_units
     most = _BLOCK_SIZE // (n_units * len(model._encoder.columns))
-    cells = table.read(model._schema)
-    return cells.graph.map_blocks(
-        lambda block: finish(*_features_and_raw(model._model, block)),
-        cells,
-        int(np.clip(most, _MIN_ROWS, _MAX_ROWS)),
+    rows, n_fields = table.read(model._schema), len(model._schema.fields)
+    if offset is not None:
+        rows.graph.refuse(~(abs(offset) < np.inf))
+        rows = np.concatenate([rows, offset], axis=1)
+
+    def evaluate(block: Any) -> Any:
+        cells = block if offset is None else block[:, np.arange(n_fields)]
+        features, raw = _features_and_raw(model._model, cells)
+        if offset is not None:
+            factors = model._scaled_offset(np.ones((1, 1)))
+            raw = raw + factors * block[:, n_fields + np.arange(factors.size)]
+        return finish(cells, features.T, raw)
+
+    return rows.graph.map_blocks(
+        evaluate, rows, int(np.clip(most, _MIN_ROWS, _MAX_ROWS))
     )
 
 
-def _classify(model: Any, table: Table) -> list[Any]:
-    raw = _by_blocks(model, table, lambda _, raw: raw)
-    if len(model.classes_) == 2:
+def _classify(model: Any, table: Table, offset: Any = None) -> list[Any]:
+    raw = _by_blocks(model, table, offset, lambda cells, features, raw: raw)
+    if model._is_multilabel:
+        return [(raw > 0).astype(np.int64), expit(raw)]
+    if model._is_binary():
         raw = raw * np.array([0, 1])
     return [raw.argmax(axis=1), raw.graph.add("Softmax", raw, axis=1)]
 
 
-def _regress(model: Any, coverage: float | None, table: Table) -> list[Any]:
+def _regress(model: Any, coverage: Any, table: Table, offset: Any = None) -> list[Any]:
     scale = replace(model._target_scale, is_vector=False)
 
-    def finish(features: Any, raw: Any) -> Any:
+    def finish(cells: Any, features: Any, raw: Any) -> Any:
         prediction = scale.restore(model._linked(raw))
         if coverage is None:
             return prediction
         shares = [(1 - coverage) / 2, (1 + coverage) / 2]
-        scaled = _quantiles(
-            model._spread, features, model._scaled_predictions(raw), shares
-        )
-        bounds = [np.clip(scale.restore(bound), *model._limits) for bound in scaled]
+        bounds = model._quantiles(cells, features, raw, shares)
         return np.concatenate([prediction, *bounds], axis=1)
 
-    found = _by_blocks(model, table, finish)
+    found = _by_blocks(model, table, offset, finish)
     places = np.arange(3 * len(scale.scales)).reshape(3, -1)
     return [found] if coverage is None else [found[:, own] for own in places]
 
 
 def network_source(model: Any, coverage: float | None) -> Source:
     """Return a fitted BiradialRBF or TAMLP estimator as a source."""
-    names, fields = list(getattr(model, "feature_names_in_", [])), model._schema.fields
-    if texts := sorted({f.source for f in fields if isinstance(f, TextScore)}):
-        shown = [names[j] for j in texts] if names else texts
-        raise ValueError(
-            f"The model reads the columns {shown} as free text, which ONNX's operators "
-            f"cannot split into words. Fit with categorical_features={shown}, which reads "
-            "each whole value as a level, or without those columns."
-        )
-    classes = getattr(model, "classes_", None)
+    classes, fields = getattr(model, "classes_", None), model._schema.fields
     return Source(
-        names,
+        list(getattr(model, "feature_names_in_", [])),
         model.n_features_in_,
         dict.fromkeys(range(model.n_features_in_), False) | text_columns(fields),
         classes,
@@ -118,4 +91,6 @@ def network_source(model: Any, coverage: float | None) -> Source:
         partial(_regress, model, coverage)
         if classes is None
         else partial(_classify, model),
+        model._scaled_offset(np.ones((1, 1))).size * model._has_offset,
+        getattr(model, "_is_multilabel", False),
     )

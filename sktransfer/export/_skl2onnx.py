@@ -23,6 +23,10 @@ _CLASSIFIER_OPTIONS = {
 
 def _set_types(operator: Any) -> None:
     model, first = operator.raw_operator, operator.inputs[0]
+    if as_source(model).is_multilabel:
+        raise ValueError(
+            "skl2onnx has no outputs for several labels. Use sktransfer.export.to_onnx."
+        )
     is_double = any(isinstance(x.type, types.DoubleTensorType) for x in operator.inputs)
     real = types.DoubleTensorType if is_double else types.FloatTensorType
     operator.outputs[-1].type = real(

@@ -28,6 +28,9 @@ class Source:
     build : callable
         Adds the model to the graph of a `Table`. It returns the classes' indices and their
         probabilities, or else the predictions and any bounds.
+    n_offsets : int
+        The columns of the input ``offset``, which `build` then takes too. 0 is for none.
+    is_multilabel : bool
     """
 
     names: list[str]
@@ -35,11 +38,13 @@ class Source:
     takes_text: dict[int, bool]
     classes: Array | None
     n_outputs: int
-    build: Callable[[Table], list[Tensor]]
+    build: Callable[..., list[Tensor]]
+    n_offsets: int = 0
+    is_multilabel: bool = False
 
-    def outputs(self, inputs: dict[int, Tensor]) -> dict[str, Any]:
+    def outputs(self, inputs: dict[int, Tensor], *offset: Tensor) -> dict[str, Any]:
         """Add the model to the graph of its inputs, and return its outputs by name."""
-        found: list[Any] = self.build(Table(inputs, self.n_columns))
+        found: list[Any] = self.build(Table(inputs, self.n_columns), *offset)
         if (faults := found[0].graph.faults) is not None:
             found = [
                 np.where(faults > 0, np.nan, x) if x.dtype.kind == "f" else x

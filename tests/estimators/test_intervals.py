@@ -150,6 +150,113 @@ def test_the_latest_rows_or_the_given_ones_set_the_band():
         assert 0.85 < covered(model, X[2400:], y[2400:]).mean() < 0.95
 
 
+def plants(n_rows, seed):
+    """Return output by plant and load. Every tenth plant is six times as noisy."""
+    rng = np.random.default_rng(seed)
+    plant, load = rng.integers(60, size=n_rows), rng.uniform(0, 10, n_rows)
+    X = pd.DataFrame({"plant": [f"p{k}" for k in plant], "load": load})
+    is_noisy = plant % 10 == 3
+    noise = np.where(is_noisy, 1.8, 0.3) * rng.normal(size=n_rows)
+    return X, 4 * np.sin(plant) + 6 * np.sqrt(load) + noise, is_noisy
+
+
+@pytest.fixture(scope="module")
+def of_plants():
+    return quick().fit(*plants(5000, 0)[:2])
+
+
+def test_each_level_has_its_own_noise(of_plants):
+    X, y, is_noisy = plants(6000, 1)
+    inside = covered(of_plants, X, y)
+    assert inside[is_noisy].mean() > 0.8
+    assert 0.85 < inside[~is_noisy].mean() < 0.95
+
+
+@pytest.mark.parametrize(
+    "change", [{"plant": "new"}, {"load": np.nan}, {"plant": None, "load": np.nan}]
+)
+def test_a_band_widens_by_what_a_row_does_not_tell(of_plants, change):
+    X, y, _ = plants(2000, 1)
+    assert covered(of_plants, X.assign(**change), y, 0.9).mean() > 0.84
+    assert covered(of_plants, X.assign(**change), y, 0.5).mean() < 0.65
+
+
+def test_cells_that_are_often_missing_are_not_counted_twice():
+    def gappy(seed):
+        X, y, _ = plants(4000, seed)
+        return X.assign(load=X["load"].mask(X.index % 3 == 0)), y
+
+    inside = covered(quick().fit(*gappy(0)), *gappy(1))
+    assert 0.85 < inside[::3].mean() < 0.96
+
+
+def test_a_band_widens_past_the_range(of_plants):
+    rows = pd.DataFrame({"plant": "p0", "load": [10.0, 12, 20, 40]})
+    low, high = of_plants.predict_interval(rows).T
+    assert (np.diff(high - low) > 0).all()
+    truth = 6 * np.sqrt(rows["load"])
+    assert ((low < truth) & (truth < high)).all()
+
+
+@pytest.mark.parametrize("with_times", [True, False])
+def test_a_forecast_of_random_walks_widens_with_the_horizon(with_times):
+    rng, weeks = np.random.default_rng(0), pd.date_range("2019", periods=250, freq="W")
+    y = (rng.normal(size=(250, 30)).cumsum(axis=0) + rng.normal(size=(250, 30))).ravel()
+    X = pd.DataFrame(
+        {"week": weeks.repeat(30), "pond": [f"p{k}" for k in range(30)] * 250}
+    )
+    model = quick().fit(
+        X[:6000], y[:6000], times=X["week"][:6000] if with_times else None
+    )
+    inside = covered(model, X[6000:], y[6000:])
+    assert min(inside[:750].mean(), inside[750:].mean()) > 0.8
+    widths = np.diff(model.predict_interval(X[6000:]))
+    assert widths[-300:].mean() > 1.1 * widths[:300].mean()
+
+
+def test_a_clean_trend_is_forecast_inside_a_narrow_band():
+    X = pd.DataFrame({"day": pd.date_range("2020", periods=660)})
+    y = 500 - 0.4 * np.arange(660) + 5 * np.random.default_rng(0).normal(size=660)
+    model = quick().fit(X[:600], y[:600], times=X["day"][:600])
+    assert covered(model, X[600:], model.predict(X[600:]), 0.5).all()
+    assert covered(model, X[600:], y[600:]).mean() > 0.8
+    assert np.diff(model.predict_interval(X[600:])).mean() < 1.5 * 5 * 3.29
+
+
+def test_an_exposure_sets_the_band_of_a_count():
+    def claims(seed):
+        rng = np.random.default_rng(seed)
+        X, years = rng.normal(size=(4000, 2)), np.geomspace(1, 1000, 4000)
+        return X, rng.poisson(2 * years * np.exp(0.3 * X[:, 0])), np.log(years)
+
+    X, y, offset = claims(0)
+    model, (X, y, offset) = quick(loss="poisson").fit(X, y, offset=offset), claims(1)
+    low, high = model.predict_interval(X, offset=offset).T
+    inside = ((low <= y) & (y <= high)).reshape(4, -1).mean(axis=1)
+    assert_allclose(inside, 0.9, atol=0.06)
+
+
+def test_a_share_of_zeros_that_varies_gets_its_zeros_and_its_tail():
+    def bills(seed):
+        rng = np.random.default_rng(seed)
+        X = rng.uniform(size=(5000, 2))
+        return X, (rng.random(5000) < X[:, 0] ** 3) * rng.lognormal(5, 0.3, 5000)
+
+    model, (X, y) = quick().fit(*bills(0)), bills(1)
+    medians = model.predict_quantiles(X, [0.5])[:, 0]
+    assert_array_equal(medians[X[:, 0] < 0.65], 0)
+    assert (medians[X[:, 0] > 0.92] > 100).mean() > 0.9
+    assert covered(model, X, y)[X[:, 0] > 0.8].mean() > 0.85
+
+
+def test_a_fit_that_holds_no_rows_out_has_the_band_of_its_linear_part():
+    rng = np.random.default_rng(0)
+    X = rng.lognormal(size=(3000, 8))
+    y = X.sum(axis=1) + rng.normal(size=3000)
+    model = quick(alpha=1.0, max_iter=3).fit(X[:1000], y[:1000])
+    assert 0.86 < covered(model, X[1000:], y[1000:]).mean() < 0.95
+
+
 def test_a_stored_model_gives_a_row_the_same_band_alone(fitted):
     X = draw(100, 3)[0]
     bounds, copy = fitted.predict_interval(X), pickle.loads(pickle.dumps(fitted))

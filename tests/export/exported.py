@@ -44,11 +44,14 @@ def _as_seconds(column):
     return column.dt.total_seconds() if column.dtype.kind == "m" else column
 
 
-def run(exported, X):
+def run(exported, X, **more):
     """Check a model, and return its outputs by name for a frame or an array."""
     onnx.checker.check_model(exported, full_check=True)
     session, inputs = start(exported), {}
     for given in session.get_inputs():
+        if given.name in more:
+            inputs[given.name] = more[given.name].reshape(len(X), -1)
+            continue
         is_column = given.name in getattr(X, "columns", ())
         cells = pd.DataFrame(_as_seconds(X[given.name]) if is_column else X)
         inputs[given.name] = _as_input(cells, given.type)

@@ -75,7 +75,7 @@ PLAIN = X[["größe (cm)", "_0", "often missing"]].to_numpy()
 
 @pytest.fixture(scope="module")
 def regressor():
-    return st.BiradialRBFRegressor(**QUICK).fit(X, np.maximum(Y, 0))
+    return st.BiradialRBFRegressor(n_networks=2, **QUICK).fit(X, np.maximum(Y, 0))
 
 
 def test_a_blend_with_every_part(regressor):
@@ -125,9 +125,53 @@ def test_the_bounds_are_the_intervals(regressor):
         assert_allclose(found["prediction"].squeeze(), model.predict(NEW), 0, 1e-4)
 
 
+@pytest.mark.parametrize("loss", ["squared_error", "poisson"])
+def test_an_offset_is_an_input_and_moves_the_bounds(loss):
+    offset = np.random.default_rng(0).uniform(0, 2, len(X))
+    model = st.BiradialRBFRegressor(loss=loss, **QUICK)
+    model.fit(X, abs(Y) * np.exp(offset), offset=offset, times=X["sold"])
+    exported, offset = to_onnx(model, coverage=0.9), offset[: len(NEW)]
+    found = run(exported, NEW, offset=offset)
+    expected = (
+        model.predict(NEW, offset=offset),
+        model.predict_interval(NEW, offset=offset),
+    )
+    assert_allclose(
+        np.hstack(list(found.values())), np.column_stack(expected), 1e-4, 1e-3
+    )
+    offset[0] = np.inf
+    assert np.isnan(run(exported, NEW, offset=offset)["prediction"][0])
+
+
+@pytest.mark.parametrize(
+    ("y", "width"), [(Y > 2, 1), (np.digitize(Y, [1, 3]), 3), (np.c_[Y > 1, Y > 3], 2)]
+)
+def test_classes_and_labels_take_an_offset_beside_a_column_of_that_name(y, width):
+    named = pd.DataFrame(PLAIN, columns=["a", "offset", "b"])
+    offset = np.random.default_rng(0).normal(size=(len(y), width))
+    model = st.BiradialRBFClassifier(**SMALL).fit(named, y, offset=offset)
+    found = run(to_onnx(model), named, offset_=offset)
+    assert_array_equal(found["label"], model.predict(named, offset=offset))
+    expected = model.predict_proba(named, offset=offset)
+    assert_allclose(found["probabilities"], expected, atol=2e-5)
+
+
+def test_the_bounds_of_a_model_stored_by_format_2():
+    folder = STORED.parent / "2" / "defaults"
+    model = pickle.loads((folder / "counts.pkl").read_bytes())
+    rows = pd.read_csv(folder / "rows.csv", parse_dates=["day"])[
+        model.feature_names_in_
+    ]
+    found = run(to_onnx(model, coverage=0.9), rows)
+    assert_allclose(
+        np.c_[found["lower"], found["upper"]], model.predict_interval(rows), 1e-4
+    )
+
+
 @pytest.mark.parametrize(
     "model",
     [
+        st.BiradialRBFRegressor(loss="huber", **QUICK),
         st.BiradialRBFRegressor(loss="tweedie", **QUICK),
         st.BiradialRBFRegressor(
             monotonic_cst={"_0": 1, "grade": -1, "sold": 1}, **QUICK
@@ -140,7 +184,7 @@ def test_the_bounds_are_the_intervals(regressor):
         ),
         st.TAMLPRegressor(n_units=(5, 4), training="staged", random_state=0),
     ],
-    ids=["tweedie", "monotone", "mixed", "unwarped", "staged"],
+    ids=["huber", "tweedie", "monotone", "mixed", "unwarped", "staged"],
 )
 def test_a_regressors_options(model):
     assert_same(model.fit(X[:300], np.maximum(Y[:300], 0)), NEW[4:])

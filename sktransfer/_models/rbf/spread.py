@@ -1,154 +1,131 @@
 """How far new targets fall from a regressor's predictions: its quantiles and intervals.
 
-A small network learns the size of the held-out errors, so that a band widens where the
-noise does. The errors over that size give the band's shape. They are tabulated at several
-levels of the prediction, because their skew changes near a bound such as 0.
+A small model learns the size of the held-out errors, so that a band widens where the noise
+does. The errors over that size give the band's shape. They are tabulated at several levels
+of the prediction, because their skew changes near a bound such as 0.
+
+`export` traces `Spread.quantiles` and all that it calls.
 """
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from scipy.special import expit
+from scipy.special import expit, ndtri
 
-from ..._runtime.progress import Silence
 from ..._runtime.storage import Record
-from ..._runtime.threads import Workers
 from ..._runtime.typing import Array
-from ..._tables.folds import deal_folds
-from ..._training.driver import train
-from ..._training.losses import Tweedie
-from ..._training.objective import Data
-from ..._training.plan import EFFORTS
-from ..constraints import Constraints
-from .families import Blend
-from .network import Network, average
+from ..._training.losses import Loss
+from ..unknowns import Unknowns, interpolate
+from .error_sizes import Errors, ErrorSizes
 
 # The shares at which the errors' quantiles are kept. They are closer in the tails.
 _SHARES = expit(np.linspace(-10, 10, 101))
-# A table of quantiles rests on this many rows at least.
-_ROWS_PER_TABLE = 300
-_MAX_TABLES = 10
-# The size of the errors is learned from the features and from this many predictions.
-_MAX_PREDICTIONS = 4
-# An error counts as this share of the mean error at least, or a band could vanish.
-_LEAST_ERROR = 0.02
-# The networks that learn the size: one for each fold of the held-out rows.
-_N_FOLDS = 3
-_OPTIONS: dict[str, Any] = {"n_units": 16, "n_networks": 1, "alpha": 30.0}
-# Each makes this many passes, or fewer if those would come to so many rows.
-_MAX_PASSES, _ROWS_SEEN = 20, 24_000
-# An error at a limit is moved this far past it, so that rounding cannot fall short.
-_MARGIN = 1e-4
+# The rows between two levels of the prediction, and those that a table of quantiles needs.
+_ROWS_PER_LEVEL, _ROWS_PER_TABLE = 100, 300
+_MAX_LEVELS = 20
 
 
 @dataclass
 class Spread(Record, tag="spread"):
-    """quantile(q) = prediction + e^network(features, prediction) * table(prediction, q).
+    """quantile(q) = prediction + size * table(prediction, q), widened by the `unknowns`.
 
     Attributes
     ----------
-    network : Network
+    sizes : ErrorSizes
     shares : ndarray of shape (n_shares,)
-    levels : ndarray of shape (n_outputs, n_tables)
+    levels : ndarray of shape (n_outputs, n_levels)
         The prediction at which each table holds. Between them they are interpolated.
-    tables : ndarray of shape (n_outputs, n_tables, n_shares)
+    tables : ndarray of shape (n_outputs, n_levels, n_shares)
+    chances : ndarray of shape (n_outputs, n_levels, 2)
+        Those of a target at its lower and at its upper limit.
+    unknowns : Unknowns or None
     """
 
-    network: Network
+    sizes: ErrorSizes
     shares: Array
     levels: Array
     tables: Array
+    chances: Array
+    unknowns: Unknowns | None
 
     @classmethod
-    def fit(
-        cls,
-        rows: Data,
-        predicted: Array,
-        factor: float,
-        sides: Array,
-        stand_ins: Array,
-        rng: np.random.Generator,
-        workers: Workers,
+    def tabulate(
+        cls, errors: Errors, ratios: Array, sizes: ErrorSizes, unknowns: Unknowns
     ) -> "Spread":
-        """Learn from held-out rows. The final model's errors are `factor` times theirs.
+        """Take the held-out errors, and their ratios to their sizes."""
+        (rows, predicted, sides), weights = errors, errors.rows.weights
+        sample: Any = rows.sample
+        # The rows of one group tell little more than one of them does.
+        least = _ROWS_PER_TABLE * len(rows) // (sample.groups.max() + 1)
+        n_levels = np.clip(len(weights) // _ROWS_PER_LEVEL, 1, _MAX_LEVELS)
+        shape = predicted.shape[1], n_levels
+        levels, chances = np.empty(shape), np.empty((*shape, 2))
+        tables = np.zeros((*shape, len(_SHARES)))
+        for k, order in enumerate(predicted.T.argsort(kind="stable")):
+            free = np.flatnonzero(sides[order, k] == 0)
+            for i, places in enumerate(np.array_split(np.arange(len(order)), n_levels)):
+                own = order[places]
+                levels[k, i] = predicted[own, k].mean()
+                low, high = chances[k, i] = np.average(
+                    sides[own, k, None] == [-1, 1], 0, weights[own]
+                )
+                # The nearest rows that are at no limit.
+                near = free[abs(free - places.mean()).argsort(kind="stable")]
+                if len(near := order[near[: max(least, len(own))]]) > 1:
+                    shares = (_SHARES - low) / max(1 - low - high, 1e-3)
+                    shares = shares.clip(_SHARES.clip(max=0.01), _SHARES.clip(min=0.99))
+                    tables[k, i] = _quantiles(ratios[near, k], weights[near], shares)
+        return cls(sizes, _SHARES, levels, tables, chances, unknowns)
 
-        `sides` is -1 where a target is at its lower limit, 1 at its upper one, or else 0.
-        """
-        errors = rows.y - predicted
-        network, sizes = _learn_sizes(rows, predicted, stand_ins, rng, workers)
-        scaled = np.where(sides, errors + _MARGIN * sides, factor * errors) / sizes
-        n_tables = np.clip(len(rows) // _ROWS_PER_TABLE, 1, _MAX_TABLES)
-        levels, tables = [], []
-        for own, z in zip(predicted.T, scaled.T, strict=True):
-            parts = np.array_split(own.argsort(kind="stable"), n_tables)
-            levels.append([np.median(own[part]) for part in parts])
-            tables.append([_tabulate(z[part], rows.weights[part]) for part in parts])
-        return cls(network, _SHARES, np.array(levels), np.array(tables))
-
-    def quantiles(self, features: Array, predicted: Array, shares: Array) -> Array:
-        """Return quantiles of the target, of shape (n_rows, n_shares, n_outputs)."""
-        sizes = Tweedie().predict(self.network.predict(_inputs(features, predicted)))
-        found = np.empty((len(predicted), len(shares), predicted.shape[1]))
-        for k, (levels, tables) in enumerate(
-            zip(self.levels, self.tables, strict=True)
-        ):
-            by_level = np.array(
-                [np.interp(shares, self.shares, table) for table in tables]
+    def quantiles(
+        self, cells: Any, features: Any, predicted: Any, shares: Array, limits: Array
+    ) -> list[Any]:
+        """Return a matrix (n_rows, n_outputs) for each share. It is infinite at a limit."""
+        columns = [
+            [[np.interp(share, self.shares, row) for row in own] for own in self.tables]
+            for share in [*shares, 0.5]
+        ]
+        values = np.dstack([*columns, self.chances * np.isfinite(limits.T[:, None])])
+        found = interpolate(predicted, self.levels, values)
+        *ratios, median, low, high = (found[:, :, k] for k in range(values.shape[2]))
+        sizes = self.sizes.predict(cells, features, predicted)
+        growth, variance, known = 1.0, 0.0, 1.0
+        if self.unknowns:
+            growth, variance = self.unknowns.predict(cells, predicted)
+            # The less is known of a row, the less sure is it to lie at a limit.
+            known = 1 / (1 + variance / (np.square(sizes) + 1e-100))
+        quantiles = []
+        for share, ratio in zip(shares, ratios, strict=True):
+            noise = growth * np.square(sizes * (ratio - median))
+            distance = np.sqrt(noise + ndtri(share) ** 2 * variance)
+            value = predicted + sizes * median + np.sign(share - 0.5) * distance
+            value = np.where(
+                share < low * (known if share > 0.5 else 1), -np.inf, value
             )
-            for q, values in enumerate(by_level.T):
-                found[:, q, k] = np.interp(predicted[:, k], levels, values)
-        return predicted[:, None] + sizes[:, None] * found
+            quantiles.append(
+                np.where(
+                    1 - share < high * (known if share < 0.5 else 1), np.inf, value
+                )
+            )
+        return quantiles
 
 
-def _inputs(features: Array, predicted: Array) -> Array:
-    return np.hstack([features, np.arcsinh(predicted[:, :_MAX_PREDICTIONS])])
+def without_bias(ratios: Array, predicted: Array, loss: Loss) -> Array:
+    """Give half of a period's errors the opposite of the bias that they share.
 
-
-def _learn_sizes(
-    rows: Data,
-    predicted: Array,
-    stand_ins: Array,
-    rng: np.random.Generator,
-    workers: Workers,
-) -> tuple[Network, Array]:
-    """Return a network of the errors' log size, and each row's size out of fold.
-
-    Sizes that had been fitted to the very errors that they divide would make those look
-    more alike than new ones are, and the intervals too narrow.
+    The final model has learned from that period, so the next one's bias may go either way.
     """
-    assert rows.sample
-    errors, X = abs(rows.y - predicted), _inputs(rows.X, predicted).astype(np.float32)
-    y = errors / (np.average(errors, 0, rows.weights) + 1e-30) + _LEAST_ERROR
-    data = Data(X, y.astype(np.float32), rows.weights, Tweedie(1.5))
-    middles = (np.arange(stand_ins.shape[1]) + 0.5) / stand_ins.shape[1]
-    added = np.quantile(X[:, len(stand_ins) :], middles, axis=0).T
-    stand_ins = np.vstack([stand_ins, added])
-    groups = rows.sample.groups if rows.sample.groups.any() else np.arange(len(y))
-    sample = replace(rows.sample, groups=groups, times=None)
-    folds = deal_folds(sample, y, _N_FOLDS, rng)
-    networks, logs = [], np.empty(y.shape)
-    for fold in np.unique(folds):
-        held, others = np.flatnonzero(folds == fold), np.flatnonzero(folds != fold)
-        part = data.take(others)
-        options: Any = _OPTIONS | {
-            "max_iter": min(_MAX_PASSES, -(-_ROWS_SEEN // len(part)))
-        }
-        family = Blend(
-            part,
-            rng,
-            workers,
-            stand_ins,
-            EFFORTS["quick"],
-            Constraints.free(len(stand_ins)),
-            **options,
-        )
-        networks.append(train(family, None, Silence()).network)
-        logs[held] = data.take(held).predict(networks[-1], workers, np.float32)
-    return average(networks), data.loss.predict(logs)
+    ratios, share = ratios.copy(), loss.option if loss.is_quantile else 0.5
+    n_parts = np.clip(len(ratios) // _ROWS_PER_TABLE, 1, _MAX_LEVELS)
+    for k, order in enumerate(predicted.T.argsort(kind="stable")):
+        for own in np.array_split(order, n_parts):
+            bias = np.quantile(ratios[own, k], share)
+            ratios[own[::2], k] -= 2 * bias
+    return ratios
 
 
-def _tabulate(values: Array, weights: Array) -> Array:
+def _quantiles(values: Array, weights: Array, shares: Array) -> Array:
     """Return quantiles that put the k-th of n values at k / (n + 1), as a new one would.
 
     Beyond the extreme values, the tails fall off exponentially.
@@ -158,6 +135,6 @@ def _tabulate(values: Array, weights: Array) -> Array:
     ranks = (weights.cumsum() - weights / 2 + 0.5) / (n_rows + 1)
     k = int(n_rows**0.5)
     fall, rise = values[k] - values[:k].mean(), values[-k:].mean() - values[-k - 1]
-    below = fall * np.log(np.maximum(ranks[0] / _SHARES, 1))
-    above = rise * np.log(np.maximum((1 - ranks[-1]) / (1 - _SHARES), 1))
-    return np.interp(_SHARES, ranks, values) - below + above
+    below = fall * np.log(np.maximum(ranks[0] / shares, 1))
+    above = rise * np.log(np.maximum((1 - ranks[-1]) / (1 - shares), 1))
+    return np.interp(shares, ranks, values) - below + above

@@ -29,9 +29,22 @@ def _estimator(state: dict[str, Any]) -> dict[str, Any]:
     return _without(state, "_encoder", "_extrapolation", "_network") | {"_model": model}
 
 
+def _spread(record: dict[str, Any]) -> dict[str, Any]:
+    levels = record["levels"].astype(float)
+    sizes = {
+        "sktransfer_record": "error_sizes",
+        "network": record["network"],
+        "linear": None,
+        "origins": np.full(min(len(levels), 4), np.nan),
+    }
+    added = {"sizes": sizes, "chances": np.zeros((*levels.shape, 2)), "unknowns": None}
+    return _without(record, "network") | added | {"levels": levels}
+
+
 RECORDS: dict[str, Any] = {
     "estimator": _estimator,
     "network": _network,
+    "spread": _spread,
     "background": lambda record: record | {"n_rows": len(record["cells"]) // 2},
     # There was a table for each fold, and the last served new rows.
     "lookup": lambda record: record | {"table": record["table"][-1]},
