@@ -154,6 +154,10 @@ def learn_table(
             if report(run(np.arange(len(cells)), count, n_passes)):
                 break
     _calibrate(stream, data, temperature)
+    # New rows like these often fall a gap or two outside their range.
+    lows, highs = stream.encoder.lows, stream.encoder.highs
+    margins = 2 * (highs / len(cells) - lows / len(cells))
+    lows[:], highs[:] = lows - margins, highs + margins
     probes, numeric = (
         cells[rng.permutation(some)[:_QUANTILE_ROWS]],
         stream.encoder.scales > 0,

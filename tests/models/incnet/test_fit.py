@@ -111,7 +111,7 @@ def test_forty_points_of_hermites_function_are_fitted_closely():
         )
         for seed in range(5)
     ]
-    assert np.median([np.std(model.predict(X) - y) for model in models]) < 0.01
+    assert np.median([np.std(model.predict(X) - y) for model in models]) < 0.005
 
 
 def test_every_column_of_a_wide_sparse_matrix_counts(rng):
@@ -135,8 +135,7 @@ def test_after_fit_no_row_or_target_is_stored(rng, options):
     model = IncNetRegressor(max_iter=1, random_state=0, **options).fit(X, y)
     stored = pickle.dumps(model)
     assert not any(target.tobytes() in stored for target in y)
-    inner = X[(X.min(axis=0) < X) & (X.max(axis=0) > X)]  # `predict` shows the ranges.
-    assert not any(cell.tobytes() in stored for cell in inner)
+    assert not any(cell.tobytes() in stored for cell in X.ravel())
     centers = model.unit_parameters()["params"][:, None, :3]
     assert len(centers) > 5
     assert abs(centers - model._stream.encoder.transform(X)).max(axis=2).min() > 1e-3
