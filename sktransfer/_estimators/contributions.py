@@ -1,5 +1,6 @@
 """Each column's contribution to a row's prediction."""
 
+from itertools import combinations
 from typing import Any
 
 import numpy as np
@@ -8,6 +9,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from .._models.background import Background
 from .._models.shapley import Walks, herd
+from .._runtime.checks import check_count
 from .._runtime.threads import Workers, row_blocks
 from .._runtime.typing import Array
 from .._tables.columns import WHOLE
@@ -18,6 +20,8 @@ from .encoded import Table
 
 # A thread explains this many rows at a time.
 _TASK_ROWS = 8
+# Pairs are sought among this many of the most important columns, on this many rows.
+_PAIRED_COLUMNS, _PAIR_ROWS = 20, 512
 
 
 class ExplainedEstimator(BatchEstimator):
@@ -61,6 +65,11 @@ class ExplainedEstimator(BatchEstimator):
             return raw
         predicted = self._scaled_predictions(raw)
         return np.log(predicted) if self._log_link else predicted
+
+    @property
+    def _raw_units(self) -> Any:
+        """The factors from the raw outputs to the units of the contributions."""
+        return 1 if is_classifier(self) or self._log_link else self._target_scale.scales
 
     def _walked_output(self, cells: Array) -> Array:
         return self._explained(self._model.raw(cells, self._trained_dtype()))
@@ -130,6 +139,42 @@ class ExplainedEstimator(BatchEstimator):
         if is_classifier(self):
             return found[..., 0] if self._is_binary() else found
         scale = self._target_scale
-        found *= 1 if self._log_link else scale.scales
+        found *= self._raw_units
         found[:, -1] += np.log(scale.scales) if self._log_link else scale.centers
         return found[..., 0] if scale.is_vector else found
+
+    def strongest_pairs(
+        self, X: Any, n_pairs: int = 10
+    ) -> list[tuple[Any, Any, float]]:
+        """Return the pairs of columns that act together most, among the 20 most important.
+
+        Parameters
+        ----------
+        X : array-like or data frame of shape (n_rows, n_features)
+        n_pairs : int, default=10
+
+        Returns
+        -------
+        list of (column, column, strength)
+            A column is a name or a position. The strength is the standard deviation of
+            what the pair adds to its columns' own effects, in the contributions' units.
+        """
+        check_is_fitted(self)
+        check_count("n_pairs", n_pairs)
+        cells, names = np.asarray(self._read(X), float), list(self.column_kinds_)
+        rows, others = cells[
+            np.random.default_rng(0).choice(len(cells), (2, _PAIR_ROWS))
+        ]
+
+        def swapped(*columns: int) -> Array:
+            is_taken = np.isin(self._schema.sources, columns)
+            return self._raw_units * self._raw_block(np.where(is_taken, others, rows))
+
+        columns = np.argsort(-self.feature_importances_, kind="stable")[
+            :_PAIRED_COLUMNS
+        ]
+        before, alone, found = swapped(), {j: swapped(j) for j in columns}, []
+        for a, b in combinations(columns, 2):
+            joint = swapped(a, b) - alone[a] - alone[b] + before
+            found.append((names[a], names[b], float(np.sqrt(np.mean(joint**2)) / 2)))
+        return sorted(found, key=lambda pair: -pair[2])[:n_pairs]

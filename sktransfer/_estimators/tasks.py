@@ -127,6 +127,9 @@ class NetworkClassification(_TakesOffset, Classification):
     def _is_binary(self) -> bool:
         return len(self.classes_) == 2 and not self._is_multilabel
 
+    def _proba_block(self, cells: Array) -> Array:
+        return self._loss().predict(self._raw_block(cells))
+
     def decision_function(self, X: Any, *, offset: Any = None) -> Array:
         """Return the log odds of the second of two classes, or else each class's logit.
 

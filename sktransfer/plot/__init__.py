@@ -10,7 +10,7 @@ from ._learning import (
     plot_loss_curve,
     plot_validation_curve,
 )
-from ._reasons import plot_contributions, plot_effect, plot_importances
+from ._reasons import plot_contributions, plot_effect, plot_importances, plot_pair
 from ._rules import plot_rule_boxes, plot_rule_sizes, plot_rules
 from ._units import plot_transfer, plot_units
 
@@ -22,6 +22,7 @@ __all__ = [
     "plot_importances",
     "plot_interval_calibration",
     "plot_loss_curve",
+    "plot_pair",
     "plot_rule_boxes",
     "plot_rule_sizes",
     "plot_rules",

@@ -86,6 +86,56 @@ def test_a_class_can_be_chosen(table):
     assert curve[0] < 0.1 < 0.9 < curve[-1] <= 1
 
 
+def test_an_additive_models_terms_are_drawn_exactly(table):
+    X, y = table[0][[COST, "ward"]], table[1] > 80
+    model = st.BiradialRBFClassifier(
+        effort="quick", interaction_cst="no_interactions", random_state=0
+    ).fit(X, y)
+    ax = plot.plot_effect(model, X, COST)
+    costs, terms = ax.lines[0].get_data()
+    assert len(costs) > 800
+    assert not ax.collections
+    levels = plot.plot_effect(model, X, "ward")
+    wards = [label.rsplit(" ", 1)[0] for label in labels(levels)]
+    for ward, term in zip(
+        wards, np.sort(levels.lines[0].get_xdata())[::-1], strict=True
+    ):
+        expected = model.decision_function(pd.DataFrame({COST: costs, "ward": ward}))
+        assert_allclose(
+            model.decision_function(X).mean() + terms + term, expected, atol=1e-6
+        )
+    assert model.strongest_pairs(X)[0][2] < 1e-6
+
+
+def test_the_strongest_pair_is_found_and_drawn():
+    rng = np.random.default_rng(0)
+    X = pd.DataFrame(rng.uniform(-1, 1, (2000, 3)), columns=["a", "b", COST])
+    X["ward"] = rng.choice([WARD, "b"], 2000)
+    joint = 30 * X[COST] * np.where(X["ward"] == "b", 1, -1)
+    model = st.BiradialRBFRegressor(effort="quick", random_state=0)
+    model.fit(X, 90 * X["a"] + 9 * X["a"] * X["b"] + joint + rng.normal(size=2000))
+    first, second, third = model.strongest_pairs(X, 3)
+    assert [set(first[:2]), set(second[:2])] == [{COST, "ward"}, {"a", "b"}]
+    assert_allclose([first[2], second[2], third[2]], [joint.std(), 3, 0], atol=1.3)
+    assert labels(plot.plot_pair(model, X))
+    ax = plot.plot_pair(model, X[:100], [COST, "ward"])
+    assert labels(ax) == ["b", WARD]
+    corner = X[:100].assign(**{COST: X[COST][:100].min(), "ward": "b"})
+    assert_allclose(ax.collections[0].get_array()[1, 0], model.predict(corner).mean())
+
+
+def test_a_label_among_several_and_an_offset_are_drawn(table):
+    X, y, _ = table
+    model = st.BiradialRBFClassifier(effort="quick", random_state=0)
+    model.fit(X, np.c_[y > 50, y > 90], offset=(offset := np.linspace(0, 1, len(X))))
+    ax = plot.plot_contributions(model, X, 700, offset=offset, output=0)
+    expected = model.decision_function(X, offset=offset)[700, 0]
+    assert_allclose(ax.lines[1].get_xdata(), expected)
+    x, curve = plot.plot_effect(model, X[:99], COST, output=0).lines[0].get_data()
+    expected = model.predict_proba(X[:99].assign(**{COST: x[-1]}))[:, 0].mean()
+    assert_allclose(curve[-1], expected)
+
+
 def test_importances_and_the_search_are_drawn_as_fitted(table):
     model = table[2]
     ax = plot.plot_importances(model)
@@ -131,6 +181,7 @@ def test_wrong_arguments_are_named(table):
         ("last step", lambda: plot.plot_effect(make_pipeline(model), X, 0)),
         ("no hour", lambda: plot.plot_effect(model, X, "day", part="hour")),
         ("no value", lambda: plot.plot_effect(model, X[X[COST].isna()], COST)),
+        ("two columns", lambda: plot.plot_pair(model, X, "ward")),
         ("output", lambda: plot.plot_contributions(model, X, output=1)),
         ("held no rows", lambda: plot.plot_validation_curve(stream)),
     ]:
