@@ -12,7 +12,7 @@ _LEAST_ROWS, _MOST_ROWS = 24, 512
 
 def count_probe_rows(n_rows: int, n_columns: int, n_passes: float = 4) -> int:
     """Return the rows on which shuffling every column costs about `n_passes` passes."""
-    return int(np.clip(n_passes * n_rows // n_columns, _LEAST_ROWS, _MOST_ROWS))
+    return int(np.clip(n_passes * n_rows // max(n_columns, 1), _LEAST_ROWS, _MOST_ROWS))
 
 
 def shuffle_importances(

@@ -13,7 +13,7 @@ from .._runtime.typing import Array
 
 # Separate draws give mixed targets at least this share as often as they would if the
 # features told nothing of the target.
-_MIXED_SHARE = 0.8
+_MIXED_SHARE = 0.9
 # In a table of shares, the least share stands for this many draws.
 _LEAST_COUNT = 100
 # Only this many of the commonest targets are taken to recur by chance.
@@ -53,10 +53,10 @@ def collision_chance(cells: Array, categorical: Array) -> float:
     return chance
 
 
-def _repeats(totals: Array) -> Array:
-    """Return how often each row occurs, where `totals` are whole, less any common factor."""
+def _whole(totals: Array, are_copies: bool) -> Array:
+    """Return whole numbers, without any common factor if that may come from copies."""
     whole = totals.round().astype(np.int64)
-    return whole // np.gcd.reduce(whole)
+    return whole // (np.gcd.reduce(whole) if are_copies else 1)
 
 
 def count_draws(
@@ -79,31 +79,42 @@ def count_draws(
         The chance that a new row equals one of them in its features.
     has_classes : bool
     """
-    totals, copies = np.bincount(equal, weights), _repeats(np.bincount(equal))
+    n_further = len(alike) - (alike.max() + 1)  # The targets beyond each set's first.
+    totals, copies = (
+        np.bincount(equal, weights),
+        _whole(np.bincount(equal), n_further > 0),
+    )
     multiples = np.minimum(weights / weights.min(), 1e6)
     if np.allclose(multiples, multiples.round(), 0, 1e-6):  # The weights count copies.
-        repeats = _repeats(np.bincount(equal, multiples))
+        repeats = _whole(np.bincount(equal, multiples), n_further > 0)
         copies = repeats if has_classes else copies
-    elif len(totals) < len(
-        weights
-    ):  # Rows that repeat with weights of their own are a sample.
+    elif len(totals) < len(weights):  # A sample, whose rows have weights of their own.
         repeats = copies
     else:  # Each row is given once, perhaps with a count or a share.
-        repeats = np.minimum(totals / totals.min() * _LEAST_COUNT, 1e6)
-        repeats = repeats if (totals % 1).any() else _repeats(np.minimum(totals, 1e6))
+        repeats = totals / totals.min() * _LEAST_COUNT if (totals % 1).any() else totals
+        repeats = _whole(np.minimum(repeats, 1e6), True)
 
-    # Were all repeats draws, so many sets of equal features would have several targets.
-    sizes = np.bincount(alike, repeats)
     shares = np.sort(np.bincount(targets, repeats))[-_N_TARGETS:] / repeats.sum()
-    expected = (1 - np.power.outer(shares, sizes[sizes >= 2]).sum(axis=0)).sum()
-    mixed = min(
-        1.0, np.count_nonzero(np.bincount(alike) > 1) / (_MIXED_SHARE * expected + 0.5)
-    )
+    distinct = np.bincount(alike)
+    extra = np.bincount(alike, repeats) - distinct
+
+    def expected_further(share: float) -> float:
+        """Return what `n_further` would be, were a share of the repeats separate draws."""
+        sizes = (distinct + share * extra)[distinct + extra > 1]
+        found = (1 - np.power.outer(1 - shares, sizes)).sum(axis=0) + (
+            1 - shares.sum()
+        ) * sizes
+        return _MIXED_SHARE * float((found - 1).sum())
+
+    # A row that is split wrongly leaks its target, so the share that fits is squared.
+    grid = np.r_[0, np.geomspace(0.01, 1, 15)]
+    expected = np.array([expected_further(share) for share in grid])
+    by_targets = np.interp(n_further, expected + 1e-9 * grid, grid) ** 2 * (repeats - 1)
     # A target that no other row has is continuous, and repeats only if it is free of noise.
-    is_shared = np.bincount(targets)[targets] > 1
-    by_targets = is_shared * mixed**3 * (repeats - 1)
+    by_targets *= np.bincount(targets)[targets] > 1
     # Random draws that fill this share of a space come this often to each point they hit.
     per_point = np.inf if fill > 0.999 else -np.log1p(-fill) / (fill + 1e-300)
     share = min(1.0, max(per_point - 1, 0) * len(totals) / max((copies - 1).sum(), 1))
-    by_filling = share * (copies - 1) * np.where(is_shared, 1, (1 - mixed) ** 4)
-    return 1 + np.floor(np.maximum(by_targets, by_filling) + 1e-6)
+    unmixed = max(1 - n_further / (expected[-1] + 1e-9), 0)
+    by_filling = share * unmixed**3 * (copies - 1)
+    return 1 + np.floor(np.maximum(by_targets * (n_further > 0), by_filling) + 1e-6)

@@ -230,17 +230,14 @@ def _refit(
         )
 
     # A listener hears of each iteration, for which the main networks must keep in step.
+    curve = [] if report is quiet else refit(main, main.best[: main.n_networks], report)
     apart = [
-        (own, [trainee])
-        for own, trainee in members
-        if own is not main or report is quiet
+        (own, [trainee]) for own, trainee in members if own is not main or not curve
     ]
-    curves = list(workers.map(lambda task: refit(*task), apart))
-    if report is quiet:
-        return mean_curve(
-            [c for c, (own, _) in zip(curves, apart, strict=True) if own is main]
-        )
-    return refit(main, main.best[: main.n_networks], report)
+    curves = zip(
+        list(workers.map(lambda task: refit(*task), apart)), apart, strict=True
+    )
+    return curve or mean_curve([found for found, (own, _) in curves if own is main])
 
 
 def resume(

@@ -215,7 +215,7 @@ class _Fit:
         model, ramps = self.model, self.model.ramps
         model.slopes[model.slopes * self.signs[:, None] < 0] = 0
         places = self.design.indices.reshape(len(self.z), len(model.terms))
-        residuals = -self.gradient / self.curvature
+        residuals = -self.gradient / (self.curvature + 1e-30)
         factors = np.zeros((2, len(ramps.fields)))
 
         def slopes_of(k: int) -> Array:

@@ -69,7 +69,7 @@ def end_factor(
     k = int((1 - _END_SHARE) * len(x))
     rows = np.flatnonzero(x >= np.partition(x, k)[k])
     x, weights, slopes = x[rows, None], weights[rows], slopes[rows]
-    trend = slopes * (x - (weights * x).sum(axis=0) / weights.sum(axis=0))
+    trend = slopes * (x - (weights * x).sum(axis=0) / (weights.sum(axis=0) + 1e-30))
     residuals = effects[rows] - slopes * x
     prior = dispersion / _DOUBT**2
     agreement = np.vdot(weights * trend, residuals)

@@ -11,7 +11,7 @@ from ..._tables.scores import Score
 from ..constraints import Constraints
 
 # The parts of a date that are seasons, and one more than their greatest value.
-_SEASONS = {"hour": 24, "day": 32, "month": 13}
+_SEASONS = {"hour": 24, "month": 13}
 # A regression costs the cube of its slopes, so only this many numbers get one.
 _MAX_NUMBERS = 500
 
