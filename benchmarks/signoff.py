@@ -13,6 +13,7 @@ from unittest.mock import patch
 import numpy as np
 import pandas as pd
 from field import (
+    DATES,
     FieldTable,
     load_field,
     make_catboost,
@@ -21,12 +22,14 @@ from field import (
     measure,
 )
 from joblib import Memory
+from panels import load_panels
 from protocol import load_tables
 from scipy.stats import gmean
 from sklearn.model_selection import train_test_split
 from threadpoolctl import threadpool_limits
 
-from sktransfer._models.rbf.spread import Spread
+import sktransfer
+from sktransfer._estimators.intervals import IntervalRegression
 
 # How the chance of repaying goes with each of heloc's columns, in their order.
 _HELOC_SIGNS = [1] * 5 + [-1, -1] + [1] * 4 + [0, -1, 0, 1] + [-1] * 4 + [0, 0, -1, 0]
@@ -89,25 +92,80 @@ def peers_intervals(
     ]
 
 
+def share_of_bands(model: Any, X: Any, y: np.ndarray, **options: Any) -> float:
+    """Fit a model, and return what learning its bands added to the time."""
+    learn, spent = IntervalRegression._learn_spread, []
+
+    def timed_learn(*args: Any) -> Any:
+        spread, seconds = timed(learn, *args)
+        spent.append(seconds)
+        return spread
+
+    with patch.object(IntervalRegression, "_learn_spread", timed_learn):
+        seconds = timed(model.fit, X, y, **options)[1]
+    return spent[0] / (seconds - spent[0])
+
+
+def fifths(arguments: argparse.Namespace) -> None:
+    """Print the least coverage of any fifth of the rows, by three ways to order them."""
+    index, cases = pd.read_csv(arguments.data / "field" / "index.csv"), []
+    for one in load_field(
+        arguments.data, list(index.query("task == 'regression'").name)
+    ):
+        cases.append(
+            (one.name, one.X, one.y, *next(one.folds()), one.split == "time", {})
+        )
+    for panel in load_panels():
+        dates, order = panel.X.date, np.argsort(panel.X.date.to_numpy(), kind="stable")
+        past, future = np.split(order, [np.count_nonzero(~panel.is_future)])
+        options = {"times": dates.iloc[past]}
+        cases.append(
+            (f"{panel.name} panel", panel.X, panel.y, past, future, True, options)
+        )
+    results = {}
+    for name, X, y, train, test, is_forecast, options in cases:
+        model = getattr(sktransfer, arguments.family + "Regressor")(
+            n_jobs=1, random_state=0
+        )
+        if not results:  # The first fit loads or compiles the kernels.
+            model.fit(X, y)
+        added = share_of_bands(model, X.iloc[train], y[train], **options)
+        predicted, bounds = (
+            model.predict(X.iloc[test]),
+            model.predict_interval(X.iloc[test]),
+        )
+        orders = {"prediction": predicted} | (
+            {"horizon": np.arange(len(test))} if is_forecast else {}
+        )
+        text = X.select_dtypes(exclude=["number", "bool", "datetime"])
+        if len(counts := text.drop(columns=DATES.get(name, [])).nunique()):
+            levels = X[counts.idxmax()]
+            orders["rarity"] = (
+                levels.iloc[test].map(levels.iloc[train].value_counts()).fillna(0)
+            )
+        inside, holds_own = ((v == v.clip(*bounds.T)) for v in (y[test], predicted))
+        results[name] = dict(
+            zip(["coverage", "score"], judge(y[test], bounds), strict=True)
+        )
+        ties = np.random.default_rng(0).random(len(test))
+        for by, values in orders.items():
+            parts = np.array_split(inside[np.lexsort([ties, values])], 5)
+            results[name][f"by {by}"] = min(map(np.mean, parts))
+        results[name] |= {"outside its band": 1 - holds_own.mean(), "added time": added}
+    print(pd.DataFrame(results).T.round(3).to_string())
+
+
 def intervals(arguments: argparse.Namespace) -> None:
     """Print the coverage, the score over the peers', and the share added to `fit`."""
     peers, results = Memory(arguments.cache, verbose=0).cache(peers_intervals), {}
-    fit_spread, spent = Spread.fit, []
-
-    def timed_spread(*args: Any) -> Spread:
-        spread, seconds = timed(fit_spread, *args)
-        spent.append(seconds)
-        return spread
 
     for table, folds in regression_tables(arguments.data, arguments.tables):
         model, rows = make_ours(table, arguments.family, n_jobs=1, random_state=0), []
         if not results:  # The first fit loads or compiles the kernels.
             model.fit(table.X, table.y)
         for train, test in folds:
-            with patch.object(Spread, "fit", timed_spread):
-                seconds = timed(model.fit, table.X.iloc[train], table.y[train])[1]
+            added = share_of_bands(model, table.X.iloc[train], table.y[train])
             ours = judge(table.y[test], model.predict_interval(table.X.iloc[test]))
-            added = spent[-1] / (seconds - spent[-1])
             rows.append([*ours, *peers(table, train, test), added])
         covered, score, light_covered, light, _, mapie, added = np.mean(rows, axis=0)
         results[table.name] = {
@@ -197,7 +255,9 @@ def contributions(arguments: argparse.Namespace) -> None:
 
 
 def main() -> None:
-    parts = {part.__name__: part for part in (monotone, contributions, intervals)}
+    parts = {
+        part.__name__: part for part in (monotone, contributions, intervals, fifths)
+    }
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("part", choices=parts)
     parser.add_argument("--data", type=Path, required=True, metavar="FOLDER")

@@ -35,11 +35,8 @@ class ExplainedEstimator(BatchEstimator):
         return np.nan_to_num(self._features(cells)) * np.sqrt(importances)
 
     def _draw_background(self, table: Table, outputs: Array) -> Background:
-        assert table.data.sample
-        weights = table.data.sample.weights
-        return Background.draw(
-            table.cells, weights, outputs, self._located, self._schema
-        )
+        cells, weights = table.cells, table.data.weights.astype(float)
+        return Background.draw(cells, weights, outputs, self._located, self._schema)
 
     def _finish(
         self, table: Table, family: Family, result: Result, fitted: Array
@@ -81,15 +78,10 @@ class ExplainedEstimator(BatchEstimator):
         outputs = self._walked_output(cells)
         # The first rows are to be typical in all that the network makes of them.
         order = herd(outputs, self._unit_effects(cells), self._located(cells))
-        return Walks(
-            self._walked_output,
-            cells[order],
-            np.where(np.isin(sources, columns), columns.searchsorted(sources), -1),
-            self.feature_importances_[columns],
-            outputs.mean(axis=0)
-            if background.baseline is None
-            else background.baseline,
-        )
+        known, importances = background.baseline, self.feature_importances_[columns]
+        players = np.where(np.isin(sources, columns), columns.searchsorted(sources), -1)
+        baseline = outputs.mean(axis=0) if known is None else known
+        return Walks(self._walked_output, cells[order], players, importances, baseline)
 
     def predict_contributions(self, X: Any, *, offset: Any = None) -> Array:
         """Return each column's Shapley value in each row, and last the baseline.
@@ -162,17 +154,15 @@ class ExplainedEstimator(BatchEstimator):
         check_is_fitted(self)
         check_count("n_pairs", n_pairs)
         cells, names = np.asarray(self._read(X), float), list(self.column_kinds_)
-        rows, others = cells[
-            np.random.default_rng(0).choice(len(cells), (2, _PAIR_ROWS))
-        ]
+        shape = 2, _PAIR_ROWS
+        rows, others = cells[np.random.default_rng(0).choice(len(cells), shape)]
+        ranked = np.argsort(-self.feature_importances_, kind="stable")
+        columns = ranked[:_PAIRED_COLUMNS].tolist()
 
-        def swapped(*columns: int) -> Array:
-            is_taken = np.isin(self._schema.sources, columns)
-            return self._raw_units * self._raw_block(np.where(is_taken, others, rows))
+        def swapped(*taken: int) -> Array:
+            mixed: Any = np.where(np.isin(self._schema.sources, taken), others, rows)
+            return self._raw_units * self._raw_block(mixed)
 
-        columns = np.argsort(-self.feature_importances_, kind="stable")[
-            :_PAIRED_COLUMNS
-        ]
         before, alone, found = swapped(), {j: swapped(j) for j in columns}, []
         for a, b in combinations(columns, 2):
             joint = swapped(a, b) - alone[a] - alone[b] + before

@@ -85,14 +85,20 @@ class IntervalRegression(Regression):
         if not validation:
             linear = partial(fit_linear, roles=roles) if result.linear else None
             validation, raw = _hold_out_from_twin(family, linear)
-        if len(validation.rows) < _LEAST_HELD_OUT:
-            return
-        data, errors = table.data, self._errors(validation.rows, raw)
+        if len(validation.rows) >= _LEAST_HELD_OUT:
+            held = replace(result, validation=validation, raw=raw)
+            self._spread = self._learn_spread(table, family, held, fitted, roles)
+
+    def _learn_spread(
+        self, table: Table, family: Family, result: Result, fitted: Array, roles: Roles
+    ) -> Spread:
+        data, validation = table.data, result.validation
+        errors = self._errors(validation.rows, result.raw)
         is_held = np.zeros(len(data), bool)
         is_held[[] if validation.positions is None else validation.positions] = True
         times: Any = data.sample and data.sample.times
         is_future = times is not None and is_held.any()
-        # The rows that were not held out, or with too few of those half of all.
+        # Leave the held-out rows out, as far as half of all the rows remain.
         own = np.argsort(is_held & (not is_future), kind="stable")
         own = own[: min(max(np.count_nonzero(~is_held), len(own) // 2), _MAX_ROWS)]
         rows, scale = errors.rows, self._target_scale
@@ -104,13 +110,13 @@ class IntervalRegression(Regression):
         if is_future:
             errors = self._errors(rows, fitted[is_held])
             noise = sizes.predict(rows.cells, rows.X, errors.predicted)
-            ratios = (rows.y - self._scaled_predictions(raw)) / noise
+            ratios = (rows.y - self._scaled_predictions(result.raw)) / noise
         unknowns = self._measure_unknowns(table, rows, sizes, ratios, family.rng)
         if is_future:
             early = table.cells[times < times[is_held].min()]
             unknowns.learn_horizon(early, rows.cells, ratios)
             ratios = without_bias(ratios, errors.predicted, rows.loss)
-        self._spread = Spread.tabulate(errors, ratios, sizes, unknowns)
+        return Spread.tabulate(errors, ratios, sizes, unknowns)
 
     def _errors(self, rows: Data, raw: Array) -> Errors:
         low, high = self._target_scale.apply(self._limits).astype(np.float32)
@@ -124,13 +130,16 @@ class IntervalRegression(Regression):
         fields = np.argsort(-importances, kind="stable")[:_MAX_FIELDS]
         count = min(_PROBE_ROWS, count_probe_rows(len(table.cells), len(fields), 2))
         drawn = draw_rows(table.data.weights, count, rng)
-        probes, raw, is_log = table.cells[drawn], self._compared_output, self._log_link
-        means = self._scaled_predictions(table.data.plus_offset(raw(probes), drawn))
-        noise = sizes.predict(probes, self._features(probes), means)
         # From a mean absolute error to a standard deviation, as for Gaussian errors.
-        noise *= np.sqrt(np.pi / 2) * np.maximum(abs(ratios).mean(axis=0), 1)
-        noise, ranges = noise / means if is_log else noise, self._model.ranges
-        return Unknowns.fit(raw, probes, noise, held.cells, fields, ranges, is_log)
+        factor = np.sqrt(np.pi / 2) * np.maximum(abs(ratios).mean(axis=0), 1)
+
+        def noise_of(cells: Array, raw: Array) -> Array:
+            means = self._scaled_predictions(table.data.plus_offset(raw, drawn))
+            noise = factor * sizes.predict(cells, self._features(cells), means)
+            return noise / means if self._log_link else noise
+
+        probes, is_log = table.cells[drawn], self._log_link
+        return Unknowns.fit(self._model, probes, noise_of, held.cells, fields, is_log)
 
     def _scaled_predictions(self, raw: Array) -> Array:
         """Return the predictions on the scale on which the network was trained."""
@@ -203,6 +212,5 @@ class IntervalRegression(Regression):
         ndarray of shape (n_rows, 2), or (n_rows, 2, n_outputs)
         """
         check_between("coverage", coverage, 0, 1)
-        return self.predict_quantiles(
-            X, [(1 - coverage) / 2, (1 + coverage) / 2], offset=offset
-        )
+        shares = [(1 - coverage) / 2, (1 + coverage) / 2]
+        return self.predict_quantiles(X, shares, offset=offset)

@@ -5,13 +5,16 @@ traces `Unknowns.predict` and `interpolate`.
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from .._runtime.storage import Record
 from .._runtime.typing import Array
+from .fitted import Fitted
+from .imputation import Imputer
 from .ranges import Ranges
 
 # This many held-out rows that lack a cell halve the variance that its absence adds.
@@ -34,6 +37,19 @@ def interpolate(x: Any, points: Array, values: Array) -> Any:
     return (weights[:, :, :, None] * values).sum(axis=2)
 
 
+def _links(imputer: Imputer | None, fields: Array) -> Array:
+    """Return the share of a missing cell's variance that each missing cell leaves unknown."""
+    links = np.eye(len(fields))
+    if imputer:
+        filled = np.flatnonzero((places := imputer.places[fields]) >= 0)
+        precision = imputer.precision[np.ix_(places[filled], places[filled])]
+        left = np.minimum(1 / precision.diagonal(), 1)
+        ties = np.square(precision - np.diag(precision.diagonal()))
+        ties *= (1 - left) / (ties.sum(axis=0) + 1e-30)
+        links[np.ix_(filled, filled)] = np.diag(left) + ties
+    return links
+
+
 @dataclass
 class Unknowns(Record, tag="unknowns"):
     """A row's errors have the variance noise * (1 + sum of growth) + |m @ missing|^2.
@@ -41,9 +57,11 @@ class Unknowns(Record, tag="unknowns"):
     Attributes
     ----------
     fields : ndarray of shape (n,)
-        The columns of the cells that matter most. m is 1 for those that a row lacks.
+        The columns of the cells that matter most. m is 0 for those that a row has.
     ranges : Ranges
         Theirs.
+    links : ndarray of shape (n, n)
+        The square of m is 1 for a missing cell, or less as far as others can fill it.
     missing : ndarray of shape (n_outputs, n, n)
     growth : ndarray of shape (n, n_distances, n_outputs)
     is_relative : bool
@@ -52,6 +70,7 @@ class Unknowns(Record, tag="unknowns"):
 
     fields: Array
     ranges: Ranges
+    links: Array
     missing: Array
     growth: Array
     is_relative: bool
@@ -59,41 +78,48 @@ class Unknowns(Record, tag="unknowns"):
     @classmethod
     def fit(
         cls,
-        raw: Callable[[Array], Array],
+        model: Fitted,
         probes: Array,
-        noise: Array,
+        noise_of: Callable[[Array, Array], Array],
         held_out: Array,
         fields: Array,
-        ranges: Ranges,
         is_relative: bool,
     ) -> "Unknowns":
-        """Change each cell of some rows, whose `raw` outputs have errors of the size `noise`."""
+        """Change each cell of some rows. `noise_of` takes their cells and raw outputs."""
 
-        def at(j: int, values: Any) -> Array:
-            cells = probes.copy()
-            cells[:, j] = values
-            return raw(cells)
+        def changed(j: int, values: Any) -> Array:
+            return np.where(np.arange(probes.shape[1]) == j, np.c_[values], probes)
 
-        ranges, before = Ranges(ranges.lows[fields], ranges.highs[fields]), raw(probes)
-        changes = np.array([at(j, np.nan) - before for j in fields])
-        growth = np.square(changes / noise).mean(1)[:, None] * _DISTANCES[:, None] ** 2
+        raw = partial(replace(model, imputer=None).raw, dtype=np.float32)
+        ranges = Ranges(model.ranges.lows[fields], model.ranges.highs[fields])
+        noise, links = (
+            noise_of(probes, before := raw(probes)),
+            _links(model.imputer, fields),
+        )
+        changes = np.array([raw(changed(j, np.nan)) - before for j in fields])
+        variances = np.square(changes / noise).mean(axis=1) * links.diagonal()[:, None]
+        growth = variances[:, None] * _DISTANCES[:, None] ** 2
         for k in np.flatnonzero(ranges.highs < np.inf)[:_TESTED_COLUMNS]:
             j, low, high = fields[k], ranges.lows[k], ranges.highs[k]
-            x, end, misses = probes[:, j], at(j, high), 0 * growth[k]
+            x, end, misses = probes[:, j], raw(changed(j, high)), 0 * growth[k]
             for i in range(1, _TESTED_DISTANCES):
                 # How far a step inside the range differs from one past its end.
                 step = _DISTANCES[i] * high - _DISTANCES[i] * low
                 sides = np.where(x < low + step, 1, -1)
-                inside = sides[:, None] * (at(j, x + sides * step) - before)
-                misses[i] = np.square((inside - at(j, high + step) + end) / noise).mean(
-                    0
-                )
+                inside = sides[:, None] * (raw(changed(j, x + sides * step)) - before)
+                outside = raw(changed(j, high + step)) - end
+                misses[i] = np.square((inside - outside) / noise).mean(axis=0)
             growth[k] += _UNDERSTATED * np.maximum.accumulate(misses)
+        # A missing cell may also hide that a row is one of the noisy ones.
+        hidden = [noise**2 - noise_of(changed(j, np.nan), before) ** 2 for j in fields]
+        hidden = np.sqrt(np.sum(hidden, axis=1).clip(0)).T[:, None] * np.eye(
+            len(fields)
+        )
         n_known = np.count_nonzero(~np.isnan(probes[:, fields]), axis=0).clip(1)
         n_shown = np.isnan(held_out[:, fields]).sum(axis=0)
         fades = np.sqrt(_ENOUGH_ROWS / (_ENOUGH_ROWS + n_shown) / n_known)
-        missing = np.linalg.qr(changes.T * fades, "r").transpose(0, 2, 1)
-        return cls(fields, ranges, missing, growth, is_relative)
+        roots: Any = np.linalg.qr(np.hstack([changes.T, hidden]) * fades, "r")
+        return cls(fields, ranges, links, roots.transpose(0, 2, 1), growth, is_relative)
 
     def learn_horizon(self, early: Array, late: Array, ratios: Array) -> None:
         """Take the growth with time from the ratios of late rows' errors to their noise.
@@ -121,7 +147,8 @@ class Unknowns(Record, tag="unknowns"):
         past = np.where(np.isnan(x), 0, abs(x - self.ranges.clip(x)))
         past = np.minimum(past, _DISTANCES[-1] * spans) / spans
         factor = 1 + interpolate(past, _DISTANCES[None], self.growth).sum(axis=1)
-        shifts = (np.isnan(x).astype(float) @ own for own in self.missing)
-        added = [np.square(own).sum(axis=1, keepdims=True) for own in shifts]
+        m = np.isnan(x).astype(float)
+        m = m * np.sqrt(m @ self.links)
+        added = [np.square(m @ own).sum(axis=1, keepdims=True) for own in self.missing]
         units = np.square(predicted) if self.is_relative else 1
         return factor, np.concatenate(added, axis=1) * units

@@ -1,5 +1,6 @@
 """What a model makes of its columns: their importance, their effects, and a row's reasons."""
 
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -196,19 +197,17 @@ def plot_effect(
     n_points = _EXACT_POINTS if is_additive else _N_POINTS
     name, field, moved, values, grid = _grid(estimator, cells, feature, n_points, part)
     settings = np.vstack([grid, np.full(len(moved), np.nan)])
-    probes, predict = cells[some_rows(len(cells), _N_ROWS)], _predict
+    probes = cells[some_rows(len(cells), _N_ROWS)]
+    predict = partial(_predict_raw if is_additive else _predict, estimator, output)
     if is_additive:
         # The other columns only add a constant, so any one row's will do.
-        is_own, predict = sources == sources[moved[0]], _predict_raw
+        is_own = sources == sources[moved[0]]
         cells = np.where(is_own, cells, cells[0])
-        probes = cells[
-            some_rows(len(cells), _N_ROWS // 4 if is_own.sum() > len(moved) else 1)
-        ]
-    found, what = _predict_at(estimator, predict, probes, moved, settings, output)
+        n_rows = _N_ROWS // 4 if is_own.sum() > len(moved) else 1
+        probes = cells[some_rows(len(cells), n_rows)]
+    found, what = _predict_at(predict, probes, moved, settings)
     if is_additive:
-        found -= _predict_at(estimator, predict, cells, [], grid[:1, :0], output)[
-            0
-        ].mean()
+        found -= _predict_at(predict, cells, [], np.empty((1, 0)))[0].mean()
         what = f"added to the {what}"
     means, ax = found.mean(axis=1), get_axes(ax)
     bands = np.quantile(found[:-1], [0.25, 0.75], 1) if len(probes) > 1 else None
@@ -244,9 +243,7 @@ def plot_pair(
     """
     require(estimator, "_network", "a BiradialRBF, TAMLP or FSM estimator")
     if features is None:
-        require(
-            estimator, "strongest_pairs", "features, or a BiradialRBF or TAMLP model"
-        )
+        require(estimator, "strongest_pairs", "features, or a BiradialRBF or TAMLP")
         features = [j for pair in estimator.strongest_pairs(X, 1) for j in pair[:2]]
     if len(columns := find_columns(features, column_names(estimator))) != 2:
         raise ValueError(f"features must be two columns; got {features!r}.")
@@ -254,7 +251,8 @@ def plot_pair(
     a, b = (_grid(estimator, cells, j, _PAIR_POINTS) for j in columns)
     settings = np.array([[*x, *y] for y in b.points for x in a.points])
     probes, moved = cells[some_rows(len(cells), _N_ROWS // 2)], a.fields + b.fields
-    found, what = _predict_at(estimator, _predict, probes, moved, settings, output)
+    predict = partial(_predict, estimator, output)
+    found, what = _predict_at(predict, probes, moved, settings)
     ax, places = get_axes(ax), []
     for axis, (name, field, _, _, points) in ((ax.xaxis, a), (ax.yaxis, b)):
         label_axis(axis, name, field)
@@ -317,7 +315,7 @@ def _spaced_values(values: Array, count: int) -> Array:
     return rows if is_few else rows[np.unique(distinct.searchsorted(points))]
 
 
-def _predict(estimator: Any, cells: Array, output: Any) -> tuple[Array, str]:
+def _predict(estimator: Any, output: Any, cells: Array) -> tuple[Array, str]:
     """Return one output's predictions or probabilities, and what they are."""
     if not is_classifier(estimator):
         scaled = estimator._linked(estimator._raw_block(cells))
@@ -328,20 +326,14 @@ def _predict(estimator: Any, cells: Array, output: Any) -> tuple[Array, str]:
     return found[:, k], f"probability of {_short(estimator.classes_[k])}"
 
 
-def _predict_raw(estimator: Any, cells: Array, output: Any) -> tuple[Array, str]:
+def _predict_raw(estimator: Any, output: Any, cells: Array) -> tuple[Array, str]:
     """Do `_predict` for the raw outputs, in the contributions' units but for a constant."""
-    return _raw_output(
-        estimator, estimator._raw_block(cells) * estimator._raw_units, output
-    )
+    raw = estimator._raw_block(cells) * estimator._raw_units
+    return _raw_output(estimator, raw, output)
 
 
 def _predict_at(
-    estimator: Any,
-    predict: Any,
-    probes: Array,
-    fields: Any,
-    settings: Array,
-    output: Any,
+    predict: Any, probes: Array, fields: list[int], settings: Array
 ) -> tuple[Array, str]:
     """Return predictions, of shape (n_settings, n_probes), and what they are."""
     found, places = [], np.arange(len(settings) * len(probes))
@@ -349,7 +341,7 @@ def _predict_at(
         own, rows = np.divmod(places[block], len(probes))
         cells = probes[rows]
         cells[:, fields] = settings[own]
-        values, what = predict(estimator, cells, output)
+        values, what = predict(cells)
         found.append(values)
     return np.concatenate(found).reshape(len(settings), -1), what
 

@@ -181,6 +181,25 @@ def test_a_band_widens_by_what_a_row_does_not_tell(of_plants, change):
     assert covered(of_plants, X.assign(**change), y, 0.5).mean() < 0.65
 
 
+def test_a_cell_that_its_twin_can_fill_widens_a_band_little_unless_both_are_missing():
+    rng = np.random.default_rng(0)
+    size = rng.normal(size=4000)
+    X = size[:, None] + 0.1 * rng.normal(size=(4000, 2))
+    y = 5 * size + rng.normal(size=4000)
+    model = quick().fit(X[:2000], y[:2000])
+    one, both = X[2000:] * [1, np.nan], X[2000:] * np.nan
+    assert 0.85 < covered(model, one, y[2000:]).mean() < 0.98
+    assert 0.85 < covered(model, both, y[2000:]).mean() < 0.95
+
+
+@pytest.mark.parametrize("sign", [1, -1])
+def test_a_missing_cell_that_sets_the_noise_gets_the_band_of_all_its_values(sign):
+    X, y = skewed(6000, 0)
+    X[:, 1] *= sign
+    model = quick().fit(X[:4000], y[:4000])
+    assert covered(model, X[4000:] * [1, np.nan, 1], y[4000:]).mean() > 0.85
+
+
 def test_cells_that_are_often_missing_are_not_counted_twice():
     def gappy(seed):
         X, y, _ = plants(4000, seed)

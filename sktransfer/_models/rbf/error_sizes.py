@@ -76,13 +76,10 @@ class ErrorSizes(Record, tag="error_sizes"):
         heights = trained.predicted - floors
         margins = np.quantile(heights, 0.02, 0) + 0.01 * np.median(heights, 0) + 1e-3
         model = cls(None, None, (floors - margins)[:_MAX_PREDICTIONS])
-        cells = model._inputs(
-            trained.rows.cells, trained.rows.X[:, :0], trained.predicted
-        )[0]
-        new, none = (
-            np.r_[trained.rows.cells.shape[1] : cells.shape[1]],
-            roles.numbers[:0],
-        )
+        rows, none = trained.rows, roles.numbers[:0]
+        cells = model._inputs(rows.cells, rows.X, trained.predicted)[0]
+        new = np.arange(rows.cells.shape[1], cells.shape[1])
+        # Its only numbers are the predictions, and it has no interactions.
         free, trends = Constraints.free(cells.shape[1]), new[model.origins < np.inf]
         roles = roles._replace(numbers=new, trends=trends, dates=none, flags=none)
         roles = roles._replace(constraints=free._replace(sets=~free.sets))
@@ -90,9 +87,8 @@ class ErrorSizes(Record, tag="error_sizes"):
 
         (rows, predicted, _), (data, unit) = held_out, held_out.sizes()
         cells, X = model._inputs(rows.cells, rows.X, predicted)
-        data = replace(data, X=X.astype(np.float32)).starting_from(
-            model.linear.predict(cells)
-        )
+        data = replace(data, X=X.astype(np.float32))
+        data = data.starting_from(model.linear.predict(cells))
         shape = min(len(X) // 2, _TREE_ROWS), min(X.shape[1], _TREE_FEATURES)
         recipe = Recipe(1, 0, 0, _TREE_UNITS, *shape, _N_TREES, _RATE)
         boosting = Boosting(data, Constraints.free(X.shape[1]), recipe)
@@ -112,12 +108,9 @@ class ErrorSizes(Record, tag="error_sizes"):
     def _inputs(self, cells: Any, features: Any, predicted: Any) -> tuple[Any, Any]:
         shown = predicted[:, np.arange(len(self.origins))]
         logs = np.log(np.maximum(shown - np.nan_to_num(self.origins), 1e-30))
-        return (
-            np.concatenate(
-                [cells, np.where(self.origins < np.inf, logs, shown)], axis=1
-            ),
-            np.concatenate([features, np.arcsinh(shown)], axis=1),
-        )
+        logs = np.where(self.origins < np.inf, logs, shown)
+        features = np.concatenate([features, np.arcsinh(shown)], axis=1)
+        return np.concatenate([cells, logs], axis=1), features
 
     def predict(self, cells: Any, features: Any, predicted: Any) -> Any:
         """Return the sizes, of shape (n_rows, n_outputs)."""

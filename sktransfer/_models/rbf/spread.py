@@ -100,14 +100,9 @@ class Spread(Record, tag="spread"):
             noise = growth * np.square(sizes * (ratio - median))
             distance = np.sqrt(noise + ndtri(share) ** 2 * variance)
             value = predicted + sizes * median + np.sign(share - 0.5) * distance
-            value = np.where(
-                share < low * (known if share > 0.5 else 1), -np.inf, value
-            )
-            quantiles.append(
-                np.where(
-                    1 - share < high * (known if share < 0.5 else 1), np.inf, value
-                )
-            )
+            below, above = (1, known) if share <= 0.5 else (known, 1)
+            value = np.where(share < low * below, -np.inf, value)
+            quantiles.append(np.where(1 - share < high * above, np.inf, value))
         return quantiles
 
 
