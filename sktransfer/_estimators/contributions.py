@@ -166,5 +166,6 @@ class ExplainedEstimator(BatchEstimator):
         before, alone, found = swapped(), {j: swapped(j) for j in columns}, []
         for a, b in combinations(columns, 2):
             joint = swapped(a, b) - alone[a] - alone[b] + before
-            found.append((names[a], names[b], float(np.sqrt(np.mean(joint**2)) / 2)))
+            size = np.hypot.reduce(joint.ravel()) / np.sqrt(joint.size)
+            found.append((names[a], names[b], float(size / 2)))
         return sorted(found, key=lambda pair: -pair[2])[:n_pairs]

@@ -115,7 +115,7 @@ class IntervalRegression(Regression):
         if is_future:
             early = table.cells[times < times[is_held].min()]
             unknowns.learn_horizon(early, rows.cells, ratios)
-            ratios = without_bias(ratios, errors.predicted, rows.loss)
+            ratios = without_bias(ratios, errors.predicted, rows)
         return Spread.tabulate(errors, ratios, sizes, unknowns)
 
     def _errors(self, rows: Data, raw: Array) -> Errors:

@@ -242,6 +242,14 @@ def test_a_clean_trend_is_forecast_inside_a_narrow_band():
     assert np.diff(model.predict_interval(X[600:])).mean() < 1.5 * 5 * 3.29
 
 
+def test_a_forecast_keeps_the_skew_of_its_errors():
+    X, rng = draw(5000, 0)[0], np.random.default_rng(1)
+    y = np.exp(X[:, 0]) * rng.exponential(size=5000)
+    model = quick(loss="gamma").fit(X[:3000], y[:3000], times=np.arange(3000))
+    below = y[3000:, None] < model.predict_quantiles(X[3000:], [0.05, 0.5, 0.95])
+    assert_allclose(below.mean(axis=0), [0.05, 0.5, 0.95], atol=0.05)
+
+
 def test_an_exposure_sets_the_band_of_a_count():
     def claims(seed):
         rng = np.random.default_rng(seed)

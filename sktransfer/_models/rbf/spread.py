@@ -15,7 +15,8 @@ from scipy.special import expit, ndtri
 
 from ..._runtime.storage import Record
 from ..._runtime.typing import Array
-from ..._training.losses import Loss
+from ..._training.losses import SquaredError, Tweedie
+from ..._training.objective import Data
 from ..unknowns import Unknowns, interpolate
 from .error_sizes import Errors, ErrorSizes
 
@@ -106,17 +107,17 @@ class Spread(Record, tag="spread"):
         return quantiles
 
 
-def without_bias(ratios: Array, predicted: Array, loss: Loss) -> Array:
+def without_bias(ratios: Array, predicted: Array, rows: Data) -> Array:
     """Give half of a period's errors the opposite of the bias that they share.
 
     The final model has learned from that period, so the next one's bias may go either way.
     """
-    ratios, share = ratios.copy(), loss.option if loss.is_quantile else 0.5
+    ratios, loss = ratios.copy(), rows.loss
+    center = (SquaredError() if isinstance(loss, Tweedie) else loss).baseline
     n_parts = np.clip(len(ratios) // _ROWS_PER_TABLE, 1, _MAX_LEVELS)
     for k, order in enumerate(predicted.T.argsort(kind="stable")):
         for own in np.array_split(order, n_parts):
-            bias = np.quantile(ratios[own, k], share)
-            ratios[own[::2], k] -= 2 * bias
+            ratios[own[::2], k] -= 2 * center(ratios[own], rows.weights[own])[k]
     return ratios
 
 
@@ -127,7 +128,8 @@ def _quantiles(values: Array, weights: Array, shares: Array) -> Array:
     """
     order, n_rows = values.argsort(), len(values)
     values, weights = values[order], weights[order] / weights.mean(dtype=float)
-    ranks = (weights.cumsum() - weights / 2 + 0.5) / (n_rows + 1)
+    new = np.square(weights).mean()  # The weight that a new value is likely to have.
+    ranks = (weights.cumsum() - weights / 2 + new / 2) / (n_rows + new)
     k = int(n_rows**0.5)
     fall, rise = values[k] - values[:k].mean(), values[-k:].mean() - values[-k - 1]
     below = fall * np.log(np.maximum(ranks[0] / shares, 1))
