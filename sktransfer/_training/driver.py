@@ -14,7 +14,7 @@ from .calibration import weigh
 from .linear_start import LinearStart
 from .objective import Data, Trainee, mean_curve
 from .plan import Plan, count_folds
-from .search import Search, has_learned, search
+from .search import Search, search
 from .validation import Fold, Validation
 
 
@@ -125,7 +125,7 @@ def train(
     cheap = [c for c in candidates if not c.least_gain]
     found = _search(family, cheap, start, progress)
     least = min(own.loss for own in found.values())
-    is_blind = not has_learned(list(found.values()), validation)
+    is_blind = not any(own.has_learned() for own in found.values())
     costly = [
         c
         for c in candidates

@@ -171,6 +171,8 @@ class Data:
 
     def outputs(self, model: Any, workers: Workers, dtype: Any = np.float32) -> Array:
         """Return a model's own outputs for all the rows, without the offset."""
+        if not len(self):
+            return np.empty((0, 1))
         return by_blocks(lambda X: model.predict(X.astype(dtype)), self.X, workers)
 
     def predict(self, model: Any, workers: Workers, dtype: Any = float) -> Array:

@@ -81,9 +81,9 @@ EFFORTS = {
         2000,
         1.0,
         (1, 5),
-        4000,
+        6000,
         0.1,
-        (0.02, 0.05),
+        (0.04, 0.1),
     ),
     "thorough": Effort(
         Schedule(7, 5.0, 10, 90), 12_000, 1.5, (3, 5), 30_000, 0.05, (0.0, 0.01)
@@ -176,6 +176,8 @@ class Plan:
         Whether the user set the penalty, and the refit's length.
     patience : int
         The search ends after this many stages without a gain.
+    gain_errors : float
+        A stage gains if it lowers the held-out loss by this many standard errors.
     """
 
     name: str
@@ -187,6 +189,7 @@ class Plan:
     fixed_alpha: bool = False
     fixed_length: bool = False
     patience: int = 2
+    gain_errors: float = 0.7
 
     @property
     def searches(self) -> bool:

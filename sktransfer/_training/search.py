@@ -6,6 +6,8 @@ search costs about one training.
 """
 
 from dataclasses import dataclass, field, replace
+from functools import partial
+from operator import call
 from typing import Any
 
 import numpy as np
@@ -13,16 +15,15 @@ import numpy as np
 from .._runtime.progress import Progress, quiet
 from .._runtime.threads import Workers
 from .._runtime.typing import Array
-from .objective import Trainee, by_blocks
+from .objective import Trainee
 from .plan import Plan
-from .validation import Fold, Validation
+from .validation import Validation
 
-# A stage gains if it lowers the held-out loss by this many standard errors.
-_GAIN_ERRORS = 0.7
 # A model has learned something once it beats a constant by this many.
 _LEARNED_ERRORS = 3.0
 # The training loss that is shown beside the held-out one is that of this many rows.
 _CURVE_ROWS = 496
+_CURVES = "alpha", "training_loss", "validation_loss"
 
 
 @dataclass
@@ -62,100 +63,68 @@ class Search:
             self.share, (1 - self.share) * trainee.data.baseline
         )
 
+    def advance(self, k: int, stage: int, workers: Workers) -> Array:
+        """Take a fold's network through a stage, and return its held-out outputs."""
+        trainee, plan, validation = self.trainees[k], self.plan, self.validation
+        trainee.stage = stage
+        trainee.alpha = plan.alphas[stage - 1] if validation else plan.blind_alpha
+        if plan.searches or validation:
+            plan.solver([trainee], plan.stage_length, workers, quiet)
+        rows = validation.rows.take(validation.folds[k].held_out)
+        return rows.outputs(trainee.trained(), workers, trainee.params.dtype)
+
     def assess(self, stage: int, outputs: list[Array], workers: Workers) -> None:
         """Keep the present stage if it gains. `outputs` are each fold's held-out ones."""
-        first, validation, rows = (
-            self.trainees[0],
-            self.validation,
-            self.validation.rows,
-        )
+        validation, first = self.validation, self.trainees[0]
         baselines = [
-            np.tile(t.data.baseline, (len(own), 1))
+            0 * own + t.data.baseline
             for t, own in zip(self.trainees, outputs, strict=True)
         ]
-        start, end = (
-            rows.plus_offset(validation.out_of_fold(own))
-            for own in (baselines, outputs)
-        )
-        share = (
-            1.0 if self.plan.fixed_alpha else validation.best_share(start, end - start)
-        )
-        raw = start + share * (end - start)
-        some = first.data.take(first.rows[:_CURVE_ROWS])
-        point = {
-            "alpha": first.alpha,
-            "training_loss": some.mean_loss(
-                some.predict(first.trained(), workers, first.params.dtype)
-            ),
-            "validation_loss": validation.loss(raw),
-        }
-        self.curve = {name: [*self.curve.get(name, []), v] for name, v in point.items()}
-        if not self.best or validation.is_better(
-            raw, self.raw, _GAIN_ERRORS * (self.plan.patience > 1)
-        ):
+        start = validation.rows.plus_offset(validation.out_of_fold(baselines))
+        change = validation.rows.plus_offset(validation.out_of_fold(outputs)) - start
+        share = 1.0 if self.plan.fixed_alpha else validation.best_share(start, change)
+        raw, some = start + share * change, first.data.take(first.rows[:_CURVE_ROWS])
+        fitted = some.predict(first.trained(), workers, first.params.dtype)
+        loss = validation.loss(raw)
+        point = first.alpha, some.mean_loss(fitted), loss
+        for name, value in zip(_CURVES, point, strict=True):
+            self.curve.setdefault(name, []).append(value)
+        if not self.best or validation.is_better(raw, self.raw, self.plan.gain_errors):
             self.best, self.stage = [replace(t) for t in self.trainees], stage
-            self.share, self.raw, self.loss = share, raw, point["validation_loss"]
+            self.share, self.raw, self.loss = share, raw, loss
 
+    def goes_on(self, stage: int) -> bool:
+        """Tell whether another stage is worth its time."""
+        # Some patterns, such as parity, show only once the penalty is weak enough.
+        is_blind = self.plan.alphas[0] > self.plan.alphas[-1] and not self.has_learned()
+        is_hopeful = stage - self.stage < self.plan.patience or is_blind
+        return is_hopeful and stage < len(self.plan.alphas)
 
-def has_learned(searches: list[Search], plain: Validation) -> bool:
-    """Tell whether any candidate clearly beats the best constant."""
-    return bool(plain) and any(
-        plain.is_better(own.raw, plain.constant, _LEARNED_ERRORS) for own in searches
-    )
+    def has_learned(self) -> bool:
+        """Tell whether the best stage clearly beats the best constant."""
+        plain = self.validation.plain or self.validation
+        return bool(plain) and plain.is_better(
+            self.raw, plain.constant, _LEARNED_ERRORS
+        )
 
 
 def search(searches: list[Search], workers: Workers, progress: Progress) -> None:
     """Take some candidates through the stages side by side. Each stops in its own time."""
-    validation = searches[0].validation  # They differ only in their offsets.
-
-    def advance(task: tuple[Search, Trainee, Fold]) -> Array:
-        own, trainee, fold = task
-        trainee.stage = stage
-        trainee.alpha = (
-            own.plan.alphas[stage - 1] if validation else own.plan.blind_alpha
-        )
-        if own.plan.searches or validation:
-            own.plan.solver([trainee], own.plan.stage_length, workers, quiet)
-        model, X = trainee.trained(), validation.rows.X[fold.held_out]
-        found = (
-            by_blocks(
-                lambda block: model.predict(block.astype(trainee.params.dtype)),
-                X,
-                workers,
-            )
-            if validation
-            else X
-        )
-        return found
-
-    def goes_on(own: Search) -> bool:
-        # Some patterns, such as parity, show only once the penalty is weak enough.
-        is_hopeful = stage - own.stage < own.plan.patience or (
-            own.plan.patience > 1
-            and not has_learned([own], validation.plain or validation)
-        )
-        return is_hopeful and stage < len(own.plan.alphas)
-
-    n_stages, n_folds = (
-        max(len(own.plan.alphas) for own in searches),
-        len(validation.folds),
-    )
-    active = searches
+    folds = range(len(searches[0].trainees))
+    n_stages, active = max(len(own.plan.alphas) for own in searches), searches
     with progress.phase("validation", n_stages) as report:
         for stage in range(1, n_stages + 1):
             tasks = [
-                (own, *pair)
-                for own in active
-                for pair in zip(own.trainees, validation.folds, strict=True)
+                partial(own.advance, k, stage, workers) for own in active for k in folds
             ]
-            outputs = list(workers.map(advance, tasks))
-            if not validation:
+            outputs = iter(list(workers.map(call, tasks)))
+            if not searches[0].validation:
                 for own in searches:
                     own.best, own.stage = own.trainees, len(own.plan.alphas)
                 break
-            for k, own in enumerate(active):
-                own.assess(stage, outputs[k * n_folds :][:n_folds], workers)
+            for own in active:
+                own.assess(stage, [next(outputs) for _ in folds], workers)
             loss = min(own.curve["validation_loss"][-1] for own in active)
-            active = list(filter(goes_on, active))
+            active = [own for own in active if own.goes_on(stage)]
             if report(loss) or not active:
                 break

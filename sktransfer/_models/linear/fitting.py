@@ -17,7 +17,9 @@ from .roles import Roles
 # The penalties are chosen this many times, each followed by some conjugate gradients.
 _N_ROUNDS, _MAX_STEPS = 4, 30
 # Those end when a step gains less than this much log likelihood.
-_TOLERANCE = 0.05
+_TOLERANCE = 0.2
+# The rounds end when one gains less than this.
+_SETTLED = 3.0
 # The log evidence that a category's effects need, and that an interaction's do.
 _LEAST_EVIDENCE = {False: 0.5, True: 7.0}
 # No step changes a raw output by more than this, unless the loss is quadratic.
@@ -36,9 +38,11 @@ def fit_linear(data: Data, roles: Roles) -> Linear:
         fit.linearise()
         if 0 < k < _N_ROUNDS - 1:
             gradient = fit.gradient[:, np.argsort(-fit.gradient.std(axis=0))[:3]]
-            fit.add(promising_terms(fit.model, fit.levels, fit.z, gradient, roles))
+            terms = promising_terms(fit.model, fit.levels, fit.z, gradient, roles)
+            if len(terms):
+                fit.add(terms)
         fit.choose_penalties()
-        if fit.descend() < 1 and k:
+        if fit.descend() < _SETTLED and k:
             break
     return fit.finished()
 
@@ -83,8 +87,6 @@ class _Fit:
     def add(self, terms: Array) -> None:
         """Append some terms, with effects of 0, and make the design matrix of them all."""
         model, n_rows = self.model, len(self.z)
-        if hasattr(self, "design") and not len(terms):
-            return
         model.terms = np.vstack([model.terms, terms.reshape(-1, 3)])
         n_effects = model.table_sizes(model.terms).sum()
         added = n_effects - len(model.effects)

@@ -14,7 +14,7 @@ _MAX_CATEGORIES, _MAX_RAMPS = 12, 32
 # They are tested on this many rows.
 _MAX_ROWS = 30_000
 # Up to this many are returned, of those so many standard deviations above chance.
-_MAX_TERMS, _LEAST_DEVIATIONS = 8, 1.0
+_MAX_TERMS, _LEAST_DEVIATIONS = 8, 1.5
 
 
 def _deviations(sums: Array, squares: Array) -> Array:

@@ -1,6 +1,7 @@
 """Adding small, shrunken boxes in rounds, each fitted to what the earlier ones left."""
 
 from dataclasses import dataclass, replace
+from itertools import pairwise
 
 import numpy as np
 
@@ -28,7 +29,7 @@ _MAX_OUTPUTS = 3
 # The stages of the search, each of which adds this many times the last one's trees.
 _N_STAGES, _GROWTH = 7, 1.4
 # Once the held-out rows join, this share of the trees is added.
-_LATE_TREES = 0.2
+_LATE_TREES = 0.25
 
 
 def bin_features(X: Array) -> tuple[Array, Array, Array]:
@@ -93,6 +94,7 @@ class Boosting:
             self.recipe.first_trees,
             1,
             patience=1,
+            gain_errors=0.2,
         )
 
     def stage(
@@ -100,12 +102,9 @@ class Boosting:
     ) -> list[float]:
         """Add trees, more of them in each later stage."""
         for trainee in trainees:
-            self._train(
-                trainee,
-                round(length * _GROWTH ** (trainee.stage - 1)),
-                workers,
-                keep_values=True,
-            )
+            rounds = _Rounds(self, trainee, workers)
+            rounds.keep(trainee.trained())
+            rounds.add(round(length * _GROWTH ** (trainee.stage - 1)))
         return []
 
     def refit(
@@ -113,133 +112,152 @@ class Boosting:
     ) -> list[float]:
         """Find the values again on the present rows, and add trees for the new ones."""
         for trainee in trainees:
-            self._train(
-                trainee,
-                round(_LATE_TREES * len(trainee.model.roots))
-                * (self.most_units is None),
-                workers,
-                keep_values=False,
-            )
+            rounds, old = _Rounds(self, trainee, workers), trainee.model
+            for start, end in pairwise([*old.roots.tolist(), len(old.links)]):
+                rounds.step(
+                    (
+                        old.links[start:end] - np.array([0, start], np.uint32),
+                        old.edges[start:end],
+                    )
+                )
+            rounds.add(round(_LATE_TREES * len(old.roots)) * (self.most_units is None))
         return []
 
-    def _train(
-        self, trainee: Trainee, n_trees: int, workers: Workers, keep_values: bool
-    ) -> None:
-        old, rng, order = (
-            trainee.trained(),
-            trainee.rng,
-            np.sort(trainee.rows).astype(np.uint32),
-        )
+
+class _Rounds:
+    """A trainee's trees, and the raw outputs that they give its rows."""
+
+    def __init__(self, boosting: Boosting, trainee: Trainee, workers: Workers) -> None:
+        self.boosting, self.trainee, self.workers = boosting, trainee, workers
+        recipe, data = boosting.recipe, trainee.data
+        self.rows = np.sort(trainee.rows).astype(np.uint32)
         # The other rows come along without weight, which spares a copy of the features.
-        weights = np.zeros(len(self.data), np.float32)
-        weights[order] = self.data.weights[order]
-        data = replace(trainee.data, weights=weights)
-        baseline, table = trainee.data.baseline.astype(float), self.table
-        raw = trainee.data.constant().astype(float)
-        gradient, curvature = data.derivatives(raw.astype(np.float32))
-        unit = (
-            data.dispersion(gradient, curvature)
-            / data.weights.mean()
-            * curvature.mean()
+        weights = np.zeros(len(data), np.float32)
+        weights[self.rows] = data.weights[self.rows]
+        self.data, self.raw = (
+            replace(data, weights=weights),
+            data.constant().astype(float),
         )
-        constants = np.array([_PRIOR_ROWS * unit, _MAX_STEP, self.recipe.rate])
-        limits = np.array(
-            [
-                constants[0],
-                _LEAST_ROWS * curvature.mean(),
-                1e-4 * curvature.mean(),
-                self.constraints.in_pairs,
-            ],
-            np.float32,
+        self.parts, self.n_trees = [BoostedBoxes.empty(data.baseline.astype(float))], 0
+        gradient, curvature = self.data.derivatives(self.raw)
+        # The curvature of an average row. Uneven weights make a row count for less.
+        self.per_row = curvature.sum() / len(self.rows) / curvature.shape[1]
+        noise = self.data.dispersion(gradient, curvature) / data.weights.mean()
+        self.penalty = _PRIOR_ROWS * self.per_row * noise
+
+        n_boxes, n_stats = (
+            2 * recipe.tree_units - 1,
+            2 if curvature.shape[1] == 1 else 1 + _MAX_OUTPUTS,
         )
-        n_boxes, (n_rows, n_outputs) = 2 * self.recipe.tree_units - 1, raw.shape
-        stats = np.zeros(
-            (n_rows, 2 if n_outputs == 1 else 1 + _MAX_OUTPUTS), np.float32
+        n_bins = np.sort(boosting.counts)[-recipe.tree_features :].sum()
+        self.stats, self.boxes = (
+            np.zeros((len(data), n_stats), np.float32),
+            np.empty(len(data), np.uint32),
         )
-        n_bins = np.sort(self.counts)[-self.recipe.tree_features :].sum()
-        work = (
-            np.empty((self.recipe.tree_units, n_bins, stats.shape[1]), np.float32),
+        self.draws = trainee.rng.random(
+            2 * len(self.rows), np.float32
+        ) < recipe.tree_rows / len(data)
+        self.work = (
+            np.empty((recipe.tree_units, n_bins, n_stats), np.float32),
             np.empty((n_boxes, 7), int),
             np.empty(n_boxes, np.float32),
-            np.empty((n_boxes, self.constraints.sets.shape[1]), bool),
-            np.empty(n_rows + 1, np.uint32),
+            np.empty((n_boxes, boosting.constraints.sets.shape[1]), bool),
+            np.empty(len(data) + 1, np.uint32),
         )
-        boxes, scratch, root = (
-            np.empty(n_rows, np.uint32),
-            np.empty((4, n_boxes)),
-            np.zeros(1, np.uint32),
-        )
-        starts = np.zeros(self.recipe.tree_features + 1, np.uint32)
-        draws = rng.random(2 * len(order), np.float32) < self.recipe.tree_rows / n_rows
-        if keep_values:
-            route(self.columns, old.links, old.edges, old.roots, old.params, raw, boxes)
 
-        def cut(
-            gradient: Array, curvature: Array, most_units: int
-        ) -> tuple[Array, Array]:
-            if n_outputs > _MAX_OUTPUTS:
-                gradient = gradient @ rng.standard_normal(
-                    (n_outputs, _MAX_OUTPUTS), np.float32
-                )
-            stats[:, 0], stats[:, 1 : 1 + gradient.shape[1]] = (
-                curvature.mean(axis=1) if n_outputs > 1 else curvature[:, 0],
-                gradient,
-            )
-            rows = order.compress(draws[rng.integers(len(order)) :][: len(order)])
-            features = np.sort(
-                rng.permutation(len(self.counts))[: self.recipe.tree_features]
-            ).astype(np.uint32)
-            self.counts[features].cumsum(out=starts[1:])
-            chosen = (
-                features,
-                starts,
-                self.signs[features],
-                self.constraints.take(features).sets
-                if self.constraints.sets.shape[1] > 1
-                else self.constraints.sets[features],
-            )
-            links, edges = (
-                np.empty((2 * most_units - 1, 2), kind)
-                for kind in (np.uint32, np.float32)
-            )
-            count = cut_tree(stats, table, rows, chosen, limits, work, links, edges)
-            return links[:count], edges[:count]
-
-        trees, spare = (
-            [old if keep_values else BoostedBoxes.empty(baseline)],
-            (np.inf if self.most_units is None else self.most_units) - old.n_units,
+    def keep(self, model: BoostedBoxes) -> None:
+        """Start from some trees, with their values."""
+        self.parts, self.n_trees = [model], len(model.roots)
+        route(
+            self.boosting.columns,
+            model.links,
+            model.edges,
+            model.roots,
+            model.params,
+            self.raw,
+            self.boxes,
         )
-        ends = [*old.roots.tolist(), len(old.links)]
-        for k in range(len(old.roots) * keep_values, len(old.roots) + n_trees):
-            workers.stop_if_cancelled()
-            gradient, curvature = data.derivatives(raw.astype(np.float32))
-            if k < len(old.roots):
-                span = slice(ends[k], ends[k + 1])
-                links, edges = (
-                    old.links[span] - np.array([0, ends[k]], np.uint32),
-                    old.edges[span],
-                )
-            elif spare < 2:
-                break
-            else:
-                links, edges = cut(
-                    gradient, curvature, int(min(self.recipe.tree_units, spare))
-                )
-                spare -= (len(links) + 1) // 2
-            values = np.empty((len(links), n_outputs))
-            route(self.columns, links, edges, root, values[:, :0], raw, boxes)
-            set_values(
-                gradient,
-                curvature,
-                boxes,
-                links,
-                edges,
-                self.signs,
-                constants,
-                scratch,
-                values,
-                raw,
+
+    def add(self, count: int) -> None:
+        """Cut new trees while there is room for their units, and give the trainee them all."""
+        most = self.boosting.most_units
+        room = (
+            np.inf if most is None else most - sum(part.n_units for part in self.parts)
+        )
+        for _ in range(count):
+            if room >= 2:
+                room -= self.step(None, room)
+        self.trainee.model = added(self.parts)
+        self.trainee.params = self.trainee.model.params
+
+    def step(self, tree: tuple[Array, Array] | None, room: float = 0) -> int:
+        """Take a Newton step in the boxes of a tree, or of a new one. Return its units."""
+        self.workers.stop_if_cancelled()
+        boosting, rate = self.boosting, self.boosting.recipe.rate
+        gradient, curvature = self.data.derivatives(self.raw)
+        links, edges = tree or self._cut(gradient, curvature, room)
+        values, root = np.empty((len(links), self.raw.shape[1])), np.zeros(1, np.uint32)
+        route(boosting.columns, links, edges, root, values[:, :0], self.raw, self.boxes)
+        constants, work = (
+            np.array([self.penalty, _MAX_STEP, rate]),
+            np.empty((4, len(links))),
+        )
+        set_values(
+            gradient,
+            curvature,
+            self.boxes,
+            links,
+            edges,
+            boosting.signs,
+            constants,
+            work,
+            values,
+            self.raw,
+        )
+        self.parts.append(
+            BoostedBoxes(links, edges, root, values, np.zeros(values.shape[1]))
+        )
+        self.n_trees += 1
+        return (len(links) + 1) // 2
+
+    def _cut(
+        self, gradient: Array, curvature: Array, room: float
+    ) -> tuple[Array, Array]:
+        """Return the links and edges of a tree, which sees some of the rows and features."""
+        boosting, rng, n_rows = self.boosting, self.trainee.rng, len(self.rows)
+        recipe, (_, sets, in_pairs), n_outputs = (
+            boosting.recipe,
+            boosting.constraints,
+            gradient.shape[1],
+        )
+        if n_outputs > _MAX_OUTPUTS:
+            gradient = gradient @ rng.standard_normal(
+                (n_outputs, _MAX_OUTPUTS), np.float32
             )
-            trees.append(BoostedBoxes(links, edges, root, values, 0 * baseline))
-        trainee.model = added(trees)
-        trainee.params = trainee.model.params
+        self.stats[:, 0] = curvature.mean(axis=1) if n_outputs > 1 else curvature[:, 0]
+        self.stats[:, 1 : 1 + gradient.shape[1]] = gradient
+        rows = self.rows.compress(self.draws[rng.integers(n_rows) :][:n_rows])
+        features = np.sort(rng.permutation(len(sets))[: recipe.tree_features]).astype(
+            np.uint32
+        )
+        starts = np.zeros(len(features) + 1, np.uint32)
+        boosting.counts[features].cumsum(out=starts[1:])
+        sets = (
+            sets[features]
+            if sets.shape[1] == 1
+            else boosting.constraints.take(features).sets
+        )
+        chosen = features, starts, boosting.signs[features], sets
+        limits = np.array(
+            [self.penalty, _LEAST_ROWS * self.per_row, 1e-4 * self.per_row, in_pairs],
+            np.float32,
+        )
+        n_boxes = 2 * int(min(recipe.tree_units, room)) - 1
+        links, edges = (
+            np.empty((n_boxes, 2), np.uint32),
+            np.empty((n_boxes, 2), np.float32),
+        )
+        count = cut_tree(
+            self.stats, boosting.table, rows, chosen, limits, self.work, links, edges
+        )
+        return links[:count], edges[:count]

@@ -32,7 +32,7 @@ KINDS: tuple[Any, ...] = (Ridges, BoostedBoxes, ObliqueBoxes, DeepRidges)
 # From the third stage on, each multiplies a network's units by this.
 _GROWTH = 1.3
 # A kind with less weight is not worth its time in training and in predicting.
-_LEAST_WEIGHT = 0.05
+_LEAST_WEIGHT = 0.08
 # A given number of units is shared among kinds only as far as one is left this many.
 _USEFUL_UNITS = 64
 
