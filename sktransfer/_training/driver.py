@@ -122,17 +122,23 @@ def train(
     validation = Validation.of(data, given, n_folds, family.rng, family.holds_out())
     start = LinearStart.fit(validation, fit_linear, workers)
 
-    cheap = [c for c in candidates if not c.least_gain]
-    found = _search(family, cheap, start, progress)
-    least = min(own.loss for own in found.values())
+    cheap, linear_loss = (
+        [c for c in candidates if not c.least_gain],
+        validation.loss(start.alone),
+    )
+    found = _search(
+        family, cheap, start, progress, linear_loss if candidates[1:] else np.inf
+    )
+    lowest = min(own.loss for own in found.values())
     is_blind = not any(own.has_learned() for own in found.values())
-    costly = [
-        c
-        for c in candidates
-        if c.least_gain
-        and (is_blind or least < (1 - c.least_gain) * validation.loss(start.alone))
-    ]
-    found |= _search(family, costly, start, progress)
+    gain = np.inf if is_blind else 1 - lowest / (linear_loss + 1e-30)
+    found |= _search(
+        family,
+        [c for c in candidates if c not in cheap and c.least_gain < gain],
+        start,
+        progress,
+        lowest,
+    )
     first_loss = (first := found[cheap[0]]).loss
     if richer := family.extend(first):
         search([richer], workers, progress)
@@ -169,13 +175,16 @@ def train(
     searched = join()
     is_penalised = [own.plan.name != "boosting" for own in found.values()]
     main = list(found.values())[np.argmax(weights[: len(found)] * is_penalised)]
-    length = main.plan.refit_length(main.stage)
+    length = main.refit_length
     with progress.phase("training", length, lambda: record(join(), linear)) as report:
         curve = _refit(members, main, workers, report)
     network = join()
     if given is not None:  # The refit has not seen these rows, so they can undo it.
         rows = given.starting_from(linear.predict(given.cells)) if linear else given
-        both = [(one, rows.predict(one, workers)) for one in (network, searched)]
+        both = [
+            (one, rows.predict(one, workers, main.best[0].params.dtype))
+            for one in (network, searched)
+        ]
         network, raw = min(both, key=lambda one: rows.mean_loss(one[1]))
     names = [candidate.name for candidate in found]
     shares = dict(zip([*names, "linear"], weights.tolist(), strict=False))
@@ -186,7 +195,11 @@ def train(
 
 
 def _search(
-    family: Family, candidates: list[Candidate], start: LinearStart, progress: Progress
+    family: Family,
+    candidates: list[Candidate],
+    start: LinearStart,
+    progress: Progress,
+    lowest: float,
 ) -> dict[Candidate, Search]:
     """Start some candidates' networks, one in each fold, and search them side by side."""
 
@@ -208,7 +221,7 @@ def _search(
             trainees, family.plan(trainees[0].model), validation, candidate.n_networks
         )
     if found:
-        search(list(found.values()), family.workers, progress)
+        search(list(found.values()), family.workers, progress, lowest)
     return found
 
 
@@ -225,9 +238,7 @@ def _refit(
     def refit(
         own: Search, trainees: list[Trainee], report: Report = quiet
     ) -> list[float]:
-        return own.plan.refit(
-            trainees, own.plan.refit_length(own.stage), workers, report
-        )
+        return own.plan.refit(trainees, own.refit_length, workers, report)
 
     # A listener hears of each iteration, for which the main networks must keep in step.
     curve = [] if report is quiet else refit(main, main.best[: main.n_networks], report)

@@ -129,7 +129,7 @@ class Data:
 
     def mean_loss_and_gradient(self, raw: Array) -> tuple[float, Array]:
         """Return `mean_loss`, and its gradient in the raw outputs."""
-        losses, gradient = self.loss.validation_loss(raw, self.y)
+        losses, gradient = self.loss.validation_loss(raw.astype(np.float32), self.y)
         shares = self.weights / (self.weights.sum(dtype=float) or 1)
         return float(np.dot(losses, shares)), gradient * shares[:, None]
 

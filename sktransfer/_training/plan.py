@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .._runtime.checks import is_auto, warn_unused
-from .adam import Run, adam
+from .adam import Run, adam, count_batches
 from .full_batch import MAX_JACOBIAN, lbfgs, least_squares
 from .objective import Data, Solver
 
@@ -27,6 +27,8 @@ _LBFGS_PARAMS, _LBFGS_ROWS = 500, 1000
 _MANY_OUTPUTS = 16
 # Only a network with this many units has some to spare for dropout.
 _WIDE = 64
+# Where nothing is learned, a stage may take this many steps for each pass of a refit.
+_PATIENT_STEPS = 5
 # A tree is cut on this share of the rows and features, or on these multiples of their roots.
 _TREE_SHARE, _TREE_ROWS, _TREE_FEATURES = 0.7, 80.0, 3.0
 # Its units are this multiple of about the cube root of the rows.
@@ -112,6 +114,7 @@ class Recipe(NamedTuple):
     first_trees : int
         The trees in the first stage.
     rate : float
+    tree_stages : int
     """
 
     n_networks: int
@@ -122,6 +125,7 @@ class Recipe(NamedTuple):
     tree_features: int
     first_trees: int
     rate: float
+    tree_stages: int = 7
 
     @classmethod
     def of(cls, data: Data, effort: Effort) -> "Recipe":
@@ -145,6 +149,7 @@ class Recipe(NamedTuple):
             ),
             first_trees=round(2 / effort.rate),
             rate=effort.rate,
+            tree_stages=min(7, effort.schedule.n_stages + 1),
         )
 
 
@@ -178,6 +183,8 @@ class Plan:
         The search ends after this many stages without a gain.
     gain_errors : float
         A stage gains if it lowers the held-out loss by this many standard errors.
+    most_stretch : int
+        While nothing is learned the stages double in length, up to this factor.
     """
 
     name: str
@@ -190,6 +197,7 @@ class Plan:
     fixed_length: bool = False
     patience: int = 2
     gain_errors: float = 0.7
+    most_stretch: int = 1
 
     @property
     def searches(self) -> bool:
@@ -201,9 +209,11 @@ class Plan:
         """The penalty when no rows are held out."""
         return self.alphas[0] if self.fixed_alpha else DEFAULT_ALPHA
 
-    def refit_length(self, stage: float) -> int:
+    def refit_length(self, stage: float, stretch: int = 1) -> int:
         """Return the iterations on all rows: more, the later the best stage was."""
-        share = 1 if self.fixed_length else (stage + 1) / (len(self.alphas) + 1)
+        share = (
+            1 if self.fixed_length else stretch * (stage + 1) / (len(self.alphas) + 1)
+        )
         return max(1, round(self.final_length * share))
 
 
@@ -275,7 +285,7 @@ def make_plan(
         warn_unused("dropout", 'solver="adam"')
     # The noisier the summed loss, the more penalty it needs.
     size = max(1.0, data.dispersion(*data.derivatives(data.constant())))
-    ratio *= (size * _STRONGEST_ALPHA / 10) ** (1 / (n_stages - 1))
+    ratio *= size ** (1 / (n_stages - 1))
     alphas = [
         size * _STRONGEST_ALPHA / ratio**k if is_auto(alpha) else float(alpha)
         for k in range(n_stages)
@@ -283,4 +293,12 @@ def make_plan(
     if not is_auto(max_iter):
         stage, final = min(stage, max_iter), max_iter
     fixed = not is_auto(alpha), not is_auto(max_iter)
-    return Plan(name, function, function, alphas, stage, final, *fixed)
+    n_steps = stage * count_batches(len(data))
+    stretch = (
+        max(1, _PATIENT_STEPS * effort.schedule.final_length // n_steps)
+        if name == "adam"
+        else 1
+    )
+    return Plan(
+        name, function, function, alphas, stage, final, *fixed, most_stretch=stretch
+    )

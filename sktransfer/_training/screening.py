@@ -48,7 +48,7 @@ def screen(data: Data, rng: np.random.Generator) -> Array | None:
     )
     X = _standardized(np.nan_to_num(rows.X, copy=False))
     terms = [X, _standardized(abs(X))]  # The second finds an effect shaped like a U.
-    gradient = data.loss(rows.constant(), rows.y)[1]
+    gradient = data.loss(rows.constant().astype(np.float32), rows.y)[1]
     gradient = gradient[:, np.argsort(-gradient.std(axis=0))[:_MAX_OUTPUTS]]
     residuals = gradient = gradient - gradient.mean(axis=0)
     passed, best = np.zeros(n_features, bool), np.zeros(n_features)

@@ -21,6 +21,11 @@ from .validation import Validation
 
 # A model has learned something once it beats a constant by this many.
 _LEARNED_ERRORS = 3.0
+# A candidate is given up if this many stages like its last would leave its loss above
+# that many times the lowest.
+_CATCH_UP_STAGES, _FAR_BEHIND = 3, 1.4
+# One that has learned nothing goes on only if no other has under this share of its loss.
+_NEAR = 0.9
 # The training loss that is shown beside the held-out one is that of this many rows.
 _CURVE_ROWS = 496
 _CURVES = "alpha", "training_loss", "validation_loss"
@@ -38,6 +43,8 @@ class Search:
         How many of them the model may keep.
     stage : int
         That stage, counted from 1.
+    stretch, best_stretch : int
+        The factor on the length of a stage: now, and at that one.
     share : float
         How far the raw outputs go from the baseline towards the networks' own.
     raw : ndarray
@@ -52,6 +59,8 @@ class Search:
     n_networks: int
     best: list[Trainee] = field(default_factory=list)
     stage: int = 0
+    stretch: int = 1
+    best_stretch: int = 1
     share: float = 1.0
     raw: Array = field(default_factory=lambda: np.empty(0))
     loss: float = np.inf
@@ -69,7 +78,7 @@ class Search:
         trainee.stage = stage
         trainee.alpha = plan.alphas[stage - 1] if validation else plan.blind_alpha
         if plan.searches or validation:
-            plan.solver([trainee], plan.stage_length, workers, quiet)
+            plan.solver([trainee], plan.stage_length * self.stretch, workers, quiet)
         rows = validation.rows.take(validation.folds[k].held_out)
         return rows.outputs(trainee.trained(), workers, trainee.params.dtype)
 
@@ -92,13 +101,29 @@ class Search:
         if not self.best or validation.is_better(raw, self.raw, self.plan.gain_errors):
             self.best, self.stage = [replace(t) for t in self.trainees], stage
             self.share, self.raw, self.loss = share, raw, loss
+            self.best_stretch = self.stretch
 
-    def goes_on(self, stage: int) -> bool:
-        """Tell whether another stage is worth its time."""
-        # Some patterns, such as parity, show only once the penalty is weak enough.
-        is_blind = self.plan.alphas[0] > self.plan.alphas[-1] and not self.has_learned()
-        is_hopeful = stage - self.stage < self.plan.patience or is_blind
-        return is_hopeful and stage < len(self.plan.alphas)
+    def goes_on(self, stage: int, lowest: float) -> bool:
+        """Tell whether another stage is worth its time, given any candidate's lowest loss."""
+        plan, losses = self.plan, self.curve["validation_loss"]
+        if stage == len(plan.alphas):
+            return False
+        # Some patterns, such as parity, show only after long training under a weak penalty.
+        if (
+            plan.alphas[0] > plan.alphas[-1]
+            and not self.has_learned()
+            and lowest > _NEAR * self.loss
+        ):
+            self.stretch = min(2 * self.stretch, plan.most_stretch) if stage > 1 else 1
+            return True
+        gain = losses[-2] - losses[-1] if stage > 1 else np.inf
+        is_in_reach = self.loss - _CATCH_UP_STAGES * max(gain, 0) < _FAR_BEHIND * lowest
+        return is_in_reach and stage - self.stage < plan.patience
+
+    @property
+    def refit_length(self) -> int:
+        """The iterations of the training on all rows."""
+        return self.plan.refit_length(self.stage, self.best_stretch)
 
     def has_learned(self) -> bool:
         """Tell whether the best stage clearly beats the best constant."""
@@ -108,8 +133,13 @@ class Search:
         )
 
 
-def search(searches: list[Search], workers: Workers, progress: Progress) -> None:
-    """Take some candidates through the stages side by side. Each stops in its own time."""
+def search(
+    searches: list[Search], workers: Workers, progress: Progress, lowest: float = np.inf
+) -> None:
+    """Take some candidates through the stages side by side. Each stops in its own time.
+
+    `lowest` is the best held-out loss of any earlier candidate.
+    """
     folds = range(len(searches[0].trainees))
     n_stages, active = max(len(own.plan.alphas) for own in searches), searches
     with progress.phase("validation", n_stages) as report:
@@ -125,6 +155,7 @@ def search(searches: list[Search], workers: Workers, progress: Progress) -> None
             for own in active:
                 own.assess(stage, [next(outputs) for _ in folds], workers)
             loss = min(own.curve["validation_loss"][-1] for own in active)
-            active = [own for own in active if own.goes_on(stage)]
+            lowest = min(lowest, loss)
+            active = [own for own in active if own.goes_on(stage, lowest)]
             if report(loss) or not active:
                 break

@@ -111,7 +111,10 @@ class Validation:
     def is_better(self, raw: Array, others: Array, n_errors: float) -> bool:
         """Tell whether some raw outputs have a lower loss, by so many standard errors."""
         rows = self.rows
-        new, old = (rows.loss.validation_loss(own, rows.y)[0] for own in (raw, others))
+        new, old = (
+            rows.loss.validation_loss(own.astype(np.float32), rows.y)[0]
+            for own in (raw, others)
+        )
         gains = (old - new) * rows.weights
         return bool(gains.sum() > n_errors * gains.std() * np.sqrt(len(gains)))
 

@@ -3,12 +3,11 @@
 from dataclasses import dataclass, replace
 
 import numpy as np
-from scipy import sparse
 
 from ..._runtime.typing import Array
-from ..._tables.folds import MIN_OBSERVATIONS
 from ..._training.objective import Data
-from .evidence import best_penalty, slope_penalties
+from .design import Design
+from .evidence import slope_penalties
 from .interactions import promising_terms
 from .model import NONE, Linear
 from .ramps import end_factor, find_ramps
@@ -20,8 +19,6 @@ _N_ROUNDS, _MAX_STEPS = 4, 30
 _TOLERANCE = 0.2
 # The rounds end when one gains less than this.
 _SETTLED = 3.0
-# The log evidence that a category's effects need, and that an interaction's do.
-_LEAST_EVIDENCE = {False: 0.5, True: 7.0}
 # No step changes a raw output by more than this, unless the loss is quadratic.
 _MAX_CHANGE = 6.0
 # Trends add at most this many times the range of the training rows' outputs.
@@ -37,10 +34,7 @@ def fit_linear(data: Data, roles: Roles) -> Linear:
     for k in range(_N_ROUNDS):
         fit.linearise()
         if 0 < k < _N_ROUNDS - 1:
-            gradient = fit.gradient[:, np.argsort(-fit.gradient.std(axis=0))[:3]]
-            terms = promising_terms(fit.model, fit.levels, fit.z, gradient, roles)
-            if len(terms):
-                fit.add(terms)
+            fit.try_interactions()
         fit.choose_penalties()
         if fit.descend() < _SETTLED and k:
             break
@@ -82,26 +76,31 @@ class _Fit:
         self.raw = data.constant().astype(np.float32)
         self.is_held = np.zeros(len(slopes), bool)
         self.n_determined = 1.0
-        self.add(np.array([(k, NONE, NONE) for k in range(len(roles.sizes))], int))
+        self.add(
+            np.array([(k, NONE, NONE) for k in range(len(roles.sizes))], int).reshape(
+                -1, 3
+            )
+        )
 
     def add(self, terms: Array) -> None:
-        """Append some terms, with effects of 0, and make the design matrix of them all."""
-        model, n_rows = self.model, len(self.z)
-        model.terms = np.vstack([model.terms, terms.reshape(-1, 3)])
-        n_effects = model.table_sizes(model.terms).sum()
-        added = n_effects - len(model.effects)
-        model.effects = np.pad(model.effects, [(0, added), (0, 0)])
-        places = model.places(self.levels, model.terms).astype(np.int32).ravel()
-        factors = model.factors(self.z).astype(np.float32).ravel()
-        starts = np.arange(n_rows + 1) * len(model.terms)
-        starts = starts.astype(np.int32 if len(places) < 2**31 else int)
-        self.design = sparse.csr_array((factors, places, starts), (n_rows, n_effects))
-        self.transposed = self.design.T
-        self.squares = sparse.csc_array(
-            (factors**2, places, starts), (n_effects, n_rows)
+        """Append some terms, with effects of 0."""
+        model = self.model
+        model.terms = np.vstack([model.terms, terms])
+        model.effects = np.pad(
+            model.effects, [(0, model.table_sizes(terms).sum()), (0, 0)]
         )
-        # An effect of one or two rows would give their targets away.
-        self.is_supported = np.bincount(places, minlength=n_effects) >= MIN_OBSERVATIONS
+        self.design = Design(model, self.levels, self.z)
+
+    def try_interactions(self) -> None:
+        """Append the promising interactions that have enough evidence."""
+        gradient = self.gradient[:, np.argsort(-self.gradient.std(axis=0))[:3]]
+        terms = promising_terms(self.model, self.levels, self.z, gradient, self.roles)
+        design = Design(replace(self.model, terms=terms), self.levels, self.z)
+        penalties = design.penalties(0, self.gradient, self.curvature, self.dispersion)[
+            0
+        ]
+        if np.isfinite(penalties).any():
+            self.add(terms[design.by_term(np.isfinite(penalties))])
 
     def _gradient_at(self, raw: Array) -> Array:
         return self.data.loss(raw, self.data.y)[1] * self.data.weights[:, None]
@@ -135,25 +134,16 @@ class _Fit:
         self.inverse[used] = np.linalg.inv((gram + np.diag(penalties))[used])
         self.n_determined = np.vdot(self.inverse, gram)
 
-        curvatures = (self.squares @ self.curvature) * self.is_supported[:, None]
-        scores = curvatures * model.effects - self.transposed @ self.gradient
-        sizes, found = model.table_sizes(model.terms), []
-        for term, end, size in zip(model.terms, sizes.cumsum(), sizes, strict=True):
-            own = slice(end - size, end)
-            penalty, evidence = best_penalty(
-                scores[own], curvatures[own], self.dispersion
-            )
-            is_kept = evidence > _LEAST_EVIDENCE[bool(term[1:].max() > NONE)]
-            found.append(penalty if is_kept else np.inf)
-        by_effect = np.where(self.is_supported, np.repeat(found, sizes), np.inf)
+        by_effect, curvatures = self.design.penalties(
+            model.effects, self.gradient, self.curvature, self.dispersion
+        )
         self.diagonal = 1 / (curvatures + by_effect[:, None])
         self.n_determined += np.vdot(self.diagonal, curvatures) / curvatures.shape[1]
 
         penalties = np.r_[penalties, by_effect][:, None]
         self.penalties = np.where(penalties < 1e12, penalties, 0)
-        if (
-            dropped := (penalties >= 1e12) * np.vstack([model.slopes, model.effects])
-        ).any():
+        dropped = (penalties >= 1e12) * np.vstack([model.slopes, model.effects])
+        if dropped.any():
             self._move(-dropped, -self._change(dropped))
             self.gradient = self._gradient_at(self.raw)
 
@@ -161,7 +151,11 @@ class _Fit:
         """Return what a change of the coefficients adds to the raw outputs."""
         step, n_slopes = step.astype(np.float32), len(self.inverse)
         change = self.z @ step[:n_slopes]
-        return change + self.design @ step[n_slopes:] if len(self.diagonal) else change
+        return (
+            change + self.design.matrix @ step[n_slopes:]
+            if len(self.diagonal)
+            else change
+        )
 
     def _move(self, step: Array, change: Array) -> None:
         self.model.slopes += step[: len(self.inverse)]
@@ -176,7 +170,7 @@ class _Fit:
             downhill = -self.penalties * np.vstack([model.slopes, model.effects])
             downhill[:n_slopes] -= self.z.T @ gradient
             if len(self.diagonal):
-                downhill[n_slopes:] -= self.transposed @ gradient
+                downhill[n_slopes:] -= self.design.transposed @ gradient
             scaled = np.vstack(
                 [
                     self.inverse @ downhill[:n_slopes],
@@ -216,7 +210,7 @@ class _Fit:
         self.linearise()
         model, ramps = self.model, self.model.ramps
         model.slopes[model.slopes * self.signs[:, None] < 0] = 0
-        places = self.design.indices.reshape(len(self.z), len(model.terms))
+        places = self.design.places
         residuals = -self.gradient / (self.curvature + 1e-30)
         factors = np.zeros((2, len(ramps.fields)))
 
@@ -248,11 +242,7 @@ class _Fit:
                     self.curvature,
                     self.dispersion,
                 )
-        sizes = model.table_sizes(model.terms)
-        is_used = (
-            np.bincount(np.arange(len(sizes)).repeat(sizes), model.effects.any(axis=1))
-            > 0
-        )
+        is_used = self.design.by_term(model.effects.any(axis=1))
         return replace(
             model,
             ramps=replace(
@@ -263,5 +253,5 @@ class _Fit:
             slopes=model.slopes.astype(float),
             intercept=model.slopes[-1].astype(float),
             terms=model.terms[is_used],
-            effects=model.effects[is_used.repeat(sizes)].astype(float),
+            effects=model.effects[is_used.repeat(self.design.sizes)].astype(float),
         )

@@ -108,7 +108,7 @@ class Linear(Record, tag="linear"):
     def levels(self, cells: Any) -> Any:
         """Return each row's level in each category, as integers."""
         values = cells[:, self.categories]
-        return np.where(values < self.sizes, values, self.sizes - 1.0).astype(np.int64)
+        return np.where(values < self.sizes, values, self.sizes - 1.0).astype(np.int32)
 
     def table_sizes(self, terms: Array) -> Array:
         """Return the number of effects in each of some terms."""
@@ -117,7 +117,7 @@ class Linear(Record, tag="linear"):
     def places(self, levels: Any, terms: Array) -> Any:
         """Return each row's place among the terms' effects: (n_rows, n_terms)."""
         first, second, sizes = *terms.T[:2], self.table_sizes(terms)
-        places = levels[:, first] + (sizes.cumsum() - sizes)
+        places = levels[:, first] + (sizes.cumsum() - sizes).astype(np.int32)
         if (second == NONE).all():
             return places
         return places + levels[:, second] * (self.sizes[first] * (second != NONE))
@@ -138,6 +138,8 @@ class Linear(Record, tag="linear"):
             raw = np.einsum("ij,jk", z, self.slopes) if is_array else z @ self.slopes
             if not len(self.terms):
                 return raw
+            if (self.terms[:, 2] == NONE).all():
+                return raw + plain * effects.sum(axis=1)
             return raw + (effects * self.factors(z, plain)[:, :, None]).sum(axis=1)
 
         z, past = self.ramps.split(cells)
@@ -179,11 +181,15 @@ class Linear(Record, tag="linear"):
         is_whole = np.isin(self.terms[:, :2], series).any(axis=1) | (
             self.terms[:, 2] != NONE
         )
-        factors = np.where(is_whole, 1, share).repeat(self.table_sizes(self.terms))
+        factors, sizes = np.where(is_whole, 1, share), self.table_sizes(self.terms)
+        effects = (factors.repeat(sizes)[:, None] * self.effects)[
+            factors.repeat(sizes) > 0
+        ]
         intercept = baseline + share * (self.intercept - baseline)
         return replace(
             self,
             ramps=ramps,
             intercept=intercept,
-            effects=factors[:, None] * self.effects,
+            terms=self.terms[factors > 0],
+            effects=effects,
         )

@@ -26,24 +26,25 @@ _LEAST_ROWS = 2.0
 _MAX_STEP = 4.0
 # A cut is sought for this many outputs. More are mixed down at random.
 _MAX_OUTPUTS = 3
-# The stages of the search, each of which adds this many times the last one's trees.
-_N_STAGES, _GROWTH = 7, 1.4
+# Each stage of the search adds this many times the last one's trees.
+_GROWTH = 1.4
 # Once the held-out rows join, this share of the trees is added.
 _LATE_TREES = 0.25
 
 
-def bin_features(X: Array) -> tuple[Array, Array, Array]:
-    """Return each cell's bin, the threshold above each bin, and each feature's bins.
+def bin_features(columns: Array) -> tuple[Array, Array, Array]:
+    """Return each row's bins, the threshold above each bin, and each feature's bins.
 
-    The first bin is for missing cells.
+    `columns` has the shape (n_features, n_rows). The first bin is for missing cells.
     """
-    thresholds = np.full((X.shape[1], _MAX_BINS + 1), -np.inf, np.float32)
-    bins, counts = np.zeros(X.shape, np.uint8), np.empty(X.shape[1], np.uint32)
-    for j, values in enumerate(np.sort(X[:_BIN_ROWS].T, axis=1)):
+    thresholds = np.full((len(columns), _MAX_BINS + 1), -np.inf, np.float32)
+    bins, counts = np.zeros(columns.shape, np.uint8), np.empty(len(columns), np.uint32)
+    for j, column in enumerate(columns):
+        values = np.sort(column[:_BIN_ROWS])
         values = values[: np.count_nonzero(values == values)]
         places = np.flatnonzero(values[1:] > values[:-1])
         if len(places) >= _MAX_BINS:
-            most = min(_MAX_BINS, int(2 * len(X) ** 0.5))
+            most = min(_MAX_BINS, int(2 * len(column) ** 0.5))
             wanted = np.arange(1, most) * len(values) // most
             places = np.unique(places[places[:-1].searchsorted(wanted)])
         # Just off the middle, where a later value of a whole number may well lie.
@@ -52,10 +53,9 @@ def bin_features(X: Array) -> tuple[Array, Array, Array]:
             np.nextafter(values[places + 1], -np.inf),
         )
         thresholds[j, 1 : len(cuts) + 1], counts[j] = cuts, len(cuts) + 2
-        column = X[:, j].copy()
         below = column > cuts[0] if len(cuts) == 1 else cuts.searchsorted(column)
-        bins[:, j] = (below + np.uint8(1)) * (column == column)
-    return bins, thresholds, counts
+        bins[j] = (below + np.uint8(1)) * (column == column)
+    return np.ascontiguousarray(bins.T), thresholds, counts
 
 
 @dataclass
@@ -77,12 +77,12 @@ class Boosting:
     most_units: int | None = None
 
     def __post_init__(self) -> None:
-        *table, self.counts = bin_features(self.data.X)
+        self.columns = np.ascontiguousarray(self.data.X.T)
+        *table, self.counts = bin_features(self.columns)
         self.table, self.signs = (
             tuple(table),
             self.constraints.directions.astype(np.float32),
         )
-        self.columns = np.ascontiguousarray(self.data.X.T)
 
     def plan(self) -> Plan:
         """Return stages of ever more trees, which end at the first that does not gain."""
@@ -90,7 +90,7 @@ class Boosting:
             "boosting",
             self.stage,
             self.refit,
-            [0.0] * _N_STAGES,
+            [0.0] * self.recipe.tree_stages,
             self.recipe.first_trees,
             1,
             patience=1,

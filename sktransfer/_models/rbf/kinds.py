@@ -48,7 +48,10 @@ class Seed(NamedTuple):
 
     def worst_rows(self, count: int, rng: np.random.Generator) -> Array:
         """Return the features of some rows, drawn by how much they add to the loss."""
-        losses = self.data.loss(self.raw, self.data.y)[0] * self.data.weights
+        losses = (
+            self.data.loss(self.raw.astype(np.float32), self.data.y)[0]
+            * self.data.weights
+        )
         rows = draw_rows(np.sqrt(np.maximum(losses, 0)), count, rng)
         return self.data.X[np.resize(rows, count)].astype(float)
 

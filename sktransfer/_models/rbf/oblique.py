@@ -219,7 +219,7 @@ class ObliqueBoxes(Record, Kind, tag="oblique_boxes"):
         shared = np.r_[np.zeros(n_features * (n_knots + 2)), axes.ravel()]
         centers = np.resize(seed.data.X[:n_units], (n_units, n_features))
         positions, sharpness = np.dot(centers, axes.T).ravel(), log_sharpness(_N_AXES)
-        rows = Rows.of(seed.data.X[:_PROBE_ROWS].astype(float), seed.stand_ins)
+        rows = Rows.of(seed.data.X[:_PROBE_ROWS], seed.stand_ins)
         peak = expit(np.exp(sharpness)) ** (2 * _N_AXES)
 
         def build(log_width: float) -> tuple[Self, Array]:
@@ -227,7 +227,8 @@ class ObliqueBoxes(Record, Kind, tag="oblique_boxes"):
             return units, np.r_[shared, with_blocks(positions, log_width)]
 
         def covers(log_width: float) -> bool:
-            outputs = Kind._evaluate(*build(log_width), rows)[0]
+            units, params = build(log_width)
+            outputs = units._evaluate(params.astype(np.float32), rows)[0]
             return bool(outputs.mean() > _COVERAGE * peak)
 
         return build(covering_width(covers))

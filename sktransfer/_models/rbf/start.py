@@ -39,7 +39,7 @@ def start_kind(
     raw = drawn.plus_offset(np.tile(data.baseline, (len(drawn), 1)))
     seed = Seed(drawn, raw, stand_ins, constraints)
     group, sample = kind.start(n_units, seed, rng), drawn.X[:SAMPLE_ROWS]
-    return assemble([group], sample.astype(float), data, stand_ins, linear=linear)
+    return assemble([group], sample, data, stand_ins, linear=linear)
 
 
 def seed_from(trainee: Trainee, constraints: Constraints) -> Seed:
@@ -62,8 +62,8 @@ def grow(trainee: Trainee, n_units: int, constraints: Constraints) -> Network:
     seed = seed_from(trainee, constraints)
     (own,), readout = network.split(network.params)
     kind, own = kind.grown(own, count, seed, rng)
-    sample = Rows.of(seed.data.X[:SAMPLE_ROWS].astype(float), network.stand_ins)
-    added = kind._evaluate(own, sample)[0][:, network.n_units :]
+    sample = Rows.of(seed.data.X[:SAMPLE_ROWS], network.stand_ins)
+    added = kind._evaluate(own.astype(np.float32), sample)[0][:, network.n_units :]
     readout = np.insert(readout, [network.n_units] * count, 0, axis=0)
     return replace(
         network,
@@ -104,7 +104,9 @@ def assemble(
 ) -> Network:
     """Scale some units on a sample of rows, and add a readout of the best constant."""
     rows = Rows.of(sample, stand_ins)
-    hidden = [units._evaluate(own, rows)[0] for units, own in groups]
+    hidden = [
+        units._evaluate(own.astype(sample.dtype), rows)[0] for units, own in groups
+    ]
     sizes = [outputs.shape[1] for outputs in hidden]
     offsets, gains = [], []
     for (units, _), outputs in zip(groups, hidden, strict=True):

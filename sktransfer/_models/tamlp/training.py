@@ -175,7 +175,7 @@ class Adaptive(Family):
                 # A network keeps its generator when it gains inner networks.
                 outer = next(own for own in searched.best if own.rng is trainee.rng)
                 outer = replace(outer, data=trainee.data, rows=trainee.rows)
-                length = plan.refit_length(searched.stage)
+                length = searched.refit_length
                 plan.solver([outer], length, self.workers, quiet)
                 trainee.model = self._with_inner_networks(outer).model
                 trainee.params = trainee.model.params
