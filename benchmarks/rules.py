@@ -29,12 +29,12 @@ from threadpoolctl import threadpool_limits
 
 from sktransfer.rules import extract_rules
 
-_NO_UNITS = {"_steepen.Units.boxes": lambda *_: []}
+_NO_UNITS = {"_teacher._N_UNITS": 0}
 #: What each ablation replaces in sktransfer.rules.
 ABLATIONS: dict[str, dict[str, Any]] = {
-    "unsteepened": {"_steepen._GAMMAS": ()},
+    "unsteepened": {"_induce.steepened": lambda fit: fit},
     "no_units": _NO_UNITS,
-    "alone": _NO_UNITS | {"_induce._TEACHER_SHARE": 0.0, "_induce._FULL_TABLE": 0},
+    "alone": _NO_UNITS | {"_induce._TEACHER_SHARE": 0.0, "_induce._FULL_TABLE": 1},
 }
 
 

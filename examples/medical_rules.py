@@ -31,16 +31,17 @@ print(f"and the rules {(rules.predict(X_test) == y_test).mean():.1%}.")
 # ------------------------
 # Biradial units are trained to follow the network, under a rising penalty on shallow
 # slopes. Here are the windows of the three units that lean most on one column.
-# Where they turn vertical is where the search for the rules' thresholds begins.
+# Where they turn vertical, a unit has become a condition.
 
 feature = "worst concave points"
 values, windows = trace_windows(model, X, feature)
 _, axes = plt.subplots(
-    1, len(windows), figsize=(11, 3), sharey=True, layout="constrained"
+    1, len(windows), figsize=(14, 3), sharey=True, layout="constrained"
 )
-for number, (ax, units) in enumerate(zip(axes, windows, strict=True), 1):
+for number, (ax, units) in enumerate(zip(axes, windows, strict=True)):
     ax.plot(values, units[:3].T)
-    ax.set(title=f"round {number}", xlabel=feature)
+    ax.set(title=f"round {number}")
+axes[0].figure.supxlabel(feature)
 axes[0].set_ylabel("window")
 
 # %%

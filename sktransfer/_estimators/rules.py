@@ -5,6 +5,7 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 from scipy import sparse
+from sklearn import get_config
 from sklearn.base import (
     ClassifierMixin,
     MultiOutputMixin,
@@ -13,7 +14,9 @@ from sklearn.base import (
     is_classifier,
     is_regressor,
 )
+from sklearn.pipeline import Pipeline
 from sklearn.utils import Tags
+from sklearn.utils.metadata_routing import get_routing_for_object
 from sklearn.utils.validation import check_is_fitted, has_fit_parameter
 
 from .._runtime.checks import check_choice, make_rng
@@ -64,6 +67,26 @@ _DOCSTRING = """{summary}
     feature_names_in_ : ndarray of shape (n_features,)
     {rest}
     """
+
+
+def _fit_arguments(estimator: Any, given: dict[str, Any]) -> dict[str, Any]:
+    """Return the weights, groups and times that an estimator takes, under its names for them."""
+    given = {name: value for name, value in given.items() if value is not None}
+    is_search = hasattr(estimator, "cv") and hasattr(estimator, "refit")
+    taken = {name for name in given if has_fit_parameter(estimator, name)}
+    if is_search or isinstance(estimator, Pipeline):
+        if get_config()["enable_metadata_routing"]:
+            taken = get_routing_for_object(estimator).consumes("fit", given)
+        elif is_search and hasattr(estimator, "estimator"):
+            # A search gives `groups` to its splitter, and anything else to its estimator.
+            own = {"groups": given["groups"]} if "groups" in given else {}
+            return own | _fit_arguments(estimator.estimator, given)
+        elif not is_search:
+            step, final = estimator.steps[-1]
+            return {f"{step}__{k}": v for k, v in _fit_arguments(final, given).items()}
+    # Weights are never dropped in silence.
+    taken.add("sample_weight")
+    return {name: value for name, value in given.items() if name in taken}
 
 
 @parameters
@@ -121,6 +144,7 @@ class _Rules(TableEstimator):
             A weight of k is k copies of the row.
         groups : array-like of shape (n_rows,), optional
             Rows of one group are held out together, for the network and for the size.
+            A Pipeline or a search gets them too, as it does `times`.
         times : array-like of shape (n_rows,), optional
             Numbers or dates. The latest rows are held out.
 
@@ -136,12 +160,7 @@ class _Rules(TableEstimator):
             if is_classifier(self):
                 y = targets.read_labels(y, table.shape[0])
             given = {"sample_weight": sample_weight, "groups": groups, "times": times}
-            passed = {
-                name: value
-                for name, value in given.items()
-                if value is not None
-                and (name == "sample_weight" or has_fit_parameter(network, name))
-            }
+            passed = _fit_arguments(network, given)
             with Progress(self, X, y, sample_weight=sample_weight) as progress:
                 with progress.handing_on(network):
                     self.estimator_ = network.fit(X, y, **passed)
@@ -189,7 +208,7 @@ class RuleClassifier(ClassifierMixin, _Rules):
     >>> X = [[age, ward] for age in range(20, 80, 2) for ward in "AB"]
     >>> y = ["high" if age > 50 and ward == "A" else "low" for age, ward in X]
     >>> print(RuleClassifier(max_conditions=2, random_state=0).fit(X, y).rules_[0])
-    if x0 > 50 and x1 = 'A' then high  [14 rows, 100.0% are high, lift 4.29]""",
+    if x0 > 50 and x1 = 'A' then high  [14 rows, rate of high 100.0% (95% CI 78.5% ...""",
     )
 
     _: KW_ONLY

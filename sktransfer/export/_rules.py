@@ -1,18 +1,17 @@
 """The graph of a rule set."""
 
+from dataclasses import replace
 from functools import partial, reduce
 from typing import Any
 
 import numpy as np
 
-from .._tables.fields import Category, DatePart, Field, Number, Word
+from .._tables.fields import Field
 from .._training.losses import LOG_LINK_LOSSES
 from ..rules import RuleSet
 from ..rules._conditions import (
-    FIELD_PARTS,
     Condition,
     HasWord,
-    Interval,
     Levels,
     Period,
     whole_units,
@@ -22,18 +21,6 @@ from ..rules._values import TIE_DIGITS
 from ._cells import Table, read_field, text_columns
 from ._source import Source
 from ._text import exact_levels, stripped
-
-
-def _field(condition: Condition, source: int) -> Field:
-    """Return the field that a condition tests."""
-    if isinstance(condition, Interval):
-        return Number(source, condition.from_text, condition.lenient)
-    if isinstance(condition, Period):
-        part = FIELD_PARTS.get(condition.part, condition.part)
-        return DatePart(source, part, condition.calendar)
-    if isinstance(condition, Levels):
-        return Category(source, [*condition.levels, *(condition.lookalikes or ())])
-    return Word(source, condition.word)
 
 
 def _read(condition: Condition, field: Any, column: Any) -> Any:
@@ -95,7 +82,9 @@ def rules_source(rules: RuleSet) -> Source:
     """Return a rule set as a source whose inputs are the columns that it tests."""
     content, names = rules._content, rules.feature_names
     fields = {
-        c: _field(c, names.index(c.feature)) for rule in content.premises for c in rule
+        c: replace(c.field, source=names.index(c.feature))
+        for rule in content.premises
+        for c in rule
     }
     return Source(
         names if content.has_names else [],

@@ -112,15 +112,25 @@ def some_rows(n_rows: int, most: int = _MAX_POINTS) -> Array:
     return np.random.default_rng(0).permutation(n_rows)[:most]
 
 
-def scatter_classes(ax: Any, points: Array, y: Any, classes: Array) -> None:
-    """Draw rows, of shape (n_rows, 2), in their classes' colours, with a legend."""
+def scatter_rows(ax: Any, points: Array, y: Any, classes: Any) -> None:
+    """Draw rows, of shape (n_rows, 2), coloured by their class or else by their target."""
+    if len(classes):
+        return _scatter_classes(ax, points, y, classes)
+    rows = some_rows(len(points))
+    shades = targets.read_values(y, len(points)).reshape(len(points), -1)[rows, 0]
+    low, high = np.quantile(shades, [0.02, 0.98])
+    dots = ax.scatter(*points[rows].T, 12, shades, vmin=low, vmax=high, lw=0)
+    ax.figure.colorbar(dots, ax=ax, label=text(getattr(y, "name", None) or "target"))
+
+
+def _scatter_classes(ax: Any, points: Array, y: Any, classes: Array) -> None:
     labels = targets.encode_labels(targets.read_labels(y, len(points)), classes)
     rows = some_rows(len(points))
+    # A rarer class is drawn on top, where the commoner ones cannot hide it.
+    depths = 2 - np.bincount(labels, minlength=len(classes)) / len(labels)
     handles = [
-        ax.scatter(
-            *points[rows[labels[rows] == k]].T, s=12, color=color(k), linewidths=0
-        )
-        for k in range(len(classes))
+        ax.scatter(*points[rows[labels[rows] == k]].T, 12, color(k), lw=0, zorder=depth)
+        for k, depth in enumerate(depths)
     ]
     if len(classes) <= _MAX_LEGEND:
         # The space keeps a label that starts with an underscore from being left out.

@@ -10,14 +10,14 @@ from .._runtime.typing import Array
 from .._tables.columns import as_table
 from ..rules import Interval, Levels, Rule, RuleSet
 from ..rules._conditions import Condition, show
+from ..rules._report import shows_risk
 from ..rules._ruleset import named_columns
 from ._axes import (
     color,
     find_columns,
     get_axes,
     padded_range,
-    scatter_classes,
-    some_rows,
+    scatter_rows,
     text,
 )
 
@@ -66,6 +66,8 @@ def _effect(rules: RuleSet, rule: Rule) -> float:
 def _color(rules: RuleSet, rule: Rule) -> str:
     """Return the colour of a rule's class, or else one for the sign of its effect."""
     classes = rules._content.classes
+    if shows_risk(rules._content) and len(classes) == 2:
+        return color(classes.index(rule.rated if rule.lift > 1 else rule.label))
     if rules.form == "list" and classes:
         return color(classes.index(rule.label))
     if len(classes) > 2:
@@ -109,13 +111,16 @@ def plot_rules(rules: Any, X: Any = None, *, ax: Any = None) -> Any:
         ax.figure.set_size_inches(11, _MARGIN + _LINE_HEIGHT * max(heights.sum(), 4))
     effects = [_effect(rules, rule) for rule in shown]
     ax.barh(places, effects, 1.2, color=[_color(rules, rule) for rule in shown])
+    if is_list and has_classes:
+        ends = np.transpose([rule.interval for rule in shown])
+        ax.hlines(places, *np.nan_to_num(ends), "0.2", lw=1)
     ax.hlines(
         heights.cumsum()[:-1], 0, 1, "0.85", lw=0.6, transform=ax.get_yaxis_transform()
     )
     premises = [
         f"{k}: " + "\nand ".join(map(_caption, rule.conditions))
         if rule.conditions
-        else "otherwise"
+        else rule._start
         for k, rule in enumerate(shown)
     ]
     ax.set_yticks(places, premises, size="small")
@@ -136,25 +141,19 @@ def plot_rules(rules: Any, X: Any = None, *, ax: Any = None) -> Any:
     for side in (ax, right):
         side.tick_params(axis="y", length=0)
 
-    label = (
-        "prediction"
-        if is_list
-        else f"points, added to {_outcome(rules, rules.default)}"
-    )
+    label = f"points, added to {_outcome(rules, rules.default)}"
+    label = "prediction" if is_list else label
     if is_list and has_classes:
         is_binary = len(rules.classes) == 2
-        label = (
-            f"share that are {text(rules.default.rated)}"
-            if is_binary
-            else "share with the rule's label"
-        )
+        rated = text(rules.default.rated) if is_binary else "the rule's class"
+        label = f"observed rate of {rated}, with its 95% CI"
         ax.xaxis.set_major_formatter("{x:.0%}")
     if not is_list or len(rules.classes) <= 2:
         overall = rules._counts.overall[rules._counts.rare_class if has_classes else 0]
         ax.axvline(overall * is_list, color="0.3", lw=0.8, ls="--" if is_list else "-")
-        label += " (dashed: mean of all rows)" * is_list
+        label += " (dashed: all rows)" * is_list
     ax.set(ylim=(max(heights.sum(), 1), 0), xlabel=label)
-    ax.set_title(_title(rules._principle))
+    ax.set_title(_title(rules._principle if len(rules) else "No rule was found"))
     return ax
 
 
@@ -205,6 +204,8 @@ def _limits(rules: RuleSet, name: str, values: Array) -> tuple[float, float]:
     """Return a column's range, without a far tail in which no rule has an edge."""
     low, high = padded_range(values, name)
     tests = [c for rule in rules for c in rule.conditions if c.feature == name]
+    if any(getattr(test, "is_flag", False) for test in tests):
+        return -0.5, 1.5
     edges = [getattr(test, end, None) for test in tests for end in ("low", "high")]
     bulk = np.array([*np.nanquantile(values, [0.01, 0.99]), *filter(None, edges)])
     reach = np.ptp(bulk) / 4 or np.inf
@@ -258,22 +259,15 @@ def plot_rule_boxes(
         names, limits, labels = [*names, "\0"], [*limits, (0, 1)], [*labels, ""]
         ax.set_yticks([])
     _draw_boxes(ax, rules, names, limits)
-    points, y = np.column_stack(values), rules.predict(X) if y is None else y
-    if len(rules.classes):
-        scatter_classes(ax, points, y, rules.classes)
-    else:
-        rows, shades = (
-            some_rows(len(points)),
-            np.reshape(np.asarray(y, float), (len(points), -1))[:, 0],
-        )
-        low, high = np.quantile(shades, [0.02, 0.98])
-        dots = ax.scatter(
-            *points[rows].T, 12, shades[rows], vmin=low, vmax=high, linewidths=0
-        )
-        ax.figure.colorbar(dots, ax=ax)
+    points, rng = np.column_stack(values), np.random.default_rng(1)
+    for j, axis in enumerate((ax.xaxis, ax.yaxis)):
+        if getattr(tests.get(names[j]), "is_flag", False):
+            points[:, j] += rng.uniform(-0.3, 0.3, len(points))
+            axis.set_ticks([0, 1], ["no", "yes"])
+    scatter_rows(ax, points, rules.predict(X) if y is None else y, rules.classes)
     ax.set(xlim=limits[0], ylim=limits[1], xlabel=labels[0], ylabel=labels[1])
-    otherwise = f"; otherwise {rules.default._outcome}" * (rules.form == "list")
-    ax.set_title(_title(rules._principle + otherwise))
+    otherwise = f"The first rule that holds decides; otherwise {rules.default._outcome}"
+    ax.set_title(_title(otherwise if rules.form == "list" else rules._principle))
     return ax
 
 
@@ -320,12 +314,14 @@ def _draw_boxes(
 
 
 def _busiest(rules: RuleSet) -> list[str]:
-    """Return the one or two numeric columns whose rules take the most rows."""
+    """Return the one or two numeric columns whose rules take the most rows, flags last."""
     supports: dict[str, float] = {}
     for rule in rules:
         for test in rule.conditions:
             if isinstance(test, Interval):
-                supports[test.feature] = supports.get(test.feature, 0) + rule.support
+                supports[test.feature] = supports.get(
+                    test.feature, 0
+                ) + rule.support * (1e-6 if test.is_flag else 1)
     if not supports:
         raise ValueError(
             "No rule tests a numeric column. Use plot_rules, or name features."

@@ -10,7 +10,6 @@ from sklearn.utils.validation import check_is_fitted
 from .._models.rbf.network import Network
 from .._runtime.checks import check_count
 from .._runtime.typing import Array
-from .._tables import targets
 from ..transfer import Transfer, get_transfer
 from ._axes import (
     LOWERS,
@@ -21,7 +20,7 @@ from ._axes import (
     get_axes,
     label_axis,
     padded_range,
-    scatter_classes,
+    scatter_rows,
     signed,
     some_rows,
     text,
@@ -154,7 +153,10 @@ def plot_units(
             for drawn in ax.clabel(edge, fmt={0.5: label}, fontsize="small", zorder=4):
                 drawn.set_bbox(_LABEL_BOX)
             ax.contourf(*lines, heights, [0.5, 1], colors=style["color"], alpha=0.04)
-        _draw_rows(ax, estimator, cells[:, columns], y)
+        if y is None:
+            ax.scatter(*cells[some_rows(len(cells))][:, columns].T, 12, "0.6", lw=0)
+        else:
+            scatter_rows(ax, cells[:, columns], y, getattr(estimator, "classes_", ()))
         label_axis(ax.yaxis, text(names[columns[1]]), fields[columns[1]])
     label_axis(ax.xaxis, text(names[columns[0]]), fields[columns[0]])
     ax.set_title(f"{len(slices)} of {estimator.n_units_} units{key}", fontsize="medium")
@@ -231,20 +233,6 @@ def _slices(
         if len(slices) == count:
             break
     return slices
-
-
-def _draw_rows(ax: Any, estimator: Any, points: Array, y: Any) -> None:
-    rows = some_rows(len(points))
-    if y is None:
-        ax.scatter(*points[rows].T, s=12, color="0.6", linewidths=0)
-    elif is_classifier(estimator):
-        scatter_classes(ax, points, y, estimator.classes_)
-    else:
-        values = targets.read_values(y, len(points)).reshape(len(points), -1)[rows, 0]
-        drawn = ax.scatter(*points[rows].T, s=12, c=values, linewidths=0)
-        ax.figure.colorbar(
-            drawn, ax=ax, label=text(getattr(y, "name", None) or "target")
-        )
 
 
 def _draw_curves(

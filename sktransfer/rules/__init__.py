@@ -5,7 +5,7 @@ from ._conditions import HasWord, Interval, Levels, Period
 from ._extract import extract_rules
 from ._report import Rule
 from ._ruleset import RuleSet
-from ._trace import trace_windows
+from ._steepen import steepen, trace_windows
 
 __all__ = [
     "HasWord",
@@ -15,6 +15,7 @@ __all__ = [
     "Rule",
     "RuleSet",
     "extract_rules",
+    "steepen",
     "trace_windows",
 ]
 

@@ -2,15 +2,20 @@
 
 from dataclasses import dataclass
 from datetime import datetime, timedelta
+from functools import cached_property
 from typing import Any, TypeAlias
 
 import numpy as np
 
+from .._runtime.migrations.tables_fields import OldWord
 from .._runtime.typing import Array
 from .._tables.columns import Column
 from .._tables.dates import WEEKDAYS, Calendar
-from .._tables.fields import Category, DatePart, Number, Word
+from .._tables.fields import Category, DatePart, Field, Number, Word
 from .._tables.schema import refuse_infinity
+
+#: What JSON can hold of a class or a level.
+Label: TypeAlias = str | bool | int | float
 
 _EPOCH = datetime(1970, 1, 1)
 _MONTHS = "January February March April May June July August September October November December"
@@ -72,6 +77,8 @@ class Interval(_Test):
         Whether training had the numbers as text.
     lenient : bool
         Whether text that is no number counts as missing, as among codes, or is refused.
+    is_flag : bool
+        Whether training had only 0 and 1, which then read as no and yes.
     """
 
     low: float | None = None
@@ -79,6 +86,7 @@ class Interval(_Test):
     missing: bool = False
     from_text: bool = False
     lenient: bool = False
+    is_flag: bool = False
 
     def holds(self, values: Array) -> Array:
         """Tell which of some floats, with NaN for missing, pass."""
@@ -88,8 +96,13 @@ class Interval(_Test):
             np.isnan(values), self.missing, (low < values) & (values <= high)
         )
 
+    @property
+    def field(self) -> Field:
+        """What reads the column."""
+        return Number(0, self.from_text, self.lenient)
+
     def _read(self, column: Column) -> Array:
-        values = Number(0, self.from_text, self.lenient).read(column)
+        values = self.field.read(column)
         refuse_infinity(values[:, None], [self.feature])
         return values
 
@@ -100,6 +113,9 @@ class Interval(_Test):
         """Return the condition as text, with `name` for its feature."""
         if self.low == self.high:
             return _about_presence(name, self.low, self.high, self.missing)
+        if self.is_flag:
+            answer = "yes" if self.high is None else "no"
+            return _or_missing(f"{name} is {answer}", self.missing)
         if self.high is None:
             return _or_missing(f"{name} > {show(self.low)}", self.missing)
         start = "" if self.low is None else f"{show(self.low)} < "
@@ -124,20 +140,30 @@ class Levels(_Test):
         differs, as "Aa" does from "AA". With None, levels must be spelled as listed.
     """
 
-    levels: tuple[Any, ...]
+    levels: tuple[Label, ...]
     missing: bool = False
-    lookalikes: tuple[Any, ...] | None = ()
+    lookalikes: tuple[Label, ...] | None = ()
+
+    @cached_property
+    def field(self) -> Category:
+        """What finds a value's level. The listed levels come first."""
+        return Category(0, [*self.levels, *(self.lookalikes or ())])
+
+    def _code(self, value: Any) -> int | None:
+        return (self.field.codes.get if self.lookalikes is None else self.field.find)(
+            value
+        )
+
+    def lists(self, value: Any) -> bool:
+        """Tell whether a value is one of the listed levels."""
+        code = self._code(value)
+        return code is not None and code < len(self.levels)
 
     def _passes(self, column: Column) -> Array:
-        field = Category(0, [*self.levels, *(self.lookalikes or ())])
         values = column.factorized[0]
-        codes = list(
-            map(field.codes.get if self.lookalikes is None else field.find, values)
-        )
-        if codes.count(None) == len(codes):
-            field.check_type(column)
-        listed = column.spread(k is not None and k < len(self.levels) for k in codes)
-        return (listed == 1) != self.missing
+        if all(self._code(value) is None for value in values):
+            self.field.check_type(column)
+        return (column.spread(map(self.lists, values)) == 1) != self.missing
 
     def describe(self, name: str, most: int | None = None) -> str:
         """Return the condition as text, with `name` for its feature and `most` of its levels."""
@@ -212,12 +238,13 @@ class Period(_Test):
         low, high = (None if bound is None else bound - 1 for bound in self.bounds)
         return Interval(self.feature, low, high, self.missing).holds(values)
 
-    def _read(self, column: Column) -> Array:
-        field = DatePart(0, FIELD_PARTS.get(self.part, self.part), self.calendar)
-        return whole_units(self.part, field.read(column))
+    @property
+    def field(self) -> Field:
+        """What reads the part."""
+        return DatePart(0, FIELD_PARTS.get(self.part, self.part), self.calendar)
 
     def _passes(self, column: Column) -> Array:
-        return self.holds(self._read(column))
+        return self.holds(whole_units(self.part, self.field.read(column)))
 
     def describe(self, name: str) -> str:
         """Return the condition as text, with `name` for its feature."""
@@ -251,19 +278,27 @@ class HasWord(_Test):
     ----------
     feature : str
     word : str
-        A run of letters and digits, in lower case. Every text has the empty word.
+        A word in lower case, a number, an emoji, or Han characters. Every text has the empty word.
     present : bool
         Whether the texts with the word pass, or those without.
     missing : bool
         Whether a missing text passes.
+    is_old : bool
+        Whether it is from release 0.2, in which words were runs of letters and digits.
     """
 
     word: str
     present: bool = True
     missing: bool = False
+    is_old: bool = False
+
+    @property
+    def field(self) -> Field:
+        """What finds the word."""
+        return (OldWord if self.is_old else Word)(0, self.word)
 
     def _passes(self, column: Column) -> Array:
-        found = Word(0, self.word).read(column)
+        found = self.field.read(column)
         return np.where(
             np.isnan(found),
             self.missing,

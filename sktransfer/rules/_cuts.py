@@ -1,9 +1,8 @@
 """The compiled part of the search: the best condition to add to a rule, on histograms.
 
-A row's statistics are [c, w, w y_1, ..., w y_K]: its weight, its weighted targets, and
-a score c that it brings to any rule that takes it. A set of rows is scored from their
-sum, as c plus the log likelihood of its mean target. At a fixed mean that score is linear
-in the statistics, so the best set of bins is quick to find. The two steps alternate.
+A row's statistics are [c, n, w, w y_1, ..., w y_K]: a score c that it brings to any rule
+that takes it, its number of observations, its weight and its weighted targets. A set of rows is
+scored from their sum, as c plus the log likelihood of its mean target.
 """
 
 import math
@@ -14,13 +13,16 @@ import numpy as np
 from .._runtime.compile import Kernel, inlined
 from .._runtime.typing import Array
 
-# The first intervals to be scored have their ends at these shares of the weight.
-_GRID = np.array([0.0, 0.02, 0.08, 0.2, 0.4, 0.6, 0.8, 0.92, 0.98, 2.0])
-# A column's edges are refined if the grid gives this share of the best gain so far.
-_PROMISING = 0.6
-_MAX_ALTERNATIONS = 4
-# An edge costs this many nats, times the logarithm of its column's number of bins.
-_EDGE_COST = 0.5
+#: The positions of the statistics. The targets' sums begin at `SUMS`.
+OFFSET, COUNT, WEIGHT, SUMS = range(4)
+#: What a column's conditions can be: any run of bins, a run with an open end, or any set.
+INTERVAL, ONE_SIDED, LEVELS = range(3)
+#: A rule, or a tally, has at least this many observations, so that it tells of no single one.
+MIN_ROWS = 3
+#: The search cuts a number into at most this many bins.
+N_BINS = 64
+# The sweeps over runs of bins. The last two move one end of the best run so far.
+_SINGLES, _PREFIXES, _SUFFIXES, _UPPER_END, _LOWER_END = range(5)
 
 
 class Scoring(NamedTuple):
@@ -28,207 +30,73 @@ class Scoring(NamedTuple):
 
     Attributes
     ----------
-    prior : ndarray of shape (K + 2,)
+    prior : ndarray of shape (n_statistics,)
         Statistics that are added to every set's, which shrinks its mean.
     power : float
         Of the Tweedie likelihood: 0 for squared error, and 1 for counts and for classes.
-    label_bonus : float
-        What a row adds if its class is the set's most probable one.
     """
 
     prior: Array
     power: float
-    label_bonus: float
-
-
-@inlined
-def _score(total: Array, scoring: Scoring, slopes: Array) -> float:
-    """Return a set's score, and fill in its derivatives in the statistics."""
-    prior, power, label_bonus = scoring
-    weight, partition, top = total[1] + prior[1], 0.0, 2
-    for k in range(2, len(total)):
-        mean = (total[k] + prior[k]) / weight
-        if power == 0:
-            slopes[k] = mean
-            partition += mean * mean / 2
-        elif power == 1:
-            slopes[k] = math.log(max(mean, 1e-12))
-            partition += mean
-        else:
-            mean = max(mean, 1e-12)
-            bent = mean ** (1 - power)
-            slopes[k] = bent / (1 - power)
-            partition += math.log(mean) if power == 2 else bent * mean / (2 - power)
-        top = k if slopes[k] > slopes[top] else top
-    slopes[0], slopes[1] = 1.0, -partition
-    slopes[top] += label_bonus
-    score = 0.0
-    for k in range(len(total)):
-        score += slopes[k] * (total[k] + prior[k])
-    return score
 
 
 @Kernel
 def score_sets(totals: Array, scoring: Scoring, scores: Array, slopes: Array) -> None:
-    """Fill in the score of each row of `totals`, and its derivatives."""
-    for i in range(len(totals)):
-        scores[i] = _score(totals[i], scoring, slopes[i])
+    """Fill in the scores of the first rows of `totals`, and their derivatives."""
+    prior, power = scoring
+    for i in range(len(scores)):
+        weight, partition = totals[i, WEIGHT] + prior[WEIGHT], 0.0
+        for k in range(SUMS, len(prior)):
+            mean = (totals[i, k] + prior[k]) / weight
+            if power == 0:
+                slopes[i, k] = mean
+                partition += mean * mean / 2
+            elif power == 1:
+                slopes[i, k] = math.log(max(mean, 1e-12))
+                partition += mean
+            else:
+                mean = max(mean, 1e-12)
+                bent = mean ** (1 - power)
+                slopes[i, k] = bent / (1 - power)
+                partition += math.log(mean) if power == 2 else bent * mean / (2 - power)
+        slopes[i, OFFSET], slopes[i, COUNT], slopes[i, WEIGHT] = 1.0, 0.0, -partition
+        score = 0.0
+        for k in range(len(prior)):
+            score += slopes[i, k] * (totals[i, k] + prior[k])
+        scores[i] = score
+
+
+@Kernel
+def accumulate(stats: Array, rows: Array, groups: Array, totals: Array) -> None:
+    """Add some rows' statistics to their groups' totals."""
+    width = stats.shape[1]
+    for row in rows:
+        i = np.uint64(row)  # An unsigned index needs no test for a negative one.
+        group = np.uint64(groups[i])
+        for k in range(4):  # The compiler unrolls a loop of fixed length.
+            totals[group, k] += stats[i, k]
+        if width == 5:
+            totals[group, 4] += stats[i, 4]
+        elif width > 5:
+            for k in range(4, width):
+                totals[group, k] += stats[i, k]
+
+
+_score_sets, _accumulate = score_sets.loop, accumulate.loop
 
 
 @inlined
-def _accumulate(stats: Array, rows: Array, groups: Array, totals: Array) -> None:
-    # Unsigned indices need no test for a negative one, and a fixed width no inner loop.
-    if stats.shape[1] <= 4:
-        last = stats.shape[1] - 1
-        for row in rows:
-            i = np.uint64(row)
-            group = np.uint64(groups[i])
-            totals[group, 0] += stats[i, 0]
-            totals[group, 1] += stats[i, 1]
-            totals[group, 2] += stats[i, 2]
-            if last == 3:
-                totals[group, 3] += stats[i, 3]
-    else:
-        for row in rows:
-            total, own = totals[groups[row]], stats[row]
-            for k in range(len(own)):
-                total[k] += own[k]
-
-
-#: Adds some rows' statistics to their groups' totals.
-accumulate = Kernel(_accumulate)
-
-
-@inlined
-def _score_split(total: Array, whole: Array, scoring: Scoring, work: Array) -> float:
-    """Score a set, and also the rest of `whole` if that has weight. work[0] gets the slopes."""
-    score = _score(total, scoring, work[0])
-    if whole[1] > 0:
-        for k in range(len(total)):
-            work[2, k] = whole[k] - total[k]
-        score += _score(work[2], scoring, work[1])
-        for k in range(len(total)):
-            work[0, k] -= work[1, k]
-    return score
-
-
-@inlined
-def _best_run(gains: Array, size: int, edge_price: float, mask: Array) -> None:
-    """Mark the run of bins with the greatest sum. An open end is free."""
-    first, last, best = 0, -1, -edge_price
-    start, running = 0, 0.0
-    for b in range(size):
-        if running < -edge_price:
-            running, start = -edge_price, b
-        running += gains[b]
-        closed = running - (edge_price if b < size - 1 else 0.0)
-        if closed > best:
-            first, last, best = start, b, closed
-    for b in range(size):
-        mask[b] = first <= b <= last
-    mask[size] = gains[size] > 0
-
-
-@inlined
-def _best_levels(gains: Array, sums: Array, price: float, mask: Array) -> None:
-    """Mark the levels that gain more than naming them costs. The others go with most."""
-    least = 0.0
-    for _ in range(3):
-        n_in, n_out = 0.5, 0.5
-        for b in range(len(sums)):
-            mask[b] = gains[b] > least
-            n_in += sums[b, 1] > 0 and mask[b]
-            n_out += sums[b, 1] > 0 and not mask[b]
-        least = price * math.log(n_out / n_in)
-
-
-@inlined
-def _total_and_cost(sums: Array, mask: Array, is_category: bool, total: Array) -> float:
-    """Sum the marked bins. Return the nats that name them, or infinity if they part no rows."""
-    n_in, n_out, size = 0, 0, len(sums) - 1
-    for k in range(len(total)):
-        total[k] = 0.0
-    for b in range(size + 1):
-        if sums[b, 1] > 0 and mask[b]:
-            n_in += 1
-            for k in range(len(total)):
-                total[k] += sums[b, k]
-        elif sums[b, 1] > 0:
-            n_out += 1
-    if n_in == 0 or n_out == 0:
-        return np.inf
-    if is_category:  # The logarithm of the number of such sets.
-        ways = math.lgamma(n_in + n_out + 1.0)
-        return ways - math.lgamma(n_in + 1.0) - math.lgamma(n_out + 1.0)
-    n_edges = 0
-    for b in range(1, size):
-        n_edges += mask[b] != mask[b - 1]
-    return n_edges * _EDGE_COST * math.log(size)
-
-
-@inlined
-def _start_run(
-    sums: Array, whole: Array, scoring: Scoring, work: Array, mask: Array
-) -> float:
-    """Mark the best interval on a coarse grid, or else the missing cells. Return its score."""
-    size, total = len(sums) - 1, work[3]
-    weight = 0.0
-    for b in range(size):
-        weight += sums[b, 1]
-    ends, below = np.zeros(len(_GRID), np.int64), np.zeros((len(_GRID), len(total)))
-    n_ends, step = 1, 1
-    for b in range(size):
-        for k in range(len(total)):
-            below[n_ends, k] += sums[b, k]
-        is_last = b == size - 1
-        reached = below[n_ends, 1] + (0.0 if is_last else sums[b + 1, 1] / 2)
-        if is_last or (reached > _GRID[step] * weight and below[n_ends, 1] > 0):
-            ends[n_ends] = b + 1
-            n_ends += 1
-            while reached > _GRID[step] * weight:
-                step += 1
-            for k in range(0 if is_last else len(total)):
-                below[n_ends, k] = below[n_ends - 1, k]
-    first, last, best = 0, 0, -np.inf
-    if sums[size, 1] > 0:
-        best = _score_split(sums[size], whole, scoring, work)
-    for i in range(n_ends):
-        for j in range(i + 1, n_ends):
-            for k in range(len(total)):
-                total[k] = below[j, k] - below[i, k]
-            if 0 < total[1] < (weight + sums[size, 1]) * (1 - 1e-9):
-                score = _score_split(total, whole, scoring, work)
-                if score > best + 1e-9:
-                    first, last, best = ends[i], ends[j], score
-    for b in range(size):
-        mask[b] = first <= b < last
-    mask[size] = first == last
-    return best
-
-
-@inlined
-def _start_levels(
-    sums: Array, everything: Array, start: int, mask: Array, work: Array
-) -> None:
-    """Mark the level that deviates most (start 0), or those that deviate like it (1).
-
-    Starts 2 and 3 are their complements.
-    """
-    top, most, direction = 0, -1.0, work[3]
-    for b in range(len(sums)):
-        square = 0.0
-        for k in range(2, len(direction)):
-            square += (sums[b, k] - sums[b, 1] * everything[k] / everything[1]) ** 2
-        if sums[b, 1] > 0 and square > most * sums[b, 1]:
-            top, most = b, square / sums[b, 1]
-    for k in range(2, len(direction)):
-        direction[k] = sums[top, k] - sums[top, 1] * everything[k] / everything[1]
-    for b in range(len(sums)):
-        along = 0.0
-        for k in range(2, len(direction)):
-            deviation = sums[b, k] - sums[b, 1] * everything[k] / everything[1]
-            along += deviation * direction[k]
-        mask[b] = (along > 0 if start % 2 else b == top) != (start >= 2)
+def _sort_by(keys: Array, order: Array, size: int) -> None:
+    """Sort the start of `order` by falling key. Shell's sort compiles faster than argsort."""
+    gap = size // 2
+    while gap:
+        for i in range(gap, size):
+            moved, j = order[i], i
+            while j >= gap and keys[order[j - gap]] < keys[moved]:
+                order[j] = order[j - gap]
+                j -= gap
+            order[j] = moved
+        gap = 1 if gap == 2 else gap * 5 // 11
 
 
 @Kernel
@@ -237,65 +105,113 @@ def best_condition(
     rows: Array,
     table: tuple[Array, Array, Array],
     columns: Array,
+    charges: tuple[Array, float, float],
     scoring: Scoring,
-    price: float,
-    level_factor: float,
-    sets: Array,
+    whole: Array,
     best_mask: Array,
-) -> tuple[int, float, float]:
-    """Return the column, the score and the cost of the best condition on some rows.
+    work: tuple[Array, Array, Array],
+) -> tuple[int, float]:
+    """Return the column of the best condition on some rows, or -1, and its charge.
 
-    `table` has the codes, the numbers of bins and whether each column is a category.
-    `price` and `level_factor` are a `Problem`'s. `sets` has three totals: of the `rows`;
-    of the whole whose rest is scored too, or zeros; and of a set to start from on the
-    first column, or zeros. `best_mask` gets the bins that pass.
+    `table` has the codes, and each column's number of bins and kind. `charges` are those
+    of each column, and per nat of naming an edge or a set of levels. The rest of `whole`
+    is scored too, if that has weight. `best_mask` holds the bins to start from on the first
+    column, if any, and gets those that pass. `work` is from `scratch`.
+
+    Each sweep scores a family of runs of bins. Levels are first sorted by what they would
+    add to the best set so far, at that set's mean.
     """
-    codes, n_bins, categorical = table
-    everything, whole, current = sets[0], sets[1], sets[2]
-    width, most_bins = stats.shape[1], len(best_mask)
-    histogram, work = np.empty((most_bins, width)), np.zeros((4, width))
-    gains, mask = np.zeros(most_bins), np.zeros(most_bins, np.bool_)
-    idle = _score_split(work[3], whole, scoring, work)
-    idle = max(idle, _score_split(everything, whole, scoring, work))
-    best_column, best, best_score, best_cost = -1, -np.inf, -np.inf, 0.0
+    (codes, n_bins, kinds), (by_column, edge_price, level_price) = table, charges
+    (sums, below, sets, slopes), (scores, gains), (order, filled, mask) = (
+        (work[0][0], work[0][1], work[0][2], work[0][3]),
+        (work[1][0][:2], work[1][1]),
+        (work[2][0], work[2][1], work[2][2]),
+    )
+    width, best_column, best, best_charge = len(whole), -1, -np.inf, 0.0
+    scores = scores[: 2 if whole[WEIGHT] > 0 else 1]
     for j in columns:
-        size, is_category = n_bins[j], categorical[j]
-        sums = histogram[: size + 1]
-        sums.fill(0.0)
+        size, is_set = n_bins[j], kinds[j] == LEVELS
+        first, last, own_best, own_charge = 0, 0, -np.inf, 0.0
+        for b in range(size + 1):
+            order[b], mask[b] = b, j == columns[0] and best_mask[b]
+            if mask[b] and b < size:
+                first, last = first if last else b, b + 1
+            for k in range(width):
+                sums[b, k] = 0.0
         _accumulate(stats, rows, codes[j], sums)
-        is_resumed = j == columns[0] and current[1] > 0
-        for start in range(-1 if is_resumed else 0, 4 if is_category else 1):
-            if start >= 0 and is_category:
-                _start_levels(sums, everything, start, mask, work)
-            elif start >= 0:
-                rough = _start_run(sums, whole, scoring, work, mask)
-                if best > idle and rough - idle < _PROMISING * (best - idle):
-                    break
-            before = -np.inf
-            for step in range(_MAX_ALTERNATIONS):
-                total, cost = current, np.inf
-                if start >= 0 or step:
-                    total = work[3]
-                    cost = _total_and_cost(sums, mask, is_category, total)
-                    cost *= level_factor if is_category else 1.0
-                    if cost == np.inf:
-                        break
-                score = _score_split(total, whole, scoring, work)
-                value = score - price * cost
-                if value > best + 1e-9:
-                    best_column, best, best_score, best_cost = j, value, score, cost
-                    for b in range(size + 1):
-                        best_mask[b] = mask[b]
-                if step and value < before + 1e-9:
-                    break
-                before = value
-                for b in range(size + 1):
+        # Missing cells are a level like any other, but lie beside a number's bins.
+        n_missing = 1 if is_set or not sums[size, WEIGHT] else 2
+        length, is_resumed = size + is_set, last > 0
+        edge_charge = edge_price * math.log(min(max(size, 1), N_BINS))
+        for step in range(7 if is_set else 6):
+            sweep = step if step < 5 else _UPPER_END
+            if is_set and step:
+                sweep = _PREFIXES if step % 2 else _SUFFIXES
+            if kinds[j] == ONE_SIDED and sweep not in (_PREFIXES, _SUFFIXES):
+                continue
+            if is_resumed and sweep == _SINGLES:
+                sweep = sweep if is_set else _LOWER_END
+            if is_set and step % 2:
+                for k in range(width):
+                    total = 0.0
+                    for b in range(length):
+                        total += sums[b, k] * mask[b]
+                    sets[0, k], sets[1, k] = total, whole[k] - total
+                _score_sets(sets, scoring, scores, slopes)
+                for b in range(length):
                     gain = 0.0
                     for k in range(width):
-                        gain += sums[b, k] * work[0, k]
-                    gains[b] = gain
-                if is_category:
-                    _best_levels(gains, sums, price * level_factor, mask)
-                else:
-                    _best_run(gains, size, price * _EDGE_COST * math.log(size), mask)
-    return best_column, best_score, best_cost
+                        rest = slopes[1, k] if len(scores) == 2 else 0.0
+                        gain += sums[b, k] * (slopes[0, k] - rest)
+                    # A single level has an extreme mean, at which only the order is of use.
+                    is_rough = step == 1 and not is_resumed
+                    gains[b] = gain / (sums[b, WEIGHT] + 1e-9) if is_rough else gain
+                _sort_by(gains, order, length)
+            for b in range(length if is_set or step < 2 else 0):
+                filled[b + 1] = filled[b] + (sums[order[b], WEIGHT] > 0)
+                for k in range(width):
+                    below[b + 1, k] = below[b, k] + sums[order[b], k]
+            everyone = below[length, COUNT] + (0.0 if is_set else sums[size, COUNT])
+            start, stop, found = first, last, -1
+            for i in range((length + 1) * n_missing):
+                end, missing = i // n_missing, i % n_missing
+                low, high = end, length if sweep == _SUFFIXES else stop
+                if sweep == _SINGLES:
+                    high = min(end + 1, length)
+                elif sweep in (_PREFIXES, _UPPER_END):
+                    low, high = 0 if sweep == _PREFIXES else start, end
+                if low > high or (is_set and sweep == _SINGLES and is_resumed):
+                    continue
+                for k in range(width):
+                    total = below[high, k] - below[low, k] + missing * sums[size, k]
+                    sets[0, k], sets[1, k] = total, whole[k] - total
+                count = sets[0, COUNT]
+                if not MIN_ROWS <= count < everyone or 0 < sets[1, COUNT] < MIN_ROWS:
+                    continue
+                charge = edge_charge * ((low > 0) + (high < length)) * (low < high)
+                if is_set:  # The logarithm of the number of sets of so many levels.
+                    n_in, n_all = filled[high] - filled[low], filled[length]
+                    ways = math.lgamma(n_all + 1.0) - math.lgamma(n_in + 1.0)
+                    charge = level_price * (ways - math.lgamma(n_all - n_in + 1.0))
+                _score_sets(sets, scoring, scores, slopes)
+                value = scores[0] + scores[-1] * (len(scores) - 1) - charge
+                if value > own_best + 1e-9:
+                    own_best, own_charge = value, charge
+                    first, last, found = low, high, missing
+            if found >= 0:
+                mask[size] = found
+                is_most = 2 * (filled[last] - filled[first]) > filled[length]
+                for b in range(length):
+                    is_absent = is_set and not sums[order[b], WEIGHT]
+                    mask[order[b]] = is_most if is_absent else first <= b < last
+        if own_best - by_column[j] > best + 1e-9:
+            best_column, best, best_charge = j, own_best - by_column[j], own_charge
+            for b in range(size + 1):
+                best_mask[b] = mask[b] > 0
+    return best_column, best_charge
+
+
+def scratch(most_bins: int, width: int) -> tuple[Array, Array, Array]:
+    """Return the arrays that `best_condition` works in. Allocating there is slow to compile."""
+    size = most_bins + 2
+    return np.zeros((4, size, width)), np.zeros((2, size)), np.zeros((3, size), int)

@@ -11,18 +11,19 @@ from sklearn.utils.validation import check_is_fitted
 from .._runtime.checks import check_choice, check_count, is_auto, make_rng
 from .._runtime.threads import Workers
 from .._runtime.typing import Array
-from .._tables import targets
 from .._tables.columns import Columns, as_table
 from .._tables.dates import CYCLES
 from .._tables.fields import Word
-from .._tables.sample import check_weights, distinct_rows
-from .._tables.schema import Schema, observed_rows
-from .._training.losses import LogLoss, Loss, make_loss
-from ._format import FORMS, REGRESSION_LOSSES
+from .._tables.observations import Observed, Target
+from .._tables.sample import Sample
+from .._tables.schema import Schema
+from .._tables.training import read_sample
+from ._cuts import INTERVAL, LEVELS, MIN_ROWS, ONE_SIDED
+from ._format import FORMS
 from ._induce import Teaching, induce
-from ._outcomes import Target, with_outcomes
+from ._outcomes import Task
 from ._ruleset import RuleSet, find_hits
-from ._steepen import Units
+from ._sql import agrees_in_sql
 from ._teacher import Teacher, unwrap
 from ._thresholds import Reading, to_conditions
 
@@ -30,6 +31,9 @@ from ._thresholds import Reading, to_conditions
 MAX_CONDITIONS = 200
 # Of a column of free text, this many words can be tested.
 _N_WORDS = 50
+# So many times the usual copies of a row are a further observation, and in a table of so
+# few distinct rows each copy is.
+_MANY_COPIES, _FEW_ROWS = 4, 20
 
 
 def extract_rules(
@@ -80,7 +84,7 @@ def extract_rules(
     >>> X, y = load_wine(return_X_y=True, as_frame=True)
     >>> model = BiradialRBFClassifier(random_state=0).fit(X, y)
     >>> print(extract_rules(model, X, y, max_conditions=2)[0])
-    if ... <= ... then ...  [... rows, ...% are ..., lift ...]
+    if ... <= ... then ...  [... rows, rate of ... (95% CI ...), lift ...]
     """
     check_max_conditions(max_conditions)
     check_choice("form", form, ("auto", *FORMS))
@@ -118,36 +122,6 @@ class Request:
     groups: Any
     times: Any
 
-    def loss(self) -> tuple[str, Loss]:
-        """Return a regressor's loss and its name. One that rules lack is the squared error."""
-        name = self.params.get("loss")
-        name = name if name in REGRESSION_LOSSES else "squared_error"
-        # Gradient boosting calls its quantile alpha.
-        quantile = self.params.get("quantile", self.params.get("alpha"))
-        power = self.params.get("power", 1.5) if name == "tweedie" else 1.5
-        return name, make_loss(name, quantile if name == "quantile" else None, power)
-
-
-def _read_target(teacher: Teacher, X: Any, y: Any, request: Request) -> Target:
-    n_rows, predictions = teacher.table.shape[0], teacher.predict(X)
-    weights = check_weights(request.sample_weight, n_rows)
-    if is_regressor(teacher.final):
-        y, (name, loss) = targets.read_values(y, n_rows), request.loss()
-        targets.check_outputs(y, predictions.shape[1])
-        loss.check_target(y)
-        scale = targets.TargetScale.fit(y[weights > 0], weights[weights > 0], name)
-        return Target(
-            y.reshape(n_rows, -1), weights, predictions, name, loss, scale=scale
-        )
-    classes = teacher.final.classes_
-    y = targets.encode_labels(targets.read_labels(y, n_rows), classes)
-    factors = targets.class_weights(
-        request.params.get("class_weight"), classes, y, weights
-    )
-    return Target(
-        y, weights, predictions, "log_loss", LogLoss(len(classes)), classes, factors
-    )
-
 
 def _is_boolean(table: Any, position: int, values: Array) -> bool:
     """Tell whether a column holds True and False, given its cells."""
@@ -156,23 +130,38 @@ def _is_boolean(table: Any, position: int, values: Array) -> bool:
     return isinstance(cell, bool | np.bool_)
 
 
+def _observations(observed: Observed, sample: Sample) -> Array:
+    """Return how many observations each row of a sample stands for, for the least size of a rule.
+
+    Copies of a row are one, unless they are to be expected, or are far more than a join makes.
+    """
+    weights, n_rows = sample.weights, len(sample.rows)
+    if (
+        n_rows < 2 * MIN_ROWS
+    ):  # Any rule's prediction then tells as much as its rows would.
+        return np.full(n_rows, float(MIN_ROWS))
+    expected = (observed.counts.sum() - n_rows) * weights / weights.sum()
+    typical = (
+        _MANY_COPIES * np.median(weights) if n_rows > _FEW_ROWS else 1 / sample.unit
+    )
+    return np.floor(np.maximum(1 + expected.clip(0), weights / typical) + 1e-6)
+
+
 def draw_rules(
     teacher: Teacher, X: Any, y: Any, request: Request, rng: np.random.Generator
 ) -> tuple[RuleSet, Schema]:
     """Return rules that follow a model, and how each column is read."""
-    target, whole = _read_target(teacher, X, y, request), teacher.table
-    used, listed, signs = teacher.columns(target.y, target.weights)
+    task = Task.read(teacher, X, y, request.sample_weight, request.params)
+    target = Target(task.y, task.weights, request.groups, request.times)
+    whole, (used, listed, signs) = teacher.table, teacher.columns(target)
     table = Columns(whole if len(used) == whole.shape[1] else whole[:, used.tolist()])
     for j in np.flatnonzero(~table.numeric).tolist():
         listed[j] |= table[j].declared
-    rows = observed_rows(table, listed, target.y, target.weights)
-    schema = Schema.infer(table, listed, None, rows=rows, n_words=_N_WORDS)
-    cells = schema.read(table)
-    identities, categorical = schema.identify(table, cells)
-    structure = request.groups, request.times
-    sample = distinct_rows(
-        identities, target.y, target.weights, categorical, *structure
+    schema = Schema.infer(
+        table, listed, None, target=target, n_words=_N_WORDS, placeholders=False
     )
+    cells, sample = read_sample(schema, table, target)
+    observations = _observations(Observed(table, target, listed), sample)
 
     unordered, signs = schema.categorical & ~schema.ordered, signs[schema.sources]
     # A constrained column may be cut only in its own order.
@@ -183,29 +172,29 @@ def draw_rules(
         cells = np.where(barred, np.nan, cells)
 
     def ask(donors: Array) -> Array:
-        made_up = teacher.mix(
-            donors[:, 0], dict(zip(used.tolist(), donors.T, strict=True))
-        )
-        return target.scaled(teacher.predict(made_up))
+        by_column = dict(zip(used.tolist(), donors.T, strict=True))
+        return task.scaled(teacher.predict(teacher.mix(donors[:, 0], by_column)))
 
     teaching = Teaching(
         cells,
-        unordered,
+        np.where(unordered, LEVELS, np.where(signs != 0, ONE_SIDED, INTERVAL)),
         signs,
         schema.sources,
-        replace(sample, weights=target.search_weights(sample)),
-        target.search_targets(sample.rows),
-        target.loss,
-        target.scaled(target.predictions[sample.rows]),
+        replace(sample, weights=task.search_weights(sample)),
+        observations,
+        task.search_targets(sample.rows),
+        task.loss,
+        task.scaled(task.predictions[sample.rows]),
         ask,
-        Units(teacher, schema, cells, used[schema.sources]),
+        teacher.units,
     )
     form = request.form
     if is_auto(form):
-        form = "list" if target.loss.has_classes else "sum"
+        form = "list" if task.loss.has_classes else "sum"
     with Workers(1):
         limit = None if is_auto(request.max_conditions) else request.max_conditions
         fit, binned, curve = induce(teaching, form, limit, rng)
+    boxes, raw = fit.tidied()
 
     own = whole.columns if isinstance(whole, nw.DataFrame) else []
     has_names = bool(own) and all(isinstance(name, str) for name in own)
@@ -218,12 +207,29 @@ def draw_rules(
             cells[binned, k].astype(float),
             fit.problem.bins.tops[k].astype(float),
         )
-        for k in {cut.column for box in fit.boxes for cut in box.cuts}
+        for k in {cut.column for box in boxes for cut in box.cuts}
         for field in [schema.fields[k]]
     }
-    premises = to_conditions(fit.boxes, readings, form == "list")
-    content = target.content(names, has_names, form, premises, sample, curve)
+    premises = to_conditions(boxes, readings, form == "list")
+    unfit = {
+        test.feature
+        for test in {test for premise in premises for test in premise}
+        if not agrees_in_sql(
+            test, table[used.tolist().index(names.index(test.feature))]
+        )
+    }
+    content = task.content(
+        feature_names=names,
+        has_names=has_names,
+        form=form,
+        premises=premises,
+        size_curve=curve.round(4).tolist(),
+        unfit_for_sql=sorted(unfit),
+    )
     with Workers(1):
-        content = with_outcomes(content, fit, target, find_hits(content, whole))
+        hits = find_hits(content, whole)
+        content = task.with_outcomes(
+            content, raw, hits, sample, observations, is_free=not signs.any()
+        )
     fields = [replace(f, source=int(used[f.source])) for f in schema.fields]
     return RuleSet(content), Schema(fields, [])

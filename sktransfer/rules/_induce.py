@@ -1,6 +1,6 @@
 """Rule extraction on arrays: learn from the teacher, choose a size, search, and refit."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -12,47 +12,53 @@ from .._tables.folds import hold_out
 from .._tables.sample import Sample
 from .._training.losses import Loss, Tweedie
 from ._bins import Bins, Box, Cut
+from ._cuts import OFFSET
 from ._lists import ListFit
-from ._problem import Fit, Problem
-from ._search import MAX_SCANNED, Search, obeying
-from ._steepen import MAX_ROWS, Units
+from ._problem import Fit, Problem, Slot, shrinking
+from ._search import MAX_SCANNED, MAX_START, Search
+from ._slopes import steepened
 from ._sums import SumFit
 
 # The largest set that "auto" considers, which still fits on a screen.
 _AUTO_CONDITIONS = 20
-# The final cuts and values come from at most this many rows, in this many bins.
-_MAX_ROWS, _FINE_BINS = 60_000, 8000
-# The search sees this many rows, and this many more per condition, in this many bins.
-_SEARCH_ROWS, _ROWS_PER_CONDITION, _SEARCH_BINS = 6000, 150, 64
-# In the search the teacher's prediction is this share of a row's target.
-_TEACHER_SHARE = 0.5
+# The final cuts and values come from at most this many rows.
+_MAX_ROWS = 60_000
+# The search sees this many rows, and this many more per condition.
+_SEARCH_ROWS, _ROWS_PER_CONDITION = 6000, 150
+# The teacher's prediction is this share of a row's target.
+_TEACHER_SHARE = 0.7
 # In the final fit its share falls once there are more than this many rows per condition.
 _AMPLE_ROWS = 100
-# A condition must gain this share of the nats that it takes to name it. Less than 1 is
-# enough, because the teacher's share of the targets has little noise.
-_PRICE = 0.4
-# A set of levels pays this many times as much, since the teacher may have learned its noise.
-_LEVEL_FACTOR = 2.25
-# Below this many observations the price falls, or a few examples would get no rule.
+# A rule must gain this share of the nats that name it. Less than 1 is enough, because the
+# teacher's share of the targets has little noise.
+_PRICE = 0.14
+# On the observed targets alone it must gain between these shares. "auto" asks for this share
+# of the whole set's gain, so that a weak signal keeps its few rules and a strong one no trifles.
+_OBSERVED_PRICES, _SHARE_OF_GAIN = (0.35, 1.3), 0.012
+# Below this many observations the prices fall, or a few examples would get no rule.
 _TINY_TABLE = 20
 # A size is about as good as the best if it is within this many standard errors.
-_STANDARD_ERRORS = 0.5
-# A smaller table is filled up to this many rows with made-up ones.
+_AS_GOOD = 0.5
+# A smaller table is filled up to this many rows with synthetic ones.
 _FULL_TABLE = 3000
-# This share of a made-up row's cells are from other rows.
+# This share of a synthetic row's cells are from other rows.
 _SWAPPED = 0.15
-# On a tiny table the made-up rows weigh this many times as much as the real ones.
-_MADE_UP_WEIGHT = 3.0
-# On the real rows alone, a condition must gain this share of its charge.
-_REAL_SHARE = 0.25
+# On a tiny table the synthetic rows weigh this many times as much as the real ones.
+_SYNTHETIC_WEIGHT = 1.0
 # The size is validated on this many splits below this many rows, and else on one.
 _N_SPLITS, _FEW_ROWS = 3, 2000
-# In reading a unit's box, a nat of cost is worth this many matching rows.
-_READING_PRICE = 0.05
-# A regressor's noise is measured around rules of this many conditions.
-_ROUGH_CONDITIONS = 8
+# The columns are ranked, and the teacher's units are read, on this many rows.
+_PROBE_ROWS = 3000
+# In matching a box to a unit, a row outside the unit costs this share of one inside.
+_OUTSIDE_COST = 0.3
+# Smaller sets are tried until one is this many nats worse than the best.
+_PATIENCE = 10
 # The search makes a round for each so many rows, within these limits.
 _ROWS_PER_ROUND, _ROUNDS = 1500, (3, 8)
+# Fitting a condition to the rows takes about this many rows' share off their squared error.
+_OPTIMISM = 20
+# Under this share of a constant's squared error, the targets are taken to have no noise.
+_NO_ERROR = 0.02
 
 
 @dataclass
@@ -63,36 +69,41 @@ class Teaching:
     ----------
     cells : ndarray of shape (n_rows, n_columns)
         Of all the table's rows. The other arrays have the rows of the sample.
-    categorical, signs : ndarray of shape (n_columns,)
-        Whether a column's levels have no order, and its monotonic constraint.
+    kinds, signs : ndarray of shape (n_columns,)
+        Each column's kind of condition, as `Bins` has it, and its monotonic constraint.
     sources : ndarray of shape (n_columns,)
         Columns with the same source, such as a date and its weekday, are swapped together.
+    observations : ndarray
+        How many each row of the sample stands for.
     y : ndarray
         As `loss` takes it.
     predictions : ndarray of shape (n_observations, n_classes or n_outputs)
     ask : callable
-        Takes `donors`, and returns the predictions for made-up rows, whose cell (i, j)
+        Takes `donors`, and returns the predictions for synthetic rows, whose cell (i, j)
         is that of the table's row ``donors[i, j]``.
-    units : Units
+    units : callable
+        Takes rows of the table, and tells which are inside each of the teacher's units.
     """
 
     cells: Array
-    categorical: Array
+    kinds: Array
     signs: Array
     sources: Array
     sample: Sample
+    observations: Array
     y: Array
     loss: Loss
     predictions: Array
     ask: Callable[[Array], Array]
-    units: Units
+    units: Callable[[Array], Array]
 
     def take(self, rows: Array, weights: Array) -> "Teaching":
         """Return some observations, with new weights."""
         sample = replace(self.sample.take(rows), weights=weights)
-        return replace(
-            self, sample=sample, y=self.y[rows], predictions=self.predictions[rows]
-        )
+        parts = {
+            n: getattr(self, n)[rows] for n in ("observations", "y", "predictions")
+        }
+        return replace(self, sample=sample, **parts)
 
     def targets(self, share: float) -> Array:
         """Return a mixture in which the teacher's predictions have some share."""
@@ -138,49 +149,65 @@ def _dispersion(problem: Problem, observed: Array, means: Array) -> float:
     """Return how much noisier the log likelihood is than its formula assumes."""
     weights, squares = problem.weights, np.square(observed - means)
     if problem.has_classes:  # Only uneven weights add noise.
-        return float(
-            np.average(weights, weights=weights * (squares.sum(axis=1) + 1e-9))
-        )
-    pearson = (squares / means**problem.power).mean(axis=1)
+        shares = weights * (np.square(observed - problem.mean).sum(axis=1) + 1e-9)
+        return float(np.average(weights / problem.observations.clip(1), weights=shares))
+    pearson = (squares / np.maximum(means, 1e-3) ** problem.power).mean(axis=1)
     return max(float(np.average(weights * pearson, weights=weights)), 1e-6)
 
 
-def _with_made_up_rows(
-    problem: Problem, teaching: Teaching, rng: np.random.Generator
-) -> Problem:
-    """Add, to a small table, mixtures of its rows that only the teacher labels.
+def _donors(teaching: Teaching, rng: np.random.Generator) -> Array:
+    """Return, for a small table, the observation behind each cell of its synthetic rows.
 
-    They tell where the teacher draws its border between the real rows.
+    Only the teacher labels these mixtures. They tell where it draws its borders between
+    the real rows. The first column has the observation that most of a row is from.
     """
-    n_rows, sources = len(problem.weights), teaching.sources
-    if (count := _FULL_TABLE - n_rows) <= 0:
-        return problem
-    bases, shape = np.resize(rng.permutation(n_rows), count), (count, sources.max() + 1)
-    others = rng.choice(n_rows, shape, p=problem.weights / problem.weights.sum())
-    donors = np.where(rng.random(shape) < _SWAPPED, others, bases[:, None])
-    codes = np.take_along_axis(problem.bins.codes, donors.T[sources], axis=1)
-    share = _MADE_UP_WEIGHT * n_rows / _FULL_TABLE
-    weights = np.append(problem.weights, share * problem.weights[bases])
-    return replace(
-        problem,
-        bins=replace(
-            problem.bins, codes=np.hstack([problem.bins.codes, codes]).copy("C")
-        ),
-        targets=np.vstack(
-            [problem.targets, teaching.ask(teaching.sample.rows[donors])]
-        ),
-        weights=weights * (problem.weights.sum() / weights.sum()),
+    weights = teaching.sample.weights
+    count = max(_FULL_TABLE - len(weights), 0)
+    bases = np.resize(rng.permutation(len(weights)), (count, 1))
+    shape = count, teaching.sources.max() + 1
+    others = rng.choice(len(weights), shape, p=weights / weights.sum())
+    return np.hstack([bases, np.where(rng.random(shape) < _SWAPPED, others, bases)])
+
+
+def _problem(teaching: Teaching, donors: Array) -> Problem:
+    """Return the observations, and after them the synthetic rows."""
+    loss, rows, weights = teaching.loss, teaching.sample.rows, teaching.sample.weights
+    targets, share = teaching.targets(_TEACHER_SHARE), len(rows) / _FULL_TABLE
+    if len(donors):
+        targets = np.vstack([targets, teaching.ask(rows[donors[:, 1:]])])
+        added = _SYNTHETIC_WEIGHT * share * weights[donors[:, 0]]
+        weights = np.append(weights, added) / (1 + added.sum() / weights.sum())
+    return Problem(
+        _binned(teaching, donors),
+        targets,
+        weights,
+        np.append(teaching.observations, np.zeros(len(donors))),
+        float(loss.option if isinstance(loss, Tweedie) else loss.has_classes),
+        loss.has_classes,
+        teaching.signs,
+        price=_PRICE * min(1, len(rows) / _TINY_TABLE),
     )
 
 
-def _column_chances(start: Fit, rng: np.random.Generator) -> Array:
-    """Return how often the search should scan each column: more if it does well alone."""
-    slot, everywhere = start.openings(rng)[0], start.problem.everywhere
-    merits = np.zeros(len(start.problem.signs))
-    for j in range(len(merits)):
-        if box := slot.tighten(everywhere, np.array([j])):
-            merits[j] = max(slot.values([box])[0], 0)
-    return (merits + 0.1 * merits.mean() + 1e-6).round(6)
+def _binned(teaching: Teaching, donors: Array, exact: Iterable[int] = ()) -> Bins:
+    rows = teaching.sample.rows
+    bins = Bins.of((column[rows] for column in teaching.cells.T), teaching.kinds, exact)
+    added = np.take_along_axis(bins.codes, donors.T[teaching.sources + 1], axis=1)
+    return replace(bins, codes=np.hstack([bins.codes, added]).copy("C"))
+
+
+def _unit_boxes(problem: Problem, inside: Array, columns: Array) -> Iterator[Box]:
+    """Yield boxes of ever more conditions that match the rows inside a teacher's unit.
+
+    Matching rows, rather than converting thresholds, works through any Pipeline.
+    """
+    stats = problem.statistics(np.ones(len(inside)), np.zeros((len(inside), 1)))
+    stats[:, OFFSET], box = inside - _OUTSIDE_COST, problem.everywhere
+    slot = Slot(problem, stats, shrinking(1, 1), box.covered, refits_rest=False)
+    while len(box) < MAX_START and (tighter := slot.tighten(box, columns)):
+        if np.dot(box.covered & ~tighter.covered, stats[:, OFFSET]) > -_OUTSIDE_COST:
+            return
+        yield (box := tighter)
 
 
 @dataclass
@@ -191,6 +218,30 @@ class _Searcher:
     boxes: list[Box]
     chances: Array
     rng: np.random.Generator
+
+    @classmethod
+    def of(
+        cls, problem: Problem, teaching: Teaching, form: str, rng: Any
+    ) -> "_Searcher":
+        """Find which columns look useful, and read the teacher's units."""
+        kind: Any = ListFit if form == "list" else SumFit
+        rows, weights = _draw(problem.targets, problem.weights, _PROBE_ROWS, rng)
+        drawn = replace(problem.take(rows), weights=weights)
+        slot, merits = kind(drawn, []).openings(rng)[0], np.zeros(len(problem.signs))
+        for j in range(
+            len(merits)
+        ):  # A column that does well alone is scanned more often.
+            if box := slot.tighten(drawn.everywhere, np.array([j])):
+                merits[j] = max(slot.values([box])[0], 0)
+        chances = (merits + 0.1 * merits.mean() + 1e-6).round(6)
+        best = np.sort(np.argsort(-chances, kind="stable")[:MAX_SCANNED])
+        drawn = replace(drawn, dispersion=1.0, price=0.05)
+        boxes = {
+            box.key: box
+            for inside in teaching.units(teaching.sample.rows[rows])
+            for box in _unit_boxes(drawn, inside, best)
+        }
+        return cls(kind, list(boxes.values()), chances, rng)
 
     def search(self, problem: Problem, limit: int, n_rounds: int) -> Search:
         """Search some of a problem's rows."""
@@ -203,7 +254,7 @@ class _Searcher:
         before, after = (
             _dispersion(p, p.targets, problem.mean) for p in (problem, drawn)
         )
-        drawn.level_factor *= after / before
+        drawn.level_noise = after / before
         known = [drawn.bins.box(box.cuts) for box in self.boxes]
         search = Search(known, self.chances, self.rng)
         search.run(self.form(drawn, []), limit, n_rounds)
@@ -213,17 +264,20 @@ class _Searcher:
 def _validate(
     searcher: _Searcher, problem: Problem, teaching: Teaching, limit: int
 ) -> tuple[Array, Array]:
-    """Return the size curve, and the sizes that are about as good as the best."""
+    """Return the size curve, and by how many standard errors each size is behind the best."""
     sample, rng = teaching.sample, searcher.rng
     count = _N_SPLITS if len(sample.rows) < _FEW_ROWS and sample.times is None else 1
     splits = hold_out(sample, teaching.y, count, rng)[:_N_SPLITS]
     if not splits:
-        return np.empty((0, 2)), np.array([limit])
+        return np.empty((0, 2)), np.append(np.full(limit, np.inf), 0)
 
     def losses(fits: list[Fit], rows: Array) -> Array:
+        """Return each fit's loss on each group, since groups are what is independent."""
         bins = problem.bins.take(rows)
         found = {fit: teaching.losses(fit.predict(bins), rows) for fit in set(fits)}
-        return np.array([found[fit] for fit in fits]) * problem.weights[rows]
+        groups = np.unique(sample.groups[rows], return_inverse=True)[1]
+        weights = problem.weights[rows]
+        return np.array([np.bincount(groups, found[fit] * weights) for fit in fits])
 
     trained, parts = np.zeros(limit + 1), []
     for train, held_out in splits:
@@ -233,108 +287,88 @@ def _validate(
         parts.append(losses(fits, held_out))
     held = np.hstack(parts)
     curve = np.column_stack([trained, held.sum(axis=1)])
-    excess = held - held[curve[:, 1].round(9).argmin()]
-    errors = _STANDARD_ERRORS * excess.std(axis=1) * np.sqrt(excess.shape[1])
-    sizes = np.flatnonzero(excess.sum(axis=1) <= errors + 1e-9)
-    return curve / np.maximum(curve[0], 1e-300), sizes
+    best = int(curve[:, 1].round(9).argmin())
+    excess = held - held[best]
+    errors = excess.std(axis=1) * np.sqrt(excess.shape[1]) + 1e-9
+    return curve / np.maximum(curve[0], 1e-300), excess.sum(axis=1) / errors
 
 
-def _start(
-    problem: Problem, teaching: Teaching, form: str, rng: np.random.Generator
-) -> _Searcher:
-    """Find which columns look useful, and steepen the teacher's units."""
-    kind: Any = ListFit if form == "list" else SumFit
-    rows, weights = _draw(problem.targets, problem.weights, MAX_ROWS, rng)
-    drawn = replace(problem.take(rows), weights=weights)
-    chances = _column_chances(kind(drawn, []), rng)
-    best = np.sort(np.argsort(-chances, kind="stable")[:MAX_SCANNED])
-    taught = replace(drawn, targets=teaching.predictions[rows], price=_READING_PRICE)
-    boxes = teaching.units.boxes(taught, teaching.sample.rows[rows], best, rng)
-    return _Searcher(kind, boxes, chances, rng)
+def _supported(search: Search, size: int, observed: Problem) -> Fit:
+    """Return, of the best rules of each size, those that the observed targets bear out."""
+    fits = iter(dict.fromkeys(search.at_most(n) for n in range(size, -1, -1)))
+    best = next(fits).moved(observed)
+    for fit in (fit.moved(observed) for fit in fits):
+        if fit.objective < best.objective - _PATIENCE * observed.dispersion:
+            break
+        best = fit if fit.objective > best.objective else best
+    return best
 
 
-def _finish(
-    searcher: _Searcher, problem: Problem, teaching: Teaching, cuts: list[list[Cut]]
-) -> Fit:
-    """Return rules with their final cuts and values, from all the rows and in fine bins."""
-    size, real = sum(map(len, cuts)), np.arange(len(teaching.y))
+def _refined(fit: Fit, problem: Problem, teaching: Teaching, donors: Array) -> Fit:
+    """Return the same rules on a problem, with a bin for each value of their columns."""
+    coarse, bins = fit.problem.bins, _binned(teaching, donors, fit.paid())
 
-    search = Search([], searcher.chances, searcher.rng)
+    def refined(cut: Cut) -> Cut:
+        places = coarse.tops[cut.column].searchsorted(bins.tops[cut.column])
+        return cut._replace(mask=cut.mask[np.append(places, -1)])
 
-    def moved(fit: Fit, problem: Problem) -> Fit:
-        boxes = [problem.bins.box(box.cuts) for box in fit.boxes]
-        return obeying(searcher.form(problem, boxes))
-
-    def refit(fit: Fit) -> Fit:
-        return search.prune(search.polish(fit, swap=False), size)
-
-    share = _TEACHER_SHARE * min(1, _AMPLE_ROWS * size / len(real))
-    targets = np.vstack([teaching.targets(share), problem.targets[len(real) :]])
-    problem, weights = replace(problem, targets=targets), teaching.sample.weights
-    fit = refit(obeying(searcher.form(problem, list(map(problem.bins.box, cuts)))))
-    alone = replace(problem.take(real), weights=weights)
-    if len(problem.weights) > len(real):
-        # A condition that only made-up rows need gives way to a better one, or to none.
-        lenient = replace(alone, price=_REAL_SHARE * alone.price)
-        pruned = search.prune(moved(fit, lenient), size)
-        if pruned.size < fit.size:
-            fit = search.grow(moved(pruned, alone), fit.size)
-    own, taught = (
-        np.dot(weights, np.square(means - teaching.observed)).sum()
-        for means in (fit.predict(alone.bins), teaching.predictions)
-    )
-    if (
-        own < taught
-    ):  # Rules that beat their teacher, as on a sharp step, only lose by it.
-        problem = replace(alone, targets=teaching.observed)
-        fit = refit(moved(fit, problem))
-    fit = moved(fit, problem)
-    return fit.with_usual_default() if isinstance(fit, ListFit) else fit
+    boxes = [bins.box(map(refined, box.cuts)) for box in fit.boxes]
+    return type(fit)(replace(problem, bins=bins), boxes).allowed()
 
 
 def induce(
     teaching: Teaching, form: str, max_conditions: int | None, rng: np.random.Generator
 ) -> tuple[Fit, Array, Array]:
-    """Return the rules, the table's rows that their bins hold, and the size curve.
+    """Return the rules, the table's rows that their bins hold, and the size curve."""
+    drawn = _draw(teaching.observed, teaching.sample.weights, _MAX_ROWS, rng)
+    teaching = teaching.take(*drawn)
+    y, sample, donors = teaching.observed, teaching.sample, _donors(teaching, rng)
+    problem, weights, n_rows = _problem(teaching, donors), sample.weights, len(y)
+    real = replace(problem.take(np.arange(n_rows)), weights=weights)
+    problem.dispersion = real.dispersion = _dispersion(real, y, teaching.predictions)
+    searcher = _Searcher.of(real, teaching, form, rng)
 
-    Without `max_conditions` the size is the smallest that validates about as well as
-    the best, and with it the largest.
-    """
-    teaching = teaching.take(
-        *_draw(teaching.observed, teaching.sample.weights, _MAX_ROWS, rng)
-    )
-    loss, rows, observed = teaching.loss, teaching.sample.rows, teaching.observed
-    bins = Bins.of(
-        (column[rows] for column in teaching.cells.T), teaching.categorical, _FINE_BINS
-    )
-    power = float(loss.option if isinstance(loss, Tweedie) else loss.has_classes)
-    targets, weights = teaching.targets(_TEACHER_SHARE), teaching.sample.weights
-    coarse, merges = bins.coarser(_SEARCH_BINS)
-    problem = Problem(coarse, targets, weights, power, loss.has_classes, teaching.signs)
-    price = _PRICE * min(1, len(rows) / _TINY_TABLE)
-    problem.price = price * _dispersion(problem, observed, problem.mean)
-    problem.level_factor = _LEVEL_FACTOR
+    # Synthetic rows would be near-copies of held-out ones, so validation has none.
+    size = max_conditions or _AUTO_CONDITIONS
+    curve, behind = _validate(searcher, real, teaching, size)
+    if sample.times is not None or sample.groups.max() + 1 < n_rows:
+        # The rows' own evidence overstates what holds in new groups or at later times.
+        fair = np.flatnonzero(behind <= _AS_GOOD)
+        size = int(fair[-1 if max_conditions else 0])
+    n_rounds = int(np.clip(n_rows // _ROWS_PER_ROUND, *_ROUNDS))
+    search = searcher.search(problem, size, n_rounds)
 
-    searcher, limit = (
-        _start(problem, teaching, form, rng),
-        max_conditions or _AUTO_CONDITIONS,
-    )
-    if not loss.has_classes:  # The noise is what a few rules leave.
-        rough = searcher.search(problem, min(limit, _ROUGH_CONDITIONS), 1).at_most(
-            limit
-        )
-        problem.price = price * _dispersion(problem, observed, rough.predict(coarse))
-    # Made-up rows would be near-copies of the held-out ones, so they come only afterwards.
-    curve, sizes = _validate(searcher, problem, teaching, limit)
-    size = int(sizes[-1 if max_conditions else 0])
-    fine = _with_made_up_rows(replace(problem, bins=bins), teaching, rng)
-    codes = [merge[own] for merge, own in zip(merges, fine.bins.codes, strict=True)]
-    problem = replace(fine, bins=replace(coarse, codes=np.array(codes, np.uint16)))
-    n_rounds = int(np.clip(len(rows) // _ROWS_PER_ROUND, *_ROUNDS))
-    found = searcher.search(problem, size, n_rounds).at_most(size).boxes if size else []
+    # A condition that only the teacher wants is dropped. The noise is what the rules leave.
+    dispersion = _dispersion(real, y, search.at_most(size).predict(real.bins))
+    observed = replace(real, targets=y, dispersion=dispersion)
+    first, last = (search.at_most(n).moved(observed).likelihood for n in (0, size))
+    price = 0 if max_conditions else _SHARE_OF_GAIN * (last - first) / dispersion
+    price = np.clip(price, *_OBSERVED_PRICES) * real.price / _PRICE
+    observed = replace(observed, price=price)
+    fit = _supported(search, size, observed)
+    search = Search([], searcher.chances, rng)
+    fit = search.prune(fit, size)
 
-    cuts = [
-        [cut._replace(mask=cut.mask[merges[cut.column]]) for cut in box.cuts]
-        for box in found
-    ]
-    return _finish(searcher, fine, teaching, cuts), rows, curve
+    own, taught, constant = (
+        np.dot(weights, np.square(means - y)).sum()
+        for means in (fit.predict(real.bins), teaching.predictions, observed.mean)
+    )
+    if own * (1 + _OPTIMISM * fit.size / n_rows) < max(taught, _NO_ERROR * constant):
+        # Rules that leave hardly any error, or less than their teacher, only lose by it.
+        other = searcher.search(observed, size, 4 * n_rounds).at_most(size)
+        fit = max(fit, other.moved(observed), key=lambda fit: fit.objective)
+        fit = search.polish(_refined(fit, observed, teaching, donors[:0]), swap=False)
+        fit = steepened(search.prune(fit, size))
+        dispersion = _dispersion(fit.problem, y, fit.predict(fit.problem.bins))
+    else:  # The more rows a condition has, the less its cut and value lean on the teacher.
+        # With a rare class, it is that class's rows that count.
+        balance = min(1, 2 * constant / weights.sum()) if real.has_classes else 1
+        trust = min(1, _AMPLE_ROWS * fit.size / (balance * n_rows + 1))
+        targets = teaching.targets(trust * _TEACHER_SHARE), problem.targets[n_rows:]
+        shares = np.append(problem.weights[:n_rows], trust * problem.weights[n_rows:])
+        shares *= weights.sum() / shares.sum()
+        problem = replace(problem, targets=np.vstack(targets), weights=shares)
+        problem.dispersion = dispersion
+        fit = _refined(fit, problem, teaching, donors)
+        fit = steepened(search.polish(fit, swap=False))
+    return fit.moved(replace(fit.problem, dispersion=dispersion)), sample.rows, curve

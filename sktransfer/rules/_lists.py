@@ -7,13 +7,12 @@ import numpy as np
 
 from .._runtime.typing import Array
 from ._bins import Bins, Box
-from ._cuts import Scoring
-from ._problem import Fit, Problem, Slot, opposite, score, stack_stats, totals_by_group
+from ._cuts import COUNT, OFFSET, SUMS, WEIGHT, Scoring
+from ._problem import Fit, Problem, Slot, opposite, score, shrinking, totals_by
+from ._sums import to_raw
 
-# A rule's mean is shrunk as if it had this many more rows, all average ones.
+# A rule's mean is shrunk as if it had this many more average rows, times the dispersion.
 _PRIOR_ROWS = 1.0
-# A right label counts this many nats, beside the log likelihood that makes rules rank.
-_LABEL_BONUS = 0.5
 
 
 def first_holding(boxes: list[Box], n_rows: int) -> Array:
@@ -29,18 +28,20 @@ class ListFit(Fit):
 
     def __init__(self, problem: Problem, boxes: list[Box]) -> None:
         self.problem, self.boxes = problem, boxes
-        prior = _PRIOR_ROWS * np.concatenate([[0, 1], problem.mean])
-        bonus = _LABEL_BONUS * problem.has_classes
-        self.scoring = Scoring(prior, float(problem.power), bonus)
+        prior = _PRIOR_ROWS * problem.dispersion * np.r_[0, 0, 1, problem.mean]
+        self.scoring = Scoring(prior, float(problem.power))
         self.deciding = first_holding(boxes, len(problem.weights))
         self.totals = self._by_rule(problem.everywhere)
+        self.size, self.counts = sum(map(len, boxes)), self.totals[:-1, COUNT].copy()
+        self.counts[-1:] = np.minimum(self.counts[-1:], self.totals[-1, COUNT])
         scores, self.slopes = score(np.vstack([self.totals, 0 * prior]), self.scoring)
         self.scores, self.empty_score = scores[:-1], scores[-1]
         self.likelihood = float((self.scores - self.empty_score).sum())
 
     def _by_rule(self, box: Box) -> Array:
-        n_rules = len(self.boxes) + 1
-        return totals_by_group(self.problem.stats, box.rows, self.deciding, n_rules)
+        return totals_by(
+            self.problem.stats, box.rows, self.deciding, len(self.boxes) + 1
+        )
 
     def edited(self, start: int, stop: int, *boxes: Box) -> Self:
         kept = [*self.boxes[:start], *boxes, *self.boxes[stop:]]
@@ -50,22 +51,19 @@ class ListFit(Fit):
     def means(self) -> Array:
         """What each rule predicts, and last the default."""
         totals = self.totals + self.scoring.prior
-        return totals[:, 2:] / totals[:, 1:2]
+        return totals[:, SUMS:] / totals[:, WEIGHT, None]
 
-    def with_usual_default(self) -> Self:
-        """Return the list whose last rule, if it can be turned round, takes the odder rows.
-
-        Both fit the training rows alike, but an unseen level gets the default.
-        """
-        if not self.boxes or len(self.boxes[-1]) > 1:
-            return self
-        problem, n_rules = self.problem, len(self.boxes)
-        last, default = np.linalg.norm(self.means[-2:] - problem.mean, axis=1).round(9)
-        other = opposite(self.boxes[-1].cuts[0], problem.bins)
-        if last >= default or other is None:
-            return self
-        turned = self.edited(n_rules - 1, n_rules, problem.everywhere.plus(other))
-        return self if turned.violations else turned
+    def tidied(self) -> tuple[list[Box], Array]:
+        # An unseen level gets the default, which should therefore be the side of the last
+        # rule that is nearer the average. Both ways fit the training rows alike.
+        fit, problem, n_rules = self, self.problem, len(self.boxes)
+        if self.boxes and len(self.boxes[-1]) == 1:
+            last, default = np.linalg.norm(self.means[-2:] - problem.mean, axis=1)
+            other = opposite(self.boxes[-1].cuts[0], problem.bins)
+            if other and last < default - 1e-9:
+                fit = self.edited(n_rules - 1, n_rules, problem.everywhere.plus(other))
+        fit = self if fit.violations else fit
+        return fit.boxes, to_raw(problem, fit.means)
 
     def predict(self, bins: Bins) -> Array:
         boxes = [bins.box(box.cuts) for box in self.boxes]
@@ -86,8 +84,8 @@ class ListFit(Fit):
         if not is_last:  # A row that the rule takes gives up its score in a later one.
             later = np.where(self.deciding == k, self._runners_up, self.deciding)
             stats = stats.copy()
-            stats[:, 0] = -np.einsum("ij,ij->i", stats, self.slopes.take(later, 0))
-        return Slot(self.problem, stats, self.scoring, reached, is_last)
+            stats[:, OFFSET] = -np.einsum("ij,ij->i", stats, self.slopes.take(later, 0))
+        return Slot(self.problem, stats, self.scoring, reached, is_last, self.paid(k))
 
     def openings(self, rng: np.random.Generator) -> list[Slot]:
         last = self.slot(len(self.boxes))
@@ -97,10 +95,10 @@ class ListFit(Fit):
         problem, means = self.problem, self.means.take(self.deciding, 0)
         scales = np.sqrt(problem.mean**problem.power)
         residuals = problem.weights[:, None] * (problem.targets - means) / scales
-        stats = stack_stats(problem.weights, residuals)
-        scoring = Scoring(_PRIOR_ROWS * np.eye(1, stats.shape[1], 1)[0], 0.0, 0.0)
+        stats = problem.statistics(problem.weights, residuals)
+        scoring = shrinking(_PRIOR_ROWS, len(scales))
         reached = self.deciding >= rng.integers(len(self.boxes))
-        return [last, Slot(problem, stats, scoring, reached, True)]
+        return [last, Slot(problem, stats, scoring, reached, True, last.paid)]
 
     def gains(self, boxes: list[Box]) -> tuple[Array, Array]:
         taken = np.array([self._by_rule(box) for box in boxes])[:, ::-1]
@@ -116,8 +114,9 @@ class ListFit(Fit):
     def losses(self) -> Array:
         n_rules = len(self.boxes)
         pairs = self.deciding * np.uint16(n_rules + 1) + self._runners_up
-        rows, stats = self.problem.everywhere.rows, self.problem.stats
-        moved = totals_by_group(stats, rows, pairs, (n_rules + 1) ** 2)
+        moved = totals_by(
+            self.problem.stats, self.problem.everywhere.rows, pairs, (n_rules + 1) ** 2
+        )
         moved = moved.reshape(n_rules + 1, n_rules + 1, -1)[:-1]
         gained = score(self.totals + moved, self.scoring)[0] - self.scores
         return self.scores[:-1] - self.empty_score - gained.sum(axis=1)

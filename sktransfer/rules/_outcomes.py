@@ -4,26 +4,22 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
+from sklearn.base import is_regressor
 from sklearn.metrics import r2_score
 
 from .._runtime.typing import Array
-from .._tables.sample import Sample
+from .._tables import targets
+from .._tables.sample import Sample, check_weights
 from .._tables.targets import TargetScale
-from .._training.losses import Loss, SquaredError, Tweedie
-from ._conditions import Condition
-from ._format import Content
-from ._values import (
-    Counts,
-    means_of,
-    shorten,
-    tally_rows,
-    value_scales,
-    with_list_values,
-)
+from .._training.losses import LogLoss, Loss, SquaredError, Tweedie, make_loss
+from ._format import REGRESSION_LOSSES, Content
+from ._tallies import Counts, tally_rows
+from ._teacher import Teacher
+from ._values import means_of, shorten, shorten_list
 
 
 @dataclass
-class Target:
+class Task:
     """What is to be predicted, for every row of the table.
 
     Attributes
@@ -50,6 +46,35 @@ class Target:
     class_weights: Array = field(default_factory=lambda: np.empty(0))
     scale: TargetScale | None = None
 
+    @classmethod
+    def read(
+        cls, teacher: Teacher, X: Any, y: Any, weights: Any, params: dict[str, Any]
+    ) -> "Task":
+        """Check the user's target. `params` has the teacher's loss and class weights."""
+        n_rows, predictions = teacher.table.shape[0], teacher.predict(X)
+        weights = check_weights(weights, n_rows)
+        if not is_regressor(teacher.final):
+            classes, choice = teacher.final.classes_, params.get("class_weight")
+            y = targets.encode_labels(targets.read_labels(y, n_rows), classes)
+            factors = targets.class_weights(choice, classes, y, weights)
+            log_loss = "log_loss", LogLoss(len(classes))
+            return cls(y, weights, predictions, *log_loss, classes, factors)
+        # A loss that rules lack is taken for the squared error.
+        name = (
+            params["loss"]
+            if params.get("loss") in REGRESSION_LOSSES
+            else "squared_error"
+        )
+        # Gradient boosting calls its quantile alpha.
+        quantile = params.get("quantile", params.get("alpha"))
+        power = params.get("power", 1.5) if name == "tweedie" else 1.5
+        loss = make_loss(name, quantile if name == "quantile" else None, power)
+        y = targets.read_values(y, n_rows)
+        targets.check_outputs(y, predictions.shape[1])
+        loss.check_target(y)
+        scale = TargetScale.fit(y[weights > 0], weights[weights > 0], name)
+        return cls(y.reshape(n_rows, -1), weights, predictions, name, loss, scale=scale)
+
     def scaled(self, predictions: Array) -> Array:
         """Return the teacher's predictions on the search's scale."""
         found = self.scale.apply(predictions) if self.scale else predictions
@@ -72,118 +97,112 @@ class Target:
         weights = sample.weights * np.maximum(self.factors[sample.rows], 1e-9)
         return weights * (sample.weights.sum() / weights.sum())
 
-    def content(
-        self,
-        names: list[str],
-        has_names: bool,
-        form: str,
-        premises: list[tuple[Condition, ...]],
-        sample: Sample,
-        size_curve: Array,
-    ) -> Content:
-        """Return a rule set's content, still without values and tallies."""
+    def content(self, **rules: Any) -> Content:
+        """Return a rule set's content, given its other fields but for values and tallies."""
         classes, is_date = self.classes, self.classes.dtype.kind == "M"
+        labels = np.datetime_as_string(classes, "auto") if is_date else classes
         return Content(
-            feature_names=names,
-            has_names=has_names,
-            form=form,
             loss=self.loss_name,
-            premises=premises,
             values=[],
             labels=[],
-            classes=(
-                np.datetime_as_string(classes, "auto") if is_date else classes
-            ).tolist(),
+            classes=labels.tolist(),
             class_dtype=str(classes.dtype) if is_date else None,
             class_weights=self.class_weights.tolist(),
             never_negative=(self.scale.floors == 0).tolist() if self.scale else [],
             is_vector=self.scale.is_vector if self.scale else True,
             tallies=[],
-            row_weight=float(np.dot(self.weights, self.factors) / sample.weights.sum()),
             agreement=None,
-            size_curve=size_curve.round(4).tolist(),
+            **rules,
         )
 
-    def shift(self, raw: Array) -> Array:
-        """Return what puts raw outputs on the search's scale right on average."""
-        rows, loss = np.flatnonzero(self.weights), self.loss
+    def _shift(self, raw: Array, rows: Array) -> Array:
+        """Return what puts some rows' raw outputs, on the search's scale, right on average."""
+        loss, raw, rows = (
+            self.loss,
+            raw[self.weights[rows] > 0],
+            rows[self.weights[rows] > 0],
+        )
         if self.scale and loss.is_squared:
             loss = SquaredError(self.scale.apply(self.scale.floors[None])[0])
         weights = (self.weights * self.factors)[rows]
-        return loss.best_shift(raw[rows], self.search_targets(rows), weights)
+        return loss.best_shift(raw, self.search_targets(rows), weights)
 
-
-def _points(content: Content, points: Array, target: Target, hits: Array) -> Array:
-    """Return a sum's points in the user's units, in few digits and with the totals right."""
-    scale, points = target.scale, points.copy()
-    is_linear = scale is not None and not isinstance(target.loss, Tweedie)
-    unit = scale.scales if scale and is_linear else np.ones(points.shape[1])
-    # Rounding must be small against the mean as well, if most targets are 0.
-    precision = (
-        np.where(
-            content.never_negative,
-            np.minimum(unit, abs(scale.centers) + unit / 1000),
-            unit,
+    def _points(self, content: Content, points: Array, hits: Array) -> Array:
+        """Return a sum's points in the user's units, in few digits and with the totals right."""
+        scale, points = self.scale, points.copy()
+        is_linear = not isinstance(self.loss, Tweedie)
+        unit = precision = np.ones(points.shape[1])
+        if scale and is_linear:
+            unit = scale.scales
+            # Rounding must be small against the mean as well, if most targets are 0.
+            sizes = np.where(
+                scale.floors == 0, abs(scale.centers) + unit / 1000, np.inf
+            )
+            precision = np.minimum(unit, sizes)
+        points[:-1] = shorten(points[:-1] * unit, precision) / unit
+        raw = sum(holds[:, None] * own for holds, own in zip(hits, points, strict=True))
+        points[-1] += self._shift(np.asarray(raw), np.arange(len(self.y)))
+        points *= unit
+        if scale:
+            points[-1] += scale.centers if is_linear else np.log(scale.scales)
+        points = shorten(points, precision)
+        if len(content.classes) != 2:
+            return points
+        # The points are those of the rarer class, so that more points mean more risk.
+        is_second = Counts.of(content).rare_class
+        return (
+            np.hstack([0 * points, points] if is_second else [-points, 0 * points])
+            + 0.0
         )
-        if scale and is_linear
-        else unit
-    )
-    points[:-1] = shorten(points[:-1] * unit, precision) / unit
-    raw = sum(holds[:, None] * own for holds, own in zip(hits, points, strict=True))
-    points[-1] += target.shift(np.asarray(raw))
-    points *= unit
-    if scale:
-        points[-1] += scale.centers if is_linear else np.log(scale.scales)
-    points = shorten(points, precision)
-    if len(content.classes) != 2:
-        return points
-    # The points are those of the rarer class, so that more points mean more risk.
-    is_second = Counts.of(content).rare_class
-    return np.hstack([0 * points, points] if is_second else [-points, 0 * points]) + 0.0
 
-
-def _list_values(content: Content, fit: Any, target: Target, deciding: Array) -> Array:
-    """Return the values of a list whose rules cannot just predict their rows' mean."""
-    loss, scale = target.loss, target.scale
-    is_linear = not (loss.has_classes or isinstance(loss, Tweedie))
-    raw = fit.means.copy() if is_linear else np.log(fit.means)
-    if loss.has_classes:  # Only two classes can have a constraint.
-        raw = np.diff(raw)
-    if (
-        fit.problem.signs.any()
-    ):  # A common shift keeps the order that the search checked.
-        raw += target.shift(raw[deciding])
-    else:
-        for k in np.unique(deciding[target.weights > 0]):
-            rows = np.flatnonzero((deciding == k) * target.weights)
-            raw[k] = loss.baseline(target.search_targets(rows), target.weights[rows])
-    if scale is None:
-        return loss.predict(raw)
-    values = np.maximum(loss.predict(raw) * scale.scales + scale.centers, scale.floors)
-    return shorten(values, value_scales(values, not is_linear).min(axis=0))
-
-
-def with_outcomes(content: Content, fit: Any, target: Target, hits: Array) -> Content:
-    """Tally the training rows, and give each rule its values."""
-    network_labels = target.predictions.argmax(axis=1) * target.loss.has_classes
-    tallies = tally_rows(content, hits, target.y, network_labels, target.weights)
-    content = replace(content, tallies=tallies)
-    if content.form == "sum":
-        content.values = _points(content, fit.points, target, hits).tolist()
-    elif target.loss.is_quantile or fit.problem.signs.any():
-        content.values = _list_values(
-            content, fit, target, hits.argmax(axis=0)
-        ).tolist()
-    else:
-        content = with_list_values(content)
-    if content.classes and content.form == "list":
-        return replace(
-            content, labels=np.round(content.values, 9).argmax(axis=1).tolist()
+    def _list_values(self, raw: Array, deciding: Array, is_free: bool) -> Array:
+        """Return a list's probabilities or predictions, with the totals right."""
+        raw = raw + self._shift(raw[deciding], np.arange(len(deciding)))
+        # A common shift keeps the order that a constraint needs, but the search has only
+        # approximated a quantile.
+        if self.loss.is_quantile and is_free:
+            for k in np.unique(deciding[self.weights > 0]):
+                rows = np.flatnonzero(deciding == k)
+                raw[k] += self._shift(raw[deciding[rows]], rows)
+        values, scale = self.loss.predict(raw), self.scale
+        if scale is None:
+            return values
+        return shorten_list(
+            np.maximum(values * scale.scales + scale.centers, scale.floors)
         )
-    means, weights = means_of(content, hits), target.weights
-    if content.classes:
-        agreement = np.average(means.argmax(axis=1) == network_labels, weights=weights)
-    else:
-        own, taught = target.scaled(means), target.scaled(target.predictions)
-        agreement = r2_score(taught, own, sample_weight=weights) if len(own) > 1 else 1
-    return replace(content, agreement=round(float(agreement), 6))
+
+    def with_outcomes(
+        self,
+        content: Content,
+        raw: Array,
+        hits: Array,
+        sample: Sample,
+        observations: Array,
+        *,
+        is_free: bool,
+    ) -> Content:
+        """Give each rule its values, from the search's `raw` ones, and tally the rows.
+
+        `is_free` tells that there is no monotonic constraint.
+        """
+        content, taught = replace(content), self.predictions.argmax(axis=1)
+        if content.form == "list":
+            values = self._list_values(raw, hits.argmax(axis=0), is_free)
+            content.values = values.tolist()
+            content.labels = values.round(9).argmax(axis=1).tolist() * bool(
+                content.classes
+            )
+        content.tallies = tally_rows(
+            content, hits, self.y, taught, self.weights, sample, observations
+        )
+        if content.form == "sum":
+            content.values = self._points(content, raw, hits).tolist()
+        means, weights = means_of(content, hits), self.weights
+        if not content.classes:
+            pair = self.scaled(self.predictions), self.scaled(means)
+            score = r2_score(*pair, sample_weight=weights) if len(means) > 1 else 1
+            content.agreement = round(float(score), 6)
+        elif not content.labels:
+            score = np.average(means.argmax(axis=1) == taught, weights=weights)
+            content.agreement = round(float(score), 6)
+        return content

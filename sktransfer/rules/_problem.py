@@ -4,17 +4,36 @@ import math
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
 from .._runtime.typing import Array
 from ._bins import Bins, Box, Cut
-from ._cuts import Scoring, accumulate, best_condition, score_sets
+from ._cuts import (
+    COUNT,
+    LEVELS,
+    MIN_ROWS,
+    ONE_SIDED,
+    SUMS,
+    WEIGHT,
+    Scoring,
+    accumulate,
+    best_condition,
+    score_sets,
+    scratch,
+)
 
 TOLERANCE = 1e-7
-# What a rule against a monotonic constraint is charged, which no gain makes up for.
+# What a forbidden rule is charged, which no gain makes up for.
 _FORBIDDEN = 1e12
+# A rule is charged the nats that it takes to name it, times these factors and the price.
+# An edge names one of its column's bins, but neighbouring bins differ little.
+_EDGE_FACTOR = 0.25
+# The teacher may have learned the noise in many levels.
+_LEVEL_FACTOR = 2.25
+# Each condition is charged this many nats more.
+_PER_CONDITION = 1.0
 
 
 @dataclass
@@ -28,37 +47,62 @@ class Problem:
         For classes, a probability for each.
     weights : ndarray of shape (n_rows,)
         They add up to the number of observations.
+    observations : ndarray of shape (n_rows,)
+        How many each row stands for, which is 0 for a synthetic one.
     power : float
         Of the Tweedie likelihood: 0 for squared error, and 1 for counts and for classes.
     has_classes : bool
     signs : ndarray of shape (n_columns,)
         1 or -1 where the last output must only rise or only fall with a column, and else 0.
+    dispersion : float
+        How much noisier the log likelihood is than its formula assumes.
     price : float
-        The log likelihood that a condition must gain for each nat that it takes to name it.
-    level_factor : float
-        Multiplies the nats of a set of levels.
+        The share of the nats that name a rule which it must gain.
+    level_noise : float
+        Multiplies the charge for a set of levels.
     """
 
     bins: Bins
     targets: Array
     weights: Array
+    observations: Array
     power: float
     has_classes: bool
     signs: Array
+    dispersion: float = 1.0
     price: float = 1.0
-    level_factor: float = 1.0
+    level_noise: float = 1.0
 
     def take(self, rows: Array) -> "Problem":
         """Return some of the rows."""
-        targets, weights = self.targets[rows], self.weights[rows]
-        return replace(
-            self, bins=self.bins.take(rows), targets=targets, weights=weights
+        names = ("targets", "weights", "observations")
+        parts = {name: getattr(self, name)[rows] for name in names}
+        return replace(self, bins=self.bins.take(rows), **parts)
+
+    def statistics(self, weights: Array, sums: Array) -> Array:
+        """Return the statistics, as `_cuts` has them, of rows with no score of their own."""
+        stats = np.zeros((len(weights), SUMS + sums.shape[1]))
+        stats[:, COUNT], stats[:, WEIGHT], stats[:, SUMS:] = (
+            self.observations,
+            weights,
+            sums,
         )
+        return stats
+
+    @cached_property
+    def memo(self) -> dict[Any, Any]:
+        """Where a form keeps what it has worked out about these rows."""
+        return {}
+
+    def counts(self, column: int) -> Array:
+        """Return the number of observations in each bin of a column."""
+        size = self.bins.n_bins[column] + 1
+        return np.bincount(self.bins.codes[column], self.observations, size)
 
     @cached_property
     def stats(self) -> Array:
-        """The rows' statistics, as `_cuts` describes them."""
-        return stack_stats(self.weights, self.weights[:, None] * self.targets)
+        """The statistics of the targets."""
+        return self.statistics(self.weights, self.weights[:, None] * self.targets)
 
     @cached_property
     def mean(self) -> Array:
@@ -71,18 +115,28 @@ class Problem:
         """The box without conditions."""
         return self.bins.box()
 
-    def charge(self, box: Box) -> float:
-        """Return the log likelihood that a rule has to gain."""
+    @property
+    def nat(self) -> float:
+        """The log likelihood that is charged for one nat."""
+        return self.price * self.dispersion
+
+    @cached_property
+    def column_charge(self) -> float:
+        """What the first condition on a column pays for the choice of that column."""
+        return self.nat * math.log(2 * len(self.signs))
+
+    def charge(self, box: Box, paid: frozenset[int]) -> float:
+        """Return the log likelihood that a rule must gain, if some columns are paid for."""
         # Each free value gains half a nat by chance.
-        by_chance = (len(self.mean) - self.has_classes) / 2
-        return self.price * (box.cost + len(box) * self.bins.column_cost + by_chance)
+        nats = (len(self.mean) - self.has_classes) / 2
+        # A column is paid for once, but so is each choice of another to combine it with.
+        n_chosen = len(box.columns - paid) + max(len(box) - 1, 0)
+        return self.nat * (nats + box.charge) + self.column_charge * n_chosen
 
 
-def stack_stats(weights: Array, sums: Array) -> Array:
-    """Return the statistics of rows that bring no score of their own."""
-    stats = np.zeros((len(weights), 2 + sums.shape[1]))
-    stats[:, 1], stats[:, 2:] = weights, sums
-    return stats
+def shrinking(rows: float, width: int) -> Scoring:
+    """Return the squared error, with means that are shrunk to 0 by so many rows."""
+    return Scoring(rows * np.eye(1, SUMS + width, WEIGHT)[0], 0.0)
 
 
 def score(totals: Array, scoring: Scoring) -> tuple[Array, Array]:
@@ -91,6 +145,13 @@ def score(totals: Array, scoring: Scoring) -> tuple[Array, Array]:
     scores, slopes = np.empty(len(flat)), np.empty(flat.shape)
     score_sets(flat, scoring, scores, slopes)
     return scores.reshape(totals.shape[:-1]), slopes.reshape(totals.shape)
+
+
+def totals_by(stats: Array, rows: Array, groups: Array, n_groups: int) -> Array:
+    """Return some rows' statistics, summed within their groups."""
+    totals = np.zeros((n_groups, stats.shape[1]))
+    accumulate(stats, rows, groups, totals)
+    return totals
 
 
 @dataclass
@@ -106,6 +167,8 @@ class Slot:
         The rows that the rule may take.
     refits_rest : bool
         Whether the rows that it leaves get a new mean too.
+    paid : frozenset of int
+        The columns that the other rules test.
     """
 
     problem: Problem
@@ -113,6 +176,7 @@ class Slot:
     scoring: Scoring
     reached: Array
     refits_rest: bool
+    paid: frozenset[int] = frozenset()
 
     def _total(self, covered: Array) -> Array:
         return np.dot(covered & self.reached, self.stats)
@@ -121,78 +185,78 @@ class Slot:
     def _whole(self) -> Array:
         return self._total(self.reached) * self.refits_rest
 
-    def _scores(self, totals: Array) -> Array:
+    def scores(self, totals: Array) -> Array:
+        """Return the log likelihood with a rule that takes rows of these total statistics."""
         scores = score(totals, self.scoring)[0]
         if self.refits_rest:
             scores += score(self._whole - totals, self.scoring)[0]
         return scores
 
+    def slopes(self, total: Array) -> Array:
+        """Return the derivatives of `scores` at one total."""
+        inside, rest = score(np.array([total, self._whole - total]), self.scoring)[1]
+        return inside - rest * self.refits_rest
+
     def values(self, boxes: list[Box]) -> Array:
         """Return what each box would gain here over no rule, less its charge."""
         totals = [0 * self._whole, *(self._total(box.covered) for box in boxes)]
-        scores = self._scores(np.array(totals))
-        return scores[1:] - scores[0] - [self.problem.charge(box) for box in boxes]
+        scores = self.scores(np.array(totals))
+        charges = [self.problem.charge(box, self.paid) for box in boxes]
+        return scores[1:] - scores[0] - charges
 
-    def tighten(self, box: Box, columns: Array, start: Box | None = None) -> Box | None:
+    def tighten(self, box: Box, columns: Array, start: Cut | None = None) -> Box | None:
         """Return a box with the best further condition, if any parts its rows.
 
-        On the first of the `columns`, the search also begins at the rows of `start`.
+        The search also begins at `start`, which is on the first of the `columns`.
         """
-        bins, used = self.problem.bins, np.zeros(len(self.problem.bins.codes), bool)
-        used[[cut.column for cut in box.cuts]] = True
-        rows = np.flatnonzero(box.covered & self.reached)
-        current = 0 * self._whole if start is None else self._total(start.covered)
-        sets = np.array([self._total(box.covered), self._whole, current])
-        if sets[0, 1] <= 0:
-            return None
-        mask = np.empty(bins.n_bins.max() + 1, bool)
-        column, _, cost = best_condition(
+        problem, bins = self.problem, self.problem.bins
+        columns = np.array([j for j in columns.tolist() if j not in box.columns], int)
+        most = bins.n_bins[columns].max(initial=0)
+        mask, kinds = np.zeros(most + 1, bool), bins.kinds
+        if start:
+            mask[: len(start.mask)] = start.mask
+            # A cut that only moves gets no second edge, which would cut out a few lucky rows.
+            is_open = kinds[start.column] != LEVELS and start.mask[0] != start.mask[-2]
+            if is_open and len(columns) == 1:
+                kinds = np.full_like(kinds, ONE_SIDED)
+        by_column = np.full(len(bins.kinds), problem.column_charge)
+        by_column[list(self.paid)] = 0
+        factors = _EDGE_FACTOR, _LEVEL_FACTOR * problem.level_noise
+        column, charge = best_condition(
             self.stats,
-            rows,
-            (bins.codes, bins.n_bins, bins.categorical),
-            columns[~used[columns]],
+            np.flatnonzero(box.covered & self.reached),
+            (bins.codes, bins.n_bins, kinds),
+            columns,
+            (by_column, *(problem.nat * factor for factor in factors)),
             self.scoring,
-            self.problem.price,
-            self.problem.level_factor,
-            sets,
+            self._whole,
             mask,
+            scratch(most, len(self._whole)),
         )
         if column < 0:
             return None
-        masks = [mask[: bins.n_bins[column] + 1]]
-        if self.problem.signs[column] and masks[0][:-1].any():
-            masks = _opened(masks[0])
-        boxes = [box.plus(bins.cut(column, own, cost)) for own in masks]
-        return boxes[int(self.values(boxes).argmax()) if len(boxes) > 1 else 0]
+        own = mask[: bins.n_bins[column] + 1]
+        return box.plus(bins.cut(column, own, charge / problem.nat + _PER_CONDITION))
 
     def revise(self, box: Box, others: Array) -> Box:
         """Move each condition to its best cut, on its own column or on one of the `others`."""
         for cut in box.cuts:
             columns = np.append(cut.column, others[others != cut.column])
-            moved = self.tighten(box.minus(cut), columns, box)
-            if moved and (moved.key, moved.cost) != (box.key, box.cost):
+            moved = self.tighten(box.minus(cut), columns, cut)
+            if moved and moved.key != box.key:
                 before, after = self.values([box, moved])
                 box = moved if after > before + TOLERANCE else box
         return box
 
 
-def _opened(mask: Array) -> list[Array]:
-    """Return a run of bins as it is if it has an open end, and else with either end opened."""
-    if mask[0] or mask[-2]:
-        return [mask]
-    upwards = np.maximum.accumulate(mask[:-1])
-    downwards = np.maximum.accumulate(mask[-2::-1])[::-1]
-    return [np.append(run, mask[-1]) for run in (upwards, downwards)]
-
-
 def opposite(cut: Cut, bins: Bins) -> Cut | None:
     """Return the condition that the other rows pass, unless that takes two intervals."""
     mask = ~cut.mask
-    if not bins.categorical[cut.column]:
+    if bins.kinds[cut.column] != LEVELS:
         if mask[0] and mask[-2] and not mask[:-1].all():
             return None
         mask[-1] &= (bins.codes[cut.column] == len(mask) - 1).any()
-    return bins.cut(cut.column, mask, cut.cost)
+    return bins.cut(cut.column, mask, cut.charge)
 
 
 class Fit(ABC):
@@ -204,34 +268,57 @@ class Fit(ABC):
     boxes : list of Box
     likelihood : float
         Up to a constant, the logarithm of the targets' likelihood.
+    size : int
+        The number of conditions.
+    counts : ndarray of shape (n_boxes,)
+        The observations in the smallest group that each rule sets apart.
     """
 
     problem: Problem
     boxes: list[Box]
     likelihood: float
+    size: int
+    counts: Array
 
-    @cached_property
-    def size(self) -> int:
-        """The number of conditions."""
-        return sum(map(len, self.boxes))
+    def paid(self, without: int = -1) -> frozenset[int]:
+        """Return the columns that the rules test, or all of them but one."""
+        others = (box.columns for k, box in enumerate(self.boxes) if k != without)
+        return frozenset().union(*others)
 
     @cached_property
     def objective(self) -> float:
         """What the search maximises."""
-        charges = math.fsum(map(self.problem.charge, self.boxes))
+        paid = self.paid()
+        charges = math.fsum(self.problem.charge(box, paid) for box in self.boxes)
+        charges += self.problem.column_charge * len(paid)
         return self.likelihood - charges - _FORBIDDEN * len(self.violations)
 
     @cached_property
     def violations(self) -> list[int]:
-        """The rules that may move the prediction against a monotonic constraint."""
+        """The rules that have too few rows, or may break a monotonic constraint."""
         signs = self.problem.signs
-        return [
+        return np.flatnonzero(self.counts < MIN_ROWS).tolist() + [
             k
             for k, box in enumerate(self.boxes if signs.any() else ())
             for cut in box.cuts
             for direction in [int(cut.mask[-2]) - int(cut.mask[0])]
             if (signs[cut.column] * direction * self.effects(k) < 0).any()
         ]
+
+    def allowed(self) -> Self:
+        """Return the fit without the rules that are `violations`."""
+        fit = self
+        while fit.violations:
+            fit = fit.edited(fit.violations[-1], fit.violations[-1] + 1)
+        return fit
+
+    def moved(self, problem: Problem) -> Self:
+        """Return the same rules, fitted to other rows or targets in the same bins."""
+        boxes = [problem.bins.box(box.cuts) for box in self.boxes]
+        return type(self)(problem, boxes).allowed()
+
+    @abstractmethod
+    def __init__(self, problem: Problem, boxes: list[Box]) -> None: ...
 
     @abstractmethod
     def effects(self, k: int) -> Array:
@@ -261,9 +348,6 @@ class Fit(ABC):
     def losses(self) -> Array:
         """Return about what the likelihood would lose without each rule."""
 
-
-def totals_by_group(stats: Array, rows: Array, groups: Array, n_groups: int) -> Array:
-    """Return some rows' statistics, summed within their groups."""
-    totals = np.zeros((n_groups, stats.shape[1]))
-    accumulate(stats, rows, groups, totals)
-    return totals
+    @abstractmethod
+    def tidied(self) -> tuple[list[Box], Array]:
+        """Return the rules as they read best, and their raw values with the default's last."""

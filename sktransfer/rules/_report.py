@@ -9,7 +9,7 @@ import numpy as np
 from .._training.losses import LOG_LINK_LOSSES
 from ._conditions import Condition, show
 from ._format import Content
-from ._values import Counts
+from ._tallies import Counts
 
 MISSING_NOTE = "A missing value fails a condition that does not name it."
 
@@ -37,6 +37,9 @@ class Rule:
         Of two classes the rarer one; of more, the one that the rule favours.
     rate : float or tuple of float
         That class's share of the weight, or the target's weighted mean.
+    interval : (low, high)
+        The rate's 95% confidence interval: Wilson's, or Student's for a mean. It takes the
+        rule as given, so a rule that was chosen on these rows is less sure than that.
     lift : float or tuple of float
         The rate over that of all the rows. NaN for a target that can be negative.
     precision : float
@@ -50,9 +53,10 @@ class Rule:
     support: float
     rated: Any
     rate: Any
+    interval: tuple[Any, Any]
     lift: Any
     precision: float
-    _form: str = field(repr=False)
+    _start: str = field(repr=False)
     _outcome: str = field(repr=False)
     _is_weighted: bool = field(repr=False)
 
@@ -60,10 +64,6 @@ class Rule:
     def premise(self) -> str:
         """The conditions, as text."""
         return " and ".join(map(str, self.conditions))
-
-    @property
-    def _start(self) -> str:
-        return self.premise or ("otherwise" if self._form == "list" else "always")
 
     @property
     def _figures(self) -> tuple[str, str, str]:
@@ -77,11 +77,13 @@ class Rule:
             rows += f"{' of ' * bool(rows)}weight {self.support:,.6g}"
         if not self.support:
             return rows, "", ""
-        if self.rated is None:
-            rate = f"{'weighted ' * self._is_weighted}mean {_numbers(self.rate, '.4g')}"
-        else:
-            by_weight = " by weight" * self._is_weighted
-            rate = f"{self.rate:.1%} are {show(self.rated)}{by_weight}"
+        what, spec = "mean", ".4g"
+        if self.rated is not None:
+            what, spec = f"rate of {show(self.rated)}", ".1%"
+        rate = f"{'weighted ' * self._is_weighted}{what} {_numbers(self.rate, spec)}"
+        if not np.isnan(self.interval).any():
+            low, high = (_numbers(end, spec) for end in self.interval)
+            rate += f" (95% CI {low} to {high})"
         has_lift = not np.isnan(self.lift).any()
         return rows, rate, f"lift {_numbers(self.lift, '.2f')}" * has_lift
 
@@ -103,45 +105,60 @@ def _plain(values: Any) -> Any:
     return float(values[0]) if len(values) == 1 else tuple(map(float, values))
 
 
+def shows_risk(content: Content) -> bool:
+    """Tell whether a list gives every row the same label, so that only the risks differ."""
+    return len(set(content.labels)) == 1 and len(content.classes) > 1
+
+
 def describe_rules(content: Content, counts: Counts) -> list[Rule]:
     """Return each rule, and last the default."""
-    classes = content.classes
-    is_weighted, is_sum = (
-        bool((counts.rows != counts.weights).any()),
-        content.form == "sum",
-    )
+    classes, is_sum = content.classes, content.form == "sum"
+    is_weighted = bool((counts.rows != counts.weights).any())
+    all_rates, all_intervals = counts.rates, counts.intervals(bool(classes))
     with np.errstate(all="ignore"):
-        all_rates = counts.sums / counts.weights[:, None]
         all_lifts = all_rates / counts.overall
     rules = []
     for k, conditions in enumerate([*content.premises, ()]):
-        values, rates, lifts = np.array(content.values[k]), all_rates[k], all_lifts[k]
+        values, shown = np.array(content.values[k]), np.arange(len(counts.overall))
         label = rated = None
+        if len(classes) == 2:
+            shown = shown[[counts.rare_class]]
+            values = values[shown] - values[1 - shown] if is_sum else values
+        elif classes:
+            lifts = np.nan_to_num(all_lifts[k])
+            shown = shown[[(lifts if shows_risk(content) else values).argmax()]]
+            shown = (
+                np.array([content.labels[k]]) if len(set(content.labels)) > 1 else shown
+            )
         precision, outcome = np.nan, _numbers(values, "+" * is_sum)
-        if content.labels:
-            label, precision = classes[content.labels[k]], rates[content.labels[k]]
-            outcome = show(label)
+        lifts = all_lifts[k, shown]
         if classes:
-            c = content.labels[k] if content.labels else int(values.argmax())
-            c = counts.rare_class if len(classes) == 2 else c
-            rated, rates, lifts = classes[c], rates[[c]], lifts[[c]]
-            if is_sum and len(classes) == 2:
-                values = values[[c]] - values[1 - c]
-                outcome = _numbers(values, "+")
+            rated = classes[shown[0]]
         else:
             lifts = np.where(content.never_negative, lifts, np.nan)
+        if content.labels:
+            label, precision = (
+                classes[content.labels[k]],
+                all_rates[k, content.labels[k]],
+            )
+            risk = f"{values[shown[0]]:.1%} risk of {show(rated)}"
+            outcome = risk if shows_risk(content) else show(label)
         rows = None if np.isnan(counts.rows).any() else int(counts.rows[k])
-        figures = rows, float(counts.weights[k]), rated, _plain(rates), _plain(lifts)
-        style = content.form, outcome, is_weighted
-        rules.append(
-            Rule(conditions, label, _plain(values), *figures, float(precision), *style)
-        )
+        low, high = map(_plain, all_intervals[:, k, shown])
+        rate = _plain(all_rates[k, shown]), (low, high), _plain(lifts), float(precision)
+        start = " and ".join(map(str, conditions))
+        start = start or ("always" if is_sum or not k else "otherwise")
+        figures = label, _plain(values), rows, float(counts.weights[k]), rated, *rate
+        rules.append(Rule(conditions, *figures, start, outcome, is_weighted))
     return rules
 
 
 def how_it_decides(content: Content, default: Rule) -> str:
     """Return a sentence on how the rules combine."""
     classes = content.classes
+    if shows_risk(content):
+        label = show(default.label)
+        return f"The first rule that holds gives the risk; the label is always {label}"
     if content.form == "list":
         return "The first rule that holds decides"
     if len(classes) == 2:

@@ -1,7 +1,7 @@
 """Rules and a default, as a list or as a sum."""
 
 import json
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from functools import cached_property
 from typing import Any, Self
@@ -13,10 +13,18 @@ from .._runtime.checks import check_choice
 from .._runtime.typing import Array
 from .._tables.columns import Column, as_table, read_column
 from ._conditions import Condition, show
-from ._format import QUANTILE_LOSSES, Content, from_document, to_document
-from ._report import MISSING_NOTE, Rule, as_html, describe_rules, how_it_decides
+from ._format import Content, from_document, to_document
+from ._report import (
+    MISSING_NOTE,
+    Rule,
+    as_html,
+    describe_rules,
+    how_it_decides,
+    shows_risk,
+)
 from ._sql import DIALECTS, Writer
-from ._values import Counts, means_of, shorten, with_list_values
+from ._tallies import Counts
+from ._values import keep_rules, means_of
 
 
 class RuleSet:
@@ -95,7 +103,7 @@ class RuleSet:
     def __getitem__(self, index: int | slice) -> Any:
         """Return a rule, or for a slice a set of those rules and the same default."""
         if isinstance(index, slice):
-            return self._keep(range(len(self))[index])
+            return RuleSet(keep_rules(self._content, range(len(self))[index]))
         return self._rules[self._position(index)]
 
     def _position(self, index: int) -> int:
@@ -105,43 +113,11 @@ class RuleSet:
             )
         return index % len(self)
 
-    def _keep(self, kept: Sequence[int]) -> "RuleSet":
-        content, counts = self._content, self._counts
-        tallies = [
-            tally._replace(hits=hits)
-            for tally in content.tallies
-            for hits in ["".join(tally.hits[k] for k in kept)]
-            if self.form == "list" or ("1" in hits) == ("1" in tally.hits)
-        ]
-        values = np.array(content.values)
-        if self.form == "sum":  # The default takes over the dropped rules' mean points.
-            dropped = sorted(set(range(len(self))) - set(kept))
-            values[-1] += (
-                np.dot(counts.weights[dropped], values[dropped]) / counts.weights[-1]
-            )
-            if dropped:
-                values[-1] = shorten(
-                    values[-1],
-                    np.minimum(
-                        abs(values).max(axis=0), abs(values[dropped]).max(axis=0)
-                    )
-                    / 10,
-                )
-        content = replace(
-            content,
-            premises=[content.premises[k] for k in kept],
-            values=values[[*kept, -1]].tolist(),
-            labels=content.labels and [content.labels[k] for k in (*kept, -1)],
-            tallies=tallies,
-            agreement=None,
-        )
-        has_means = self.form == "list" and content.loss not in QUANTILE_LOSSES
-        return RuleSet(with_list_values(content) if has_means else content)
-
     def drop(self, index: int) -> "RuleSet":
         """Return a copy without one rule, with the other rules' figures brought up to date."""
         dropped = self._position(index)
-        return self._keep([k for k in range(len(self)) if k != dropped])
+        kept = [k for k in range(len(self)) if k != dropped]
+        return RuleSet(keep_rules(self._content, kept))
 
     def _require(self, holds: Any, what: str, instead: str) -> None:
         if not holds:
@@ -222,11 +198,8 @@ class RuleSet:
         if self.form == "list":
             return "\n".join([*lines, f"The default decides: {self.default}"])
         hits = find_hits(self._content, table)
-        result = show(
-            self._predict(hits).round(12).tolist()[0]
-            if not self._content.classes
-            else self._predict(hits)[0]
-        )
+        found = self._predict(hits)
+        result = show(found[0] if len(self.classes) else found.round(12).tolist()[0])
         if self._content.classes:
             result += f", with probability {means_of(self._content, hits).max():.1%}"
         return "\n".join(
@@ -238,8 +211,10 @@ class RuleSet:
         return how_it_decides(self._content, self.default)
 
     def _footer(self) -> str:
+        if not len(self):
+            return "No rule was found, so every row gets the same prediction."
         size = f"{self.n_conditions} condition{'s' * (self.n_conditions != 1)}"
-        if not np.isnan(self.agreement):
+        if not (np.isnan(self.agreement) or shows_risk(self._content)):
             figure = (
                 f"{self.agreement:.1%} agreement"
                 if self._content.classes
@@ -261,16 +236,9 @@ class RuleSet:
         """Return a pandas frame with a row for each rule and for the default."""
         import pandas as pd
 
-        names = (
-            ["label", "support", "precision"] if self._content.labels else ["support"]
-        )
-        names += [
-            "value",
-            "rows",
-            *["rated"] * bool(self._content.classes),
-            "rate",
-            "lift",
-        ]
+        has_labels, has_classes = bool(self._content.labels), len(self.classes) > 0
+        names = ["label", "support", "precision"] if has_labels else ["support"]
+        names += ["value", "rows", *["rated"] * has_classes, "rate", "interval", "lift"]
         rows = [[r._start, *(getattr(r, name) for name in names)] for r in self._rules]
         return pd.DataFrame(rows, columns=["conditions", *names])
 
@@ -282,9 +250,9 @@ class RuleSet:
         Parameters
         ----------
         dialect : {"sqlite", "duckdb", "postgresql", "mysql"}, default="sqlite"
-        output : {"auto", "label", "probability", "value", "rule"}, default="auto"
+        output : {"auto", "label", "risk", "probability", "value", "rule"}, default="auto"
             "auto" gives what `predict` does: a classifier's label or a regressor's value.
-            "rule" gives what `apply` does.
+            "risk" is the probability of the rarer of two classes. "rule" gives what `apply` does.
         of : label or int, optional
             The class whose probability is wanted, by default the second of two; or the
             index of the output whose value is, by default that of the only one.
@@ -296,13 +264,14 @@ class RuleSet:
         content = self._content
         check_choice("dialect", dialect, DIALECTS)
         own = ("label", "probability") if content.classes else ("value",)
-        check_choice(
-            "output", output, ("auto", *own, *["rule"] * (self.form == "list"))
-        )
+        more = ["risk"] * (len(content.classes) == 2) + ["rule"] * (self.form == "list")
+        check_choice("output", output, ("auto", *own, *more))
         writer, output = Writer(dialect), own[0] if output == "auto" else output
-        if output in ("label", "rule"):
+        if output in ("label", "rule", "risk"):
             if of is not None:
                 raise ValueError(f'of={of!r} needs output="probability" or "value".')
+            if output == "risk":
+                return writer.mean(content, self._counts.rare_class)
             if output == "rule":
                 return writer.first_of(content, list(range(len(self) + 1)))
             return writer.label(content)

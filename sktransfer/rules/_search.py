@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 
@@ -9,25 +10,20 @@ from .._runtime.typing import Array
 from ._bins import Box
 from ._problem import TOLERANCE, Fit, Slot, opposite
 
-# A new rule starts with at most this many conditions.
-_MAX_START = 4
+#: A new rule starts with at most this many conditions.
+MAX_START = 4
 #: A step scans at most this many columns, drawn at random.
 MAX_SCANNED = 24
 # A step looks at this many rules, drawn at random, to tighten them or to relax them.
 _N_TIGHTENED, _N_RELAXED = 2, 8
 # This many of a step's options are fitted exactly.
 _N_FINALISTS = 2
+# Growth ends after this many steps in a row have found nothing.
+_N_TRIES = 4
 # Of the known boxes, a step weighs this many.
 _N_RECALLED = 64
 # Rules grow this many conditions, and this share, past the limit before they are pruned.
 _OVERSHOOT, _OVERSHOOT_SHARE = 3, 0.1
-
-
-def obeying(fit: Fit) -> Fit:
-    """Return a fit without the rules that break a monotonic constraint."""
-    while fit.violations:
-        fit = fit.edited(fit.violations[-1], fit.violations[-1] + 1)
-    return fit
 
 
 @dataclass
@@ -40,12 +36,15 @@ class Search:
         Candidates for rules: the network's boxes, and rules that were pruned.
     chances : ndarray of shape (n_columns,)
         How likely each column is to be scanned in a step, if not all can be.
+    barred : set
+        The keys of the rules that a round has dropped, and must do without.
     """
 
     known: list[Box]
     chances: Array
     rng: np.random.Generator
     best: dict[int, Fit] = field(default_factory=dict)
+    barred: set[Any] = field(default_factory=set)
 
     def _note(self, fit: Fit) -> Fit:
         rival = self.best.get(fit.size)
@@ -71,7 +70,8 @@ class Search:
         if box is fit.boxes[k]:
             return fit
         revised = fit.edited(k, k + 1, box)
-        return self._note(revised) if revised.objective > fit.objective else fit
+        is_better = revised.objective > fit.objective and revised.size <= fit.size
+        return self._note(revised) if is_better else fit
 
     def polish(self, fit: Fit, *, swap: bool = True, most: int | None = None) -> Fit:
         """Move conditions to their best cuts; with `swap`, on any column."""
@@ -90,7 +90,7 @@ class Search:
         other = opposite(first.cuts[0], problem.bins)
         for box in [first, *([problem.everywhere.plus(other)] if other else [])]:
             yield box
-            while len(box) < min(room, _MAX_START):
+            while len(box) < min(room, MAX_START):
                 tighter = slot.tighten(box, columns)
                 if tighter is None:
                     break
@@ -102,14 +102,18 @@ class Search:
 
     def _larger(self, fit: Fit, room: int) -> Iterator[tuple[Fit, int]]:
         """Yield fits with one more rule or condition, and the position of that rule."""
-        problem = fit.problem
+        problem, paid = fit.problem, fit.paid()
         boxes = [self.known[k] for k in self._some(len(self.known), _N_RECALLED)]
         for slot in fit.openings(self.rng):
             boxes += self._grown(slot, room)
-        boxes = [box for box in boxes if len(box) <= room]
+        boxes = [
+            box for box in boxes if len(box) <= room and box.key not in self.barred
+        ]
         if boxes:
             gains, positions = fit.gains(boxes)
-            rates = (gains - list(map(problem.charge, boxes))) / list(map(len, boxes))
+            rates = (gains - [problem.charge(box, paid) for box in boxes]) / list(
+                map(len, boxes)
+            )
             for i in np.argsort(-rates.round(7), kind="stable")[:_N_FINALISTS]:
                 k = int(positions[i])
                 yield fit.edited(k, k, boxes[i]), k
@@ -121,7 +125,7 @@ class Search:
 
     def _smaller(self, fit: Fit) -> Iterator[tuple[Fit, int]]:
         """Yield fits without one rule or condition, and the position of what is left of it."""
-        charges = list(map(fit.problem.charge, fit.boxes))
+        charges = [fit.problem.charge(b, fit.paid(k)) for k, b in enumerate(fit.boxes)]
         rates = (fit.losses() - charges) / list(map(len, fit.boxes))
         for k in np.argsort(rates.round(7), kind="stable")[:_N_FINALISTS].tolist():
             yield fit.edited(k, k + 1), -1
@@ -140,7 +144,7 @@ class Search:
 
         def rate(option: tuple[Fit, int]) -> float:
             change = option[0].objective - fit.objective
-            return round(change / abs(option[0].size - fit.size), 7)
+            return round(change / max(abs(option[0].size - fit.size), 1), 7)
 
         chosen, k = max(options, key=rate, default=(fit, -1))
         self._note(chosen)
@@ -150,7 +154,7 @@ class Search:
         """Add conditions up to a limit, while they are worth their charge."""
         self._note(fit)
         n_failures = 0
-        while fit.size < limit and n_failures < 2:
+        while fit.size < limit and n_failures < _N_TRIES:
             larger = self._step(fit, self._larger(fit, limit - fit.size))
             if larger.objective > fit.objective + TOLERANCE:
                 fit, n_failures = self.polish(larger, swap=False, most=2), 0
@@ -177,9 +181,10 @@ class Search:
             keys = {box.key for box in self.known}
             self.known += [box for box in fit.boxes if box.key not in keys]
             self.polish(self.prune(fit, limit))
-            fit = self.at_most(limit)
+            fit, self.barred = self.at_most(limit), set()
             for _ in range(min(len(fit.boxes), int(self.rng.integers(1, 4)))):
                 k = int(self.rng.integers(len(fit.boxes)))
+                self.barred.add(fit.boxes[k].key)
                 fit = fit.edited(k, k + 1)
-            fit = obeying(fit)
+            fit = fit.allowed()
         return self.at_most(limit)

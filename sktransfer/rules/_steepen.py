@@ -1,224 +1,250 @@
-"""From a network to candidate rules: steepen biradial units until they are boxes.
-
-The units are the network's own if it has sparse boxes or plain biradial units. Any other
-model is first distilled into plain biradial units.
-"""
+"""Retraining a user's biradial units under the slope penalty (eq. 37), until they are boxes."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
-from itertools import compress
+from copy import deepcopy
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
+from scipy.optimize import minimize
+from scipy.special import expit
+from sklearn.preprocessing import scale
+from sklearn.utils.validation import check_is_fitted
 
 from .._models.rbf.network import Network
 from .._models.rbf.plain import start_network
-from .._models.rbf.start import assemble
-from .._runtime.migrations.retired.nested import NestedBoxes
-from .._runtime.migrations.retired.sparse import SparseBoxes
-from .._runtime.progress import quiet
+from .._runtime.checks import check_auto_or_below, is_auto, make_rng
 from .._runtime.threads import Workers
-from .._runtime.typing import Array, Pass
-from .._tables.columns import as_table
-from .._tables.encoder import Encoder
+from .._runtime.typing import Array
+from .._tables.columns import as_table, column_names
+from .._tables.encoder import NUMBER, Encoder, encode_rows
 from .._tables.sample import Sample
 from .._tables.schema import Schema
-from .._training.adam import adam
 from .._training.losses import SquaredError
 from .._training.objective import Data, Trainee
 from ..transfer import Biradial
-from ._bins import Box
-from ._cuts import Scoring
-from ._problem import Problem, Slot, stack_stats
-from ._teacher import Teacher
+from ._teacher import Teacher, unwrap
 
-#: Units are steepened on at most this many rows.
-MAX_ROWS = 3000
-# Of the network's own units, the weightiest so many are taken. Distilling makes fewer.
-_N_OWN, _N_DISTILLED = 48, 32
-# The slope penalty of each round, per unit, against the mean loss.
-_GAMMAS = (0.0, 1e-3, 1e-2, 1e-1)
-# A round has this many passes over the rows.
-_PASSES = 6
-_ALPHA = 0.01
-# The weight, likewise, of the penalty sum 1 / b that widens windows.
-_WIDENING = 3e-3
-# A box keeps at most this many of its unit's edges.
-_MAX_CONDITIONS = 4
-# In a box, a row inside the unit makes up for about two rows outside.
-_OUTSIDE_COST = 0.3
+# The slope penalty of each round, per window, against the mean loss.
+_GAMMAS = (0.0, 0.01, 0.1, 1.0, 10.0, 100.0)
+# The iterations of L-BFGS in a round.
+_N_ITERATIONS = 60
+# The weight, likewise, of the penalty 1 / b, which widens a window that does no work.
+_WIDENING = 0.01
+# The penalty on the readout while the units move.
+_ALPHA = 0.1
+# A crisp window has this slope, on a standardised feature.
+_CRISP_SLOPE = 1e6
+# A model without biradial units is distilled into this many, on this many rows at most.
+_N_DISTILLED, _DISTILLED_ROWS = 12, 3000
 
 
-@dataclass
-class _Steepening(Network, tag="steepening"):
-    """A network of one group of boxes, whose gradient has that of further penalties.
+def _boxes_of(model: Any) -> Network | None:
+    """Return a model's biradial units as one group with no linear term, if it has no others."""
+    network = getattr(model, "_network", None)
+    if not isinstance(network, Network) or not hasattr(model, "linear_term"):
+        return None
+    if any(type(units) is not Biradial for units in network.transfers):
+        return None
+    geometry, readout = network.split(network.params)
+    parts = *geometry, readout[: network.n_units], readout[-1]
+    return replace(
+        network,
+        transfers=network.transfers[:1],
+        sizes=[network.n_units],
+        params=np.concatenate([part.ravel() for part in parts], dtype=float),
+        stiffness=0.0,
+        linear=False,
+        frozen=False,
+    )
 
-    They are gamma sum s^-2 (eq. 37), and a pull of each window's half-width towards
-    infinity. Sparse boxes have edges and no windows.
+
+def _windows(network: Network, params: Array) -> Array:
+    """Return a view of t, log b and log s, of shape (3, n_units, n_features)."""
+    return network.split(params)[0][0].reshape(network.n_units, 3, -1).swapaxes(0, 1)
+
+
+def _trained(trainee: Trainee, gamma: float, workers: Workers) -> Network:
+    """Return the network after a round on loss + gamma mean(s^-2) + widening mean(1 / b)."""
+    network = trainee.model
+
+    def objective(params: Array) -> tuple[float, Array]:
+        value, gradient = trainee.objective(params, workers)
+        logs, by_logs = _windows(network, params), _windows(network, gradient)
+        for k, weight, power in ((1, _WIDENING, 1), (2, gamma, 2)):
+            terms = weight * np.exp(-power * logs[k].clip(-15)) / logs[k].size
+            value += terms.sum()
+            by_logs[k] -= power * terms
+        return value, gradient
+
+    options = {"maxiter": _N_ITERATIONS}
+    trainee.params = minimize(
+        objective, trainee.params, jac=True, method="L-BFGS-B", options=options
+    ).x
+    return trainee.trained()
+
+
+def _crisp(network: Network, X: Array) -> Network:
+    """Return the limit of steepening, with each edge midway between the rows that it parts.
+
+    An edge that keeps no row out of its box is moved beyond all the rows.
     """
-
-    gamma: float = 0.0
-
-    def forward(self, params: Array, X: Array, mask: Array | None = None) -> Pass:
-        raw, vjp = super().forward(params, X, mask)
-
-        def penalized(weights: Array) -> Array:
-            gradient, share = vjp(weights), len(X) / self.n_units
-            logs, by_logs = (
-                self.split(v)[0][0].reshape(self.n_units, 3, -1)
-                for v in (params, gradient)
-            )
-            slopes = 1  # An edge's parameters are [t, log s, d], and a window's [t, log b, log s].
-            if isinstance(self.transfers[0], Biradial):
-                by_logs[:, 1] -= share * _WIDENING * np.exp(-logs[:, 1])
-                slopes = 2
-            by_logs[:, slopes] -= share * self.gamma * 2 * np.exp(-2 * logs[:, slopes])
-            return gradient
-
-        return raw, penalized
+    params = network.params.copy()
+    for center, log_width, log_slope in _windows(network, params).swapaxes(0, 1):
+        outside = abs(X - center) > np.exp(log_width)
+        n_failed = outside.sum(axis=1)
+        for j in np.flatnonzero(~np.isnan(X).all(axis=0)):
+            n_failed -= outside[:, j]
+            own, inside = X[n_failed == 0, j], X[(n_failed == 0) & ~outside[:, j], j]
+            if np.isnan(inside).all():  # The box is empty, and stays so.
+                n_failed += outside[:, j]
+                continue
+            first, last = np.nanmin(inside), np.nanmax(inside)
+            below, above = own[own < first], own[own > last]
+            low = (first + below.max()) / 2 if len(below) else np.nanmin(X[:, j]) - 0.5
+            high = (last + above.min()) / 2 if len(above) else np.nanmax(X[:, j]) + 0.5
+            center[j], log_width[j] = (low + high) / 2, np.log((high - low) / 2)
+            n_failed += (X[:, j] < low) | (X[:, j] > high)
+        log_slope[:] = np.log(_CRISP_SLOPE)
+    return replace(network, params=params)
 
 
-def steepening_rounds(
-    network: Network, data: Data, rng: np.random.Generator, n_passes: int = _PASSES
+def _rounds(
+    network: Network, data: Data, slope_penalty: Any = "auto", n_jobs: Any = 1
 ) -> Iterator[Network]:
-    """Yield a network after each round of training, as its units turn into boxes."""
-    fields = {name: getattr(network, name) for name in network.__dataclass_fields__}
-    trainee = Trainee.start(_Steepening(**fields), data, rng, _ALPHA)
-    for gamma in _GAMMAS:
-        trainee.model = replace(trainee.trained(), gamma=gamma)
-        with Workers(1) as workers:
-            adam([trainee], n_passes, workers, quiet)
-        yield replace(network, params=trainee.params.astype(float))
+    """Yield the network after each round, as the penalty rises."""
+    gammas = list(_GAMMAS)
+    if not is_auto(slope_penalty):
+        gammas = [*(g for g in gammas if g < slope_penalty), slope_penalty]
+    trainee = Trainee.start(network, data, np.random.default_rng(0), _ALPHA)
+    with Workers(n_jobs) as workers:
+        for gamma in gammas:
+            yield (network := _trained(trainee, gamma, workers))
+    if is_auto(slope_penalty):
+        yield _crisp(network, data.X.astype(float))
 
 
-def imitation(features: Array, outputs: Array) -> Data:
-    """Return the task of following a teacher's raw outputs."""
-    outputs = (outputs - outputs.mean(axis=0)) / (outputs.std() + 1e-9)
-    features, outputs = features.astype(np.float32), outputs.astype(np.float32)
-    return Data(
-        np.ascontiguousarray(features), outputs, np.ones(len(outputs)), SquaredError()
-    )
+def steepen(
+    model: Any,
+    X: Any,
+    y: Any,
+    *,
+    slope_penalty: float | str = "auto",
+    sample_weight: Any = None,
+) -> Any:
+    """Return a copy of a biradial network, with its own units retrained into crisp boxes.
+
+    The loss gains the penalty gamma mean(s^-2) on the windows' slopes (eq. 37), and gamma
+    rises round by round. The copy has no linear term, so the boxes are the whole model.
+
+    Parameters
+    ----------
+    model : fitted BiradialRBFClassifier or BiradialRBFRegressor
+        With ``transfer="biradial"``. It is not changed.
+    X : array-like or data frame of shape (n_rows, n_features)
+    y : array-like of shape (n_rows,), or (n_rows, n_outputs) for a regressor
+    slope_penalty : float or "auto", default="auto"
+        The last gamma, against the mean loss: 0.01 is mild, and 100 strong. "auto" goes on
+        to the limit, in which each complete row is either inside a box or outside it.
+    sample_weight : array-like of shape (n_rows,), optional
+
+    Returns
+    -------
+    fitted estimator of the same class
+
+    Examples
+    --------
+    >>> from sktransfer import BiradialRBFClassifier
+    >>> X = np.arange(100.0)[:, None]
+    >>> y = (X[:, 0] > 29) & (X[:, 0] < 60)
+    >>> model = BiradialRBFClassifier("biradial", n_units=1, random_state=0).fit(X, y)
+    >>> box = steepen(model, X, y).unit_parameters()
+    >>> (box["centers"] + [-1, 1] * box["half_widths"]).round(1)
+    array([[29.5, 59.5]])
+    """
+    check_is_fitted(model)
+    check_auto_or_below("slope_penalty", slope_penalty)
+    if (network := _boxes_of(model)) is None:
+        raise ValueError(
+            "steepen needs a BiradialRBFClassifier or BiradialRBFRegressor with "
+            f'transfer="biradial"; got {model!r}. extract_rules takes any model.'
+        )
+    steep = deepcopy(model).set_params(linear_term=False)
+    data = steep._prepare(X, y, sample_weight, reset=False).data
+    *_, network = _rounds(network, data, slope_penalty, model.n_jobs)
+    steep._network = replace(network, stiffness=model._network.stiffness)
+    steep._fix(steep._fixed)
+    # Fitting on, with the units held still, renews all that depends on their outputs.
+    kept = {"warm_start": model.warm_start, "train_geometry": model.train_geometry}
+    steep.set_params(warm_start=True, train_geometry=False).fit(X, y, sample_weight)
+    return steep.set_params(**kept)
 
 
-def fresh_units(
-    schema: Schema, cells: Array, outputs: Array, rng: np.random.Generator
-) -> tuple[Network, Data, Encoder]:
-    """Return biradial units to distil a teacher into, their task, and their encoder."""
-    rows = np.arange(len(cells))
-    sample = Sample(rows, np.ones(len(rows)), rows)
+def _distilling(
+    model: Any, X: Any, rng: np.random.Generator
+) -> tuple[Network, Data, Array, Encoder]:
+    """Return new units, the task of following a model, its cells and their encoder."""
+    table = as_table(X)
+    cells = (schema := Schema.infer(table)).read(table)
+    rows = rng.permutation(len(cells))[:_DISTILLED_ROWS]
+    sample = Sample(rows, np.ones(len(rows)), np.arange(len(rows)))
     encoder = Encoder.fit(schema, cells, sample, warp=True, squeeze=True)
-    data, options = (
-        imitation(encoder.transform(cells), outputs),
-        {"linear": False, "frozen": False},
-    )
-    units = start_network(
+    outputs = scale(Teacher(*unwrap(model), table).predict(X)[rows])
+    features = encode_rows(encoder, cells, rows)
+    data = Data(features, outputs, sample.weights, SquaredError())
+    options = {"linear": False, "frozen": False}
+    network = start_network(
         [Biradial()], _N_DISTILLED, data, encoder.stand_ins, rng, **options
     )
-    return units, data, encoder
+    return replace(network, stiffness=0.0), data, cells, encoder
 
 
-def _apart(units: Any, params: Array) -> tuple[Any, Array]:
-    """Give nested boxes edges of their own, so that they can be chosen one by one."""
-    if isinstance(units, NestedBoxes):
-        return SparseBoxes.apart(units, params, np.arange(2 * len(params)))
-    return units, params
+def trace_windows(
+    model: Any, X: Any, feature: str | int, *, y: Any = None, random_state: Any = 0
+) -> tuple[Array, Array]:
+    """Return one column's windows after each round of `steepen`.
 
+    The units are the model's own if they are biradial. For any other model, 12 biradial
+    units are first fitted to its predictions.
 
-def _own_units(model: Any, X: Any, outputs: Array) -> tuple[Network, Data] | None:
-    """Return a network's weightiest boxes with a fresh readout, and their task, if it has any."""
-    network = getattr(model, "_network", None)
-    if not isinstance(network, Network):
-        return None
-    groups = [
-        _apart(units, own)
-        for units, own in zip(
-            network.transfers, network.split(network.params)[0], strict=True
-        )
-    ]
-    kind = next(
-        (type(u) for u, _ in groups if type(u) in (SparseBoxes, Biradial)), None
-    )
-    if kind is None:
-        return None
-    data = imitation(model._encoder.transform(model._schema.read(as_table(X))), outputs)
-    readout, sample = network.split(network.params)[1], data.X[:256].astype(float)
-    is_own = [type(units) is kind for units, _ in groups]
-    effects = network.unit_outputs(sample).std(axis=0) * network.gains
-    effects *= np.linalg.norm(readout[: network.n_units], axis=1)
-    kept = np.argsort(
-        -effects[np.repeat(is_own, network.sizes)].round(6), kind="stable"
-    )[:_N_OWN]
-    boxes, geometry = zip(*compress(groups, is_own), strict=True)
-    units = boxes[0]
-    if kind is SparseBoxes:
-        units = SparseBoxes(np.vstack([group.features for group in boxes])[kept])
-    group = units, np.vstack(geometry)[kept]
-    return assemble([group], sample, data, network.stand_ins, linear=False), data
-
-
-@dataclass
-class Units:
-    """Gives the boxes of a teacher's steepened units.
-
-    Attributes
+    Parameters
     ----------
-    teacher : Teacher
-    schema, cells : the rules' own reading of the teacher's table
-    sources : ndarray of int
-        The table's column behind each column of the cells.
+    model : fitted estimator, Pipeline or search
+    X : array-like or data frame of shape (n_rows, n_features)
+    feature : str or int
+        A numeric column: a frame's name for it, or its position in an array.
+    y : array-like of shape (n_rows,), optional
+        What the model's own units are trained on; by default its predictions.
+    random_state : int, RandomState or None, default=0
+
+    Returns
+    -------
+    values : ndarray of shape (200,)
+        Across the column's range, in its own units.
+    windows : ndarray of shape (n_rounds, n_units, 200)
+        Each unit's factor for this column: at the start, and then after each round.
+        The units come in falling order of their last weight times their window's range.
     """
-
-    teacher: Teacher
-    schema: Schema
-    cells: Array
-    sources: Array
-
-    def boxes(
-        self, problem: Problem, rows: Array, columns: Array, rng: np.random.Generator
-    ) -> list[Box]:
-        """Return boxes on the bins of a problem, whose targets are the teacher's predictions.
-
-        `rows` are the problem's rows in the table. Units that may lean on any column are
-        read on `columns`.
-        """
-        outputs = problem.targets
-        if problem.power:
-            outputs = np.log(outputs + 1e-3 * problem.mean)
-        teacher, model = self.teacher, self.teacher.final
-        found = _own_units(model, teacher.transform(teacher.mix(rows, {})), outputs)
-        if found is None:
-            schema = Schema([self.schema.fields[k] for k in columns], [])
-            found = fresh_units(
-                schema, self.cells[np.ix_(rows, columns)], outputs, rng
-            )[:2]
-        *_, network = found[0], *steepening_rounds(*found, rng)
-        tested = [columns] * network.n_units
-        if isinstance(units := network.transfers[0], SparseBoxes) and not teacher.steps:
-            raw = [model._encoder.columns[own[own >= 0]] for own in units.features]
-            tested = [
-                np.flatnonzero((self.sources[:, None] == own).any(axis=1))
-                for own in raw
-            ]
-        heights = network.unit_outputs(found[1].X.astype(float)).T
-        boxes = {
-            box.key: box
-            for height, own in zip(heights, tested, strict=True)
-            for box in _read_boxes(problem, height > height.max() / 2, own)
-        }
-        return list(boxes.values())
-
-
-def _read_boxes(problem: Problem, inside: Array, columns: Array) -> Iterator[Box]:
-    """Yield boxes of ever more conditions that match the rows inside a unit.
-
-    An edge that all the rows are on one side of makes no condition. Matching rows, rather
-    than converting thresholds, works through any encoding and any Pipeline.
-    """
-    stats = stack_stats(np.ones(len(inside)), np.zeros((len(inside), 1)))
-    stats[:, 0], box = inside - _OUTSIDE_COST, problem.everywhere
-    scoring = Scoring(np.array([0.0, 1.0, 0.0]), 0.0, 0.0)
-    slot = Slot(problem, stats, scoring, box.covered, refits_rest=False)
-    while len(box) < _MAX_CONDITIONS and (tighter := slot.tighten(box, columns)):
-        if np.dot(box.covered & ~tighter.covered, stats[:, 0]) > -_OUTSIDE_COST:
-            return
-        yield (box := tighter)
+    check_is_fitted(model)
+    names = list(column_names(as_table(X)))
+    if network := _boxes_of(model):
+        y, encoder = model.predict(X) if y is None else y, model._encoder
+        data, cells, _ = deepcopy(model)._prepare(X, y, None, reset=False)
+    else:
+        network, data, cells, encoder = _distilling(model, X, make_rng(random_state))
+    encoder = getattr(encoder, "inner", encoder)
+    column = names.index(feature) if feature in names else -1
+    own = np.flatnonzero((encoder.inputs == column) & (encoder.kinds == NUMBER))
+    if not len(own):
+        raise ValueError(
+            f"feature must be a numeric column of X that varies; got {feature!r}."
+        )
+    values = np.linspace(np.nanmin(cells[:, column]), np.nanmax(cells[:, column]), 200)
+    line = encoder.select(own).transform(np.tile(values[:, None], cells.shape[1])).T
+    stages = [network, *_rounds(network, data)]
+    t, log_b, log_s = np.stack([_windows(n, n.params)[..., own] for n in stages], 1)
+    b, s = np.exp(log_b), np.exp(log_s)
+    windows = expit(s * (line - t + b)) * expit(s * (t + b - line))
+    weights = network.split(stages[-1].params)[1][:-1] * network.gains[:, None]
+    effects = np.linalg.norm(weights, axis=1) * np.ptp(windows[-1], axis=1)
+    return values, windows[:, np.argsort(-effects, kind="stable")]

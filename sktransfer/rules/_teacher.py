@@ -14,11 +14,14 @@ from sklearn.pipeline import Pipeline
 from .._runtime.typing import Array
 from .._tables.columns import Columns, column_names, is_missing
 from .._tables.fields import Category
-from .._tables.schema import categorical_mask
-from .._tables.supervised import telling_columns
+from .._tables.observations import Observed, Target
+from .._tables.schema import MAX_SPARSE_COLUMNS, categorical_mask, is_wide_sparse
+from .._tables.telling import telling_columns
 
 # What a column changes in the transformers' output is tried on this many rows.
 _PROBE_ROWS = 200
+# So many of a network's units are offered to the search.
+_N_UNITS = 48
 
 
 @dataclass
@@ -52,6 +55,16 @@ class Teacher:
         )
         found = np.asarray(method(self.transform(X)), float)
         return found.reshape(len(found), -1)
+
+    def units(self, rows: Array) -> Array:
+        """Tell which of some rows are inside each of the model's weightiest units, if any."""
+        if not hasattr(self.final, "_unit_effects"):
+            return np.empty((0, len(rows)), bool)
+        cells = self.final._read(self.transform(self.mix(rows, {})))
+        heights = self.final._unit_effects(np.asarray(cells, float)).T
+        heights = heights[np.argsort(-heights.std(axis=1).round(6), kind="stable")]
+        heights = heights[:_N_UNITS]
+        return heights > (heights.max(axis=1) + heights.min(axis=1))[:, None] / 2
 
     def mix(self, rows: Array, donors: dict[int, Array]) -> Any:
         """Return some rows in native form, with some columns' cells from other rows."""
@@ -96,13 +109,15 @@ class Teacher:
                     signs[k] = np.sign(slopes.max() + slopes.min())
         return moved, signs, len(distinct)
 
-    def columns(self, y: Array, weights: Array) -> tuple[Array, Array, Array]:
+    def columns(self, target: Target) -> tuple[Array, Array, Array]:
         """Return the columns that reach the model, which are categories, and their constraints.
 
         Behind transformers that is found by trial, so that it holds for any of them.
         """
-        chosen = telling_columns(Columns(self.table), y, weights, np.empty(0, int))
-        chosen = np.arange(self.table.shape[1]) if chosen is None else chosen
+        chosen = np.arange(self.table.shape[1])
+        if is_wide_sparse(self.table):
+            observed = Observed(Columns(self.table), target)
+            chosen = np.sort(telling_columns(observed, MAX_SPARSE_COLUMNS))
         n_inputs = getattr(self.final, "n_features_in_", self.table.shape[1])
         declared = np.zeros(n_inputs, bool)
         if schema := getattr(self.final, "_schema", None):

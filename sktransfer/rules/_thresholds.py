@@ -105,10 +105,15 @@ class Reading:
             low, high = (
                 gap and threshold_between(*gap) for gap in self._gaps(mask, matters)
             )
-        if low is not None and high is not None:
+        is_flag = self.tops.tolist() == [0, 1] and low != high
+        if is_flag:
+            low, high = (None, 0.5) if low is None else (0.5, None)
+        elif low is not None and high is not None:
             low = min(low, high)
-        as_text = (getattr(self.field, name, False) for name in ("parsed", "lenient"))
-        interval = Interval(self.name, low, high, bool(mask[-1]), *as_text)
+        parsed, lenient = (getattr(self.field, n, False) for n in ("parsed", "lenient"))
+        interval = Interval(
+            self.name, low, high, bool(mask[-1]), parsed, lenient, is_flag
+        )
         return interval, interval.holds(self.values)
 
     def _period(

@@ -20,7 +20,8 @@ from .exported import assert_same, run
 TABLE = cases.as_frame(cases.make_rows(cases.COLUMNS | cases.RICH_COLUMNS))
 # The graph takes dates on their local clock, and amounts as numbers.
 SERVED = TABLE.assign(
-    iso=pd.to_datetime(TABLE["iso"].str.removesuffix("+02:00"), format="ISO8601"),
+    iso=pd.to_datetime(TABLE["iso"], format="ISO8601"),
+    clock=pd.to_timedelta(TABLE["clock"]),
     american=pd.to_datetime(TABLE["american"]),
     zoned=TABLE["zoned"].dt.tz_convert("Asia/Tokyo"),
     amount=pd.to_numeric(TABLE["amount"], errors="coerce"),
@@ -29,7 +30,7 @@ CONDITIONS = [
     replace(condition, missing=missing)
     for condition in [
         *cases.CONDITIONS,
-        *cases.RICH_CONDITIONS,
+        *cases.RICH_CONDITIONS[:2],  # The third has another zone than its column.
         Levels(cases.TEXT, ("a",), lookalikes=None),
     ]
     for missing in (False, True)

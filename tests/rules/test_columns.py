@@ -68,7 +68,8 @@ def test_an_ordered_category_is_cut_in_order():
     X = pd.DataFrame({"c": pd.Categorical.from_codes(codes, grades, ordered=True)})
     y = np.isin(codes, [1, 3, 5])
     for rule in RuleClassifier(NETWORK, random_state=0).fit(X, y).rules_:
-        ranks = list(map(grades.index, rule.conditions[0].levels))
+        # A level that no row has is not kept.
+        ranks = list(map([*grades[:2], *grades[3:]].index, rule.conditions[0].levels))
         assert ranks == list(range(ranks[0], ranks[-1] + 1))
 
 
@@ -87,9 +88,11 @@ def test_an_unseen_level_gets_the_commoner_label(rare, label):
     assert rules.predict([["new"]]).tolist() == [not label]
 
 
-def test_a_flag_reads_as_true_or_false():
+def test_a_flag_reads_as_true_or_false_or_as_yes_or_no():
     flags = np.arange(100) % 3 == 0
-    assert one_rule(flags, flags)[0].premise in ("c = True", "c = False")
+    assert one_rule(flags, flags)[0].premise == "c = True"
+    assert one_rule(1 * flags, flags)[0].premise == "c is yes"
+    assert one_rule(1 - flags, flags)[0].premise == "c is no"
 
 
 @pytest.mark.parametrize(

@@ -21,11 +21,11 @@ from sklearn.impute import SimpleImputer
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import roc_auc_score
 from sklearn.model_selection import GridSearchCV, GroupKFold
+from sklearn.naive_bayes import GaussianNB
 from sklearn.neighbors import KNeighborsRegressor
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer, OneHotEncoder, StandardScaler
 from sklearn.svm import SVC
-from sklearn.tree import DecisionTreeClassifier
 
 from sktransfer import (
     BiradialRBFClassifier,
@@ -45,15 +45,13 @@ def test_iris_takes_three_conditions():
     X, y = load_iris(return_X_y=True)
     models = (RuleClassifier(max_conditions=3, random_state=seed) for seed in range(2))
     scores = [model.fit(X, y).score(X, y) for model in models]
-    # The third condition gains three rows, which is about what it is charged.
-    assert min(scores) >= 0.96
-    assert max(scores) >= 0.98
+    assert min(scores) >= 0.98
 
 
 def test_monk_1_is_found_exactly_from_a_part_of_its_rows():
-    grid = itertools.product("123", "123", "12", "123", "1234", "12")
+    grid = itertools.product("abc", "abc", "ab", "abc", "abcd", "ab")
     X = pd.DataFrame(grid, columns=[f"a{k}" for k in range(1, 7)])
-    y = (X.a1 == X.a2) | (X.a5 == "1")
+    y = (X.a1 == X.a2) | (X.a5 == "a")
     rows = np.random.default_rng(0).permutation(432)[:200]
     model = RuleClassifier(random_state=0).fit(X.iloc[rows], y[rows])
     assert model.score(X, y) == 1
@@ -73,6 +71,32 @@ def test_auto_keeps_few_conditions_on_noisy_labels():
     X = rng.normal(size=(600, 5))
     y = (X[:, 2] > 0) ^ (rng.random(600) < 0.2)
     assert RuleClassifier(NETWORK, random_state=0).fit(X, y).rules_.n_conditions == 1
+
+
+def patients(seed, effect):
+    rng = np.random.default_rng(seed)
+    X = pd.DataFrame(rng.normal(size=(240, 4))).add_prefix("lab")
+    X["diabetic"] = 1 * (rng.random(240) < 0.4)
+    return X, rng.random(240) < 0.12 + effect * X["diabetic"]
+
+
+def test_among_few_patients_a_risk_factor_is_found_and_noise_seldom_is():
+    model = RuleClassifier(random_state=0)
+    for seed in range(3):
+        assert "diabetic" in str(model.fit(*patients(seed, 0.25)).rules_)
+    texts = [str(model.fit(*patients(seed, 0)).rules_) for seed in range(5)]
+    assert sum("No rule was found" in t and "agreement" not in t for t in texts) >= 4
+
+
+def test_a_sum_states_a_large_effect_once_and_a_curve_as_bands():
+    rng = np.random.default_rng(0)
+    X = pd.DataFrame({"icu": rng.random(900) < 0.2, "age": rng.uniform(20, 90, 900)})
+    y = 5e4 * X["icu"] + (X["age"] - 50) ** 2 + 20 * rng.normal(size=900)
+    rules = RuleRegressor(REGRESSOR, max_conditions=8, random_state=0).fit(X, y).rules_
+    first, *bands = (condition for rule in rules for condition in rule.conditions)
+    assert first.feature == "icu"
+    assert [band.feature for band in bands] == ["age"] * 7
+    assert all(a.high <= b.low for a, b in itertools.pairwise(bands))
 
 
 def loans():
@@ -250,7 +274,7 @@ def test_the_size_is_validated_on_new_groups_or_later_rows(name):
     assert extract_rules(model, X, y, **{name: visit}).n_conditions < 5
 
 
-class Recorder(DecisionTreeClassifier):
+class GroupedGuess(GaussianNB):
     def fit(self, X, y, groups=None):
         self.groups_ = groups
         return super().fit(X, y)
@@ -260,10 +284,25 @@ def test_groups_are_routed_to_the_network_in_a_search():
     X, y = load_iris(return_X_y=True)
     groups = np.arange(150) % 10
     with config_context(enable_metadata_routing=True):
-        model = RuleClassifier(Recorder())
+        model = RuleClassifier(GroupedGuess())
         search = GridSearchCV(model, {"max_conditions": [2]}, cv=GroupKFold(2))
         search.fit(X, y, groups=groups)
     assert_array_equal(search.best_estimator_.estimator_.groups_, groups)
+
+
+@pytest.mark.parametrize("is_routed", [False, True])
+def test_groups_reach_a_searchs_splitter_and_the_end_of_its_pipeline(is_routed):
+    X, y = load_iris(return_X_y=True)
+    groups = np.arange(150) % 10
+    with config_context(enable_metadata_routing=is_routed):
+        final = (
+            GroupedGuess().set_fit_request(groups=True) if is_routed else GroupedGuess()
+        )
+        search = GridSearchCV(
+            make_pipeline(StandardScaler(), final), {}, cv=GroupKFold(2)
+        )
+        model = RuleClassifier(search, max_conditions=2).fit(X, y, groups=groups)
+    assert_array_equal(model.estimator_.best_estimator_[-1].groups_, groups)
 
 
 def test_callbacks_hear_of_the_networks_steps():

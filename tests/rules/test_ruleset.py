@@ -2,6 +2,7 @@
 
 import json
 import pickle
+import re
 from pathlib import Path
 from xml.etree import ElementTree
 
@@ -10,7 +11,9 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.special import expit
+from scipy.stats import binomtest, ttest_1samp
 from sklearn.base import clone
+from sklearn.linear_model import LogisticRegression, Ridge
 
 from sktransfer import (
     BiradialRBFClassifier,
@@ -183,6 +186,44 @@ def test_a_regressor_without_a_rule_keeps_its_total(scorecard, form):
     assert "lift" not in str(rules)  # It means nothing for a negative target.
     with pytest.raises(ValueError, match="no probabilities"):
         rules.predict_proba(X)
+
+
+def test_intervals_are_wilsons_and_students(scorecard):
+    rules, X, y = scorecard
+    for rule, holds in zip(rules, rules.holds(X).T, strict=True):
+        test = binomtest(np.sum(y[holds] == "bad"), holds.sum())
+        assert_allclose(rule.interval, test.proportion_ci(method="wilson"), rtol=1e-6)
+        assert f"95% CI {rule.interval[0]:.1%} to" in str(rule)
+    amounts = X.sum(axis=1) + np.random.default_rng(0).normal(size=len(X))
+    rules = RuleRegressor(Ridge(), form="list", max_conditions=4).fit(X, amounts).rules_
+    for k, rule in enumerate(rules):
+        expected = ttest_1samp(amounts[rules.apply(X) == k], 0).confidence_interval()
+        assert_allclose(rule.interval, expected)
+
+
+def test_a_list_of_one_label_prints_its_risk_groups():
+    rng = np.random.default_rng(0)
+    X = pd.DataFrame({"septic": 1 * (rng.random(600) < 0.3)})
+    y = np.where(rng.random(600) < 0.05 + 0.25 * X["septic"], "dies", "lives")
+    rules = RuleClassifier(LogisticRegression(), random_state=0).fit(X, y).rules_
+    risk = rules.predict_proba([[1]])[0, 0]
+    assert str(rules[0]).startswith(f"if septic is yes then {risk:.1%} risk of dies")
+    assert "agreement" not in str(rules)
+
+
+@pytest.mark.parametrize("form", ["list", "sum"])
+def test_stored_rules_hold_no_single_target_and_no_rare_level(form):
+    rng = np.random.default_rng(0)
+    X = pd.DataFrame(rng.normal(size=(500, 6))).add_prefix("x")
+    y = 1e4 + 900 * X.sum(axis=1) + 300 * rng.normal(size=500)
+    X["town"] = [*rng.choice(["Ely", "Rye"], 497), "Hermitage", "Hermitage", "Lonely"]
+    y[497:] += 2e4
+    model = RuleRegressor(form=form, random_state=0).fit(X, y)
+    numbers = []
+    json.loads(model.rules_.to_json(), parse_float=lambda s: numbers.append(float(s)))
+    assert abs(np.array(numbers)[:, None] - y.to_numpy()).min() > 1e-4
+    assert min(tally.rows for tally in model.rules_._content.tallies) >= 3
+    assert not re.search(b"Hermitage|Lonely", pickle.dumps(model))
 
 
 def test_rules_of_format_1_print_their_weights_and_can_be_stored_again():

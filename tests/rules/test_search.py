@@ -9,21 +9,24 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 from sklearn.linear_model import LogisticRegression, TweedieRegressor
 
-from sktransfer import BiradialRBFClassifier
 from sktransfer._runtime.compile import Kernel
-from sktransfer._tables.schema import Schema
-from sktransfer.rules import _steepen, _sums
+from sktransfer.rules import _sums
 from sktransfer.rules._bins import Bins
-from sktransfer.rules._cuts import Scoring
+from sktransfer.rules._cuts import COUNT, INTERVAL, LEVELS, OFFSET, ONE_SIDED
 from sktransfer.rules._lists import ListFit
-from sktransfer.rules._problem import Problem, Slot, stack_stats
+from sktransfer.rules._problem import Problem, Slot, shrinking
 from sktransfer.rules._search import Search
+from sktransfer.rules._slopes import steepened
 
 
-def make_problem(targets, cells, power, has_classes, price=0.0):
-    bins = Bins.of(cells.T, np.arange(cells.shape[1]) == 1, 64)
-    signs = np.zeros(cells.shape[1], int)
-    return Problem(bins, targets, np.ones(len(cells)), power, has_classes, signs, price)
+def make_problem(targets, cells, power, has_classes, price=1e-12, kinds=None):
+    n_rows, n_columns = cells.shape
+    if kinds is None:
+        kinds = np.where(np.arange(n_columns) == 1, LEVELS, INTERVAL)
+    bins = Bins.of(cells.T, np.array(kinds), exact=range(n_columns))
+    rows = np.ones(n_rows), np.ones(n_rows)
+    signs = np.zeros(n_columns, int)
+    return Problem(bins, targets, *rows, power, has_classes, signs, price=price)
 
 
 def random_rules(power, n_classes, n_rows=300):
@@ -38,23 +41,28 @@ def random_rules(power, n_classes, n_rows=300):
     return problem, [problem.bins.box(some) for some in (cuts[:1], cuts[1:], cuts[2:])]
 
 
+def best_total(gains, kind):
+    """Return the greatest total of the gains that one condition takes."""
+    values = np.arange(len(gains))[:, None] * 1.0
+    problem = make_problem(0 * values, values, 0, False, kinds=[kind])
+    stats, everywhere = problem.stats, problem.everywhere
+    stats[:, OFFSET], stats[:, COUNT] = gains, 3
+    slot = Slot(problem, stats, shrinking(1, 1), everywhere.covered, False)
+    return stats[slot.tighten(everywhere, np.array([0])).covered, OFFSET].sum()
+
+
 @given(st.lists(st.integers(-5, 5), min_size=3, max_size=9))
 def test_the_best_cut_is_the_best_of_all_intervals(gains):
     size = len(gains)
-    problem = make_problem(
-        np.zeros((size, 1)), np.arange(size)[:, None] * 1.0, 0, False
-    )
-    stats, everywhere = (
-        stack_stats(problem.weights, problem.targets),
-        problem.everywhere,
-    )
-    stats[:, 0] = gains
-    slot = Slot(
-        problem, stats, Scoring(np.eye(3)[1], 0.0, 0.0), everywhere.covered, False
-    )
-    found = stats[slot.tighten(everywhere, np.array([0])).covered, 0].sum()
     spans = itertools.combinations(range(size + 1), 2)
-    assert found == max(sum(gains[a:b]) for a, b in spans if b - a < size)
+    best = max(sum(gains[a:b]) for a, b in spans if b - a < size)
+    assert best_total(gains, INTERVAL) == best
+
+
+@given(st.lists(st.integers(-5, 5), min_size=2, max_size=7))
+def test_the_best_levels_are_the_best_of_all_sets(gains):
+    sets = (itertools.combinations(gains, k) for k in range(1, len(gains)))
+    assert best_total(gains, LEVELS) == max(map(sum, itertools.chain(*sets)))
 
 
 @pytest.mark.parametrize(
@@ -64,10 +72,10 @@ def test_a_sums_points_are_those_of_a_linear_model_on_its_rules(power, n_classes
     problem, boxes = random_rules(power, n_classes)
     design = np.transpose([box.covered for box in boxes])
     if n_classes:
-        model = LogisticRegression(C=1 / _sums._RIDGE, tol=1e-8)
-        expected = model.fit(design, problem.targets.argmax(axis=1)).predict_proba(
-            design
-        )
+        weights = np.full(len(design), 1 / _sums._RIDGE)
+        model = LogisticRegression(tol=1e-8)
+        model.fit(design, problem.targets.argmax(axis=1), weights)
+        expected = model.predict_proba(design)
     else:
         model = TweedieRegressor(
             power=power, alpha=_sums._RIDGE / len(design), tol=1e-8
@@ -109,24 +117,20 @@ def test_the_kernels_agree_with_the_jit_off(monkeypatch, power, n_classes):
     assert job() == pytest.approx(compiled)
 
 
-@pytest.mark.parametrize("source", ["distilled", "biradial", "auto"])
-def test_the_slope_penalty_makes_boxes_that_still_follow_the_teacher(source):
-    rng = np.random.default_rng(0)
-    X = rng.uniform(-2, 2, (2000, 2))
-    y = abs(X).max(axis=1) < 1
-    if source == "distilled":
-        network, data, _ = _steepen.fresh_units(
-            Schema.infer(X), X, 1.0 * y[:, None], rng
-        )
-    else:
-        model = BiradialRBFClassifier(
-            source, n_units=96, max_iter=5, alpha=1, random_state=0
-        )
-        network, data = _steepen._own_units(model.fit(X, y), X, 1.0 * y[:, None])
-    first, *_, last = _steepen.steepening_rounds(network, data, rng)
-    features = data.X.astype(float)
-    soft = [
-        np.mean(abs(one.unit_outputs(features) - 0.5) < 0.4) for one in (first, last)
-    ]
-    assert soft[1] < 0.6 * soft[0]
-    assert np.corrcoef(last.predict(features)[:, 0], y)[0, 1] > 0.9
+def cut_between_samples(law, is_soft):
+    """Return where one rule cuts a normal column, in each of many samples."""
+    found = []
+    for rng in map(np.random.default_rng, range(40)):
+        x = rng.normal(size=(400, 1))
+        problem = make_problem(law(x) + rng.normal(size=(400, 1)), x, 0, False)
+        problem.price, problem.bins.kinds[:] = 1.0, ONE_SIDED
+        fit = Search([], np.ones(1), rng).grow(ListFit(problem, []), 1)
+        (cut,) = (steepened(fit) if is_soft else fit).boxes[0].cuts
+        found.append(problem.bins.tops[0][np.diff(cut.mask[:-1]).argmax()])
+    return np.array(found)
+
+
+def test_a_steepened_edge_varies_less_on_a_slope_and_still_finds_a_step():
+    hard, soft = (cut_between_samples(lambda x: x, flag) for flag in (False, True))
+    assert hard.std() > 1.2 * soft.std()
+    assert abs(cut_between_samples(lambda x: 4.0 * (x > 1), True) - 1).max() < 0.1

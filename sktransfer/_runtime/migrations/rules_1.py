@@ -13,7 +13,8 @@ def _condition(item: dict[str, Any]) -> dict[str, Any]:
     return item | {"kind": "interval", "lenient": False}
 
 
-def _upgrade(old: dict[str, Any]) -> dict[str, Any]:
+def upgrade(old: dict[str, Any]) -> dict[str, Any]:
+    """Return the document of version 2."""
     classes = old["classes"]
     outcomes = [*old["rules"], {"label": old["default"]}]
     counts = np.zeros((len(outcomes), len(classes)))
@@ -44,11 +45,3 @@ def _upgrade(old: dict[str, Any]) -> dict[str, Any]:
         "agreement": None,
         "size_curve": [],
     }
-
-
-def upgrade(old: dict[str, Any]) -> dict[str, Any]:
-    """Return the document of version 2. A rule set may come from anywhere, so it may be bad."""
-    try:
-        return _upgrade(old)
-    except (LookupError, TypeError, ValueError, AttributeError, OverflowError) as error:
-        raise ValueError(f"This is not a well-formed rule set: {error!r}.") from error
