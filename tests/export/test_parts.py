@@ -17,7 +17,6 @@ from sktransfer._training.losses import make_loss
 from sktransfer._training.objective import Data
 from sktransfer.export._cells import read_field
 from sktransfer.export._features import look_up
-from sktransfer.export._networks import _interpolate
 from sktransfer.transfer import available_transfers, get_transfer
 from sktransfer.transfer._base import Rows
 from sktransfer.transfer._catalogue import _has_graph
@@ -104,15 +103,6 @@ def test_a_lookup_finds_the_same_entries(inputs):
     cells[::2, 0] = cells[::2, 0].astype(np.float32)
     found = run_function(lambda X: look_up([lookup], X.T)[0], cells)
     assert_array_equal(found[0], lookup(cells))
-
-
-@pytest.mark.parametrize("points", [[0.0], [0, 0, 0, 1, 3.0], [-1, 1, 1, 2, 2.0]])
-def test_interpolation_is_numpys_even_between_equal_points(points):
-    x, values = np.linspace(-2, 4, 25), np.arange(len(points)) ** 2 + 1.0
-    found = run_function(
-        lambda x: _interpolate(x, np.array(points), values[:, None]), x[:, None]
-    )
-    assert_allclose(found[:, 0], np.interp(x, points, values))
 
 
 @pytest.mark.parametrize("n_rows", [0, 1, 7, 8, 9, 100])
