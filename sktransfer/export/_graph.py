@@ -268,13 +268,6 @@ class Graph:
             else_branch=self.subgraph(lambda: [values]),
         )
 
-    def iterate(self, step: Callable[..., Any], state: Sequence[Any], most: int) -> Any:
-        """Repeat ``goes_on, *state = step(*state)``, and return the last state."""
-        dtypes = [tensor.dtype for tensor in state]
-        body = self.subgraph(lambda _, __, *now: step(*now), np.int64, bool, *dtypes)
-        first = self.add("Loop", most, True, *state, dtype=dtypes[0], body=body)
-        return [first, *self.more_outputs(*dtypes[1:])]
-
     def map_blocks(self, function: Callable[[Any], Any], matrix: Any, most: int) -> Any:
         """Apply a function from doubles to doubles to blocks of up to `most` rows."""
         n_rows = self.add("Shape", matrix, dtype=np.int64, end=1)

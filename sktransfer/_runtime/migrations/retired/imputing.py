@@ -86,8 +86,13 @@ class Imputer(Record, tag="imputer"):
             )
 
         start = 0 * pulls, pulls, pulls, dot(pulls, pulls)
+        graph, dtypes = mask.graph, [part.dtype for part in start]
+        body = graph.subgraph(lambda _, __, *now: step(*now), np.int64, bool, *dtypes)
         # Without rounding, one step for each missing feature would do.
-        return mask.graph.iterate(step, start, 4 * len(self.precision))[0]
+        most = 4 * len(self.precision)
+        found = graph.add("Loop", most, True, *start, dtype=dtypes[0], body=body)
+        graph.more_outputs(*dtypes[1:])
+        return found
 
 
 @dataclass
