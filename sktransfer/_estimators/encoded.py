@@ -13,13 +13,14 @@ from .._runtime.typing import Array
 from .._tables.columns import WHOLE, Columns
 from .._tables.encoder import encode_rows
 from .._tables.observations import Target
-from .._tables.sample import check_weights, distinct_rows
+from .._tables.sample import check_weights
 from .._tables.schema import Schema
 from .._tables.supervised import (
     Observations,
     fit_and_encode,
 )
 from .._tables.targets import check_offset
+from .._tables.training import read_sample
 from .._training.objective import Data
 from .base import TableEstimator
 
@@ -128,25 +129,20 @@ class EncodedEstimator(TableEstimator):
         y = self._read_target(y, n_rows, reset=reset)
         self._has_offset = offset is not None or (self._has_offset and not reset)
         offset = None if offset is None else check_offset(offset, n_rows)
-        weights = check_weights(sample_weight, n_rows)
+        target = Target(y, check_weights(sample_weight, n_rows), **structure)
         if reset:
             self._schema = Schema.infer(
                 table,
                 self.categorical_features,
                 None,
-                target=Target(y, weights, **structure),
+                target=target,
                 rising=self._rising_columns(),
                 **self._reading,
             )
-        cells = self._schema.read(table, keep_unseen=self._keeps_unseen)
-        identities, categorical = self._schema.identify(table, cells)
-        if offset is not None:
-            identities, categorical = (
-                np.c_[identities, offset],
-                np.pad(categorical, (0, offset.shape[1])),
-            )
-        sample = distinct_rows(identities, y, weights, categorical, **structure)
-        seen = Observations(table, cells, identities, y, sample)
+        cells, sample = read_sample(
+            self._schema, table, target, self._keeps_unseen, offset
+        )
+        seen = Observations(table, cells, y, sample)
         encoder, features = self._fit_encoder(seen) if reset else (self._encoder, None)
         cells = seen.cells[sample.rows].astype(float, copy=False)
         is_clipped = ~self._schema.categorical & bool(

@@ -53,6 +53,8 @@ class Column:
         The name or the offset of its dates' time zone.
     zoned : narwhals Series or None
         The dates, if their dtype has a time zone.
+    cache : dict
+        The results of `cached`.
     """
 
     name: Any
@@ -63,7 +65,7 @@ class Column:
     order: list[Any] | None = None
     zone: str | None = None
     zoned: Any = None
-    _cache: dict[Any, Any] = field(default_factory=dict, repr=False)
+    cache: dict[Any, Any] = field(default_factory=dict, repr=False)
 
     @property
     def is_text(self) -> bool:
@@ -91,6 +93,11 @@ class Column:
         texts = (str(value).encode(errors="replace") for value in self.factorized[0])
         return np.fromiter(map(zlib.crc32, texts), float)
 
+    def in_hash_order(self, counts: Array) -> Array:
+        """Return the distinct values with a count, in an order that the rows' does not change."""
+        used = np.flatnonzero(counts)
+        return used[np.argsort(self.value_hashes[used])]
+
     @property
     def hashes(self) -> Array:
         """A float for each row, which is equal for equal cells."""
@@ -109,9 +116,9 @@ class Column:
 
     def cached(self, key: Any, compute: Callable[[], Any]) -> Any:
         """Return a result that several readings of the column share."""
-        if key not in self._cache:
-            self._cache[key] = compute()
-        return self._cache[key]
+        if key not in self.cache:
+            self.cache[key] = compute()
+        return self.cache[key]
 
 
 class Columns:

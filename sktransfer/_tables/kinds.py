@@ -91,8 +91,7 @@ class Reader:
             2 * counts[counts >= MIN_OBSERVATIONS].sum() < counts.sum(),
         )
         if is_lost or not declared:
-            used = np.flatnonzero(counts)
-            used = used[np.argsort(column.value_hashes[used])]
+            used = column.in_hash_order(counts)
             probes = [column.factorized[0][k] for k in used[:_N_PROBES].tolist()]
             if dates.spells_durations(probes):
                 calendar = dates.Calendar(format="iso")
@@ -111,7 +110,9 @@ class Reader:
             return fields, False
         words = texts.telling_words(self.n_words) if self.n_words else []
         fields += [Word(source, word) for word in words]
-        return fields, bool(words) or texts.are_telling()
+        if not (is_telling := bool(words) or texts.are_telling()):
+            column.cache.clear()  # Its terms are large, and no score will need them.
+        return fields, is_telling
 
     def _category(
         self, source: int, column: Column, counts: Array, declared: bool

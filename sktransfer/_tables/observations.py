@@ -59,9 +59,19 @@ class Observed:
             return slice(None)
         return np.flatnonzero(self.target.weights)
 
-    def _cells(self, positions: range | list[int]) -> Array:
-        columns = (self.table[j] for j in positions)
-        return np.array([c.hashes[self.rows] for c in columns]).T
+    def _cells(self, n_columns: int) -> tuple[Array, Array]:
+        """Return floats that tell the first columns' cells apart, and which are levels."""
+        table = self.table
+        if sparse.issparse(table.table):
+            return table[WHOLE].hashes[self.rows, None], np.zeros(1, bool)
+        is_coded = np.full(len(table.names), self.listed)[:n_columns]
+        cells = np.empty((table.table.shape[0], len(is_coded)), order="F")
+        if (is_plain := table.numeric[:n_columns] & ~is_coded).any():
+            cells[:, is_plain] = table.block(np.flatnonzero(is_plain))
+        for j in np.flatnonzero(~is_plain).tolist():
+            cells[:, j] = table[j].hashes
+            is_coded[j] |= table[j].is_text or table[j].declared
+        return cells[self.rows], is_coded
 
     @cached_property
     def counts(self) -> Array:
@@ -69,21 +79,15 @@ class Observed:
         if self.target is None:
             return np.ones(self.table.table.shape[0])
         weights, y = self.target.weights[self.rows], self.target.y[self.rows]
-        is_sparse = sparse.issparse(self.table.table)
-        positions = [WHOLE] if is_sparse else range(len(self.table.names))
-        hashes = np.sort(hash_rows(self._cells(positions[:_FIRST_COLUMNS])))
+        hashes = np.sort(hash_rows(self._cells(_FIRST_COLUMNS)[0]))
         if np.diff(hashes).all() and (weights <= 1).all():
             return np.ones(len(y))
-        cells = self._cells(positions)
+        cells, is_coded = self._cells(len(self.table.names))
         _, first, alike = np.unique(hash_rows(cells), True, True)
         equal = refine_groups(alike, y.reshape(len(y), -1).T)
         # Equal features with different targets are no copies.
         is_draw = np.bincount(alike[np.unique(equal, True)[1]])[alike] > 1
-        if not is_sparse:
-            columns = (self.table[j] for j in positions)
-            is_coded = (
-                np.array([c.is_text or c.declared for c in columns]) | self.listed
-            )
+        if not sparse.issparse(self.table.table):
             chance = collision_chance(cells[first[:_PROBE_ROWS]], is_coded)
             is_draw |= len(first) * chance >= _FILLED
         sizes = np.bincount(equal)

@@ -47,6 +47,11 @@ def standardize(values: Array, *, warp: bool, straighten: bool) -> tuple[Array, 
     if warp and straighten:
         for j in np.flatnonzero(quantiles[:, 2] < quantiles[:, -3]):
             origins[j], bends[j] = _straighten(quantiles[j], origins[j, 0], bends[j, 0])
+    # A model must not hold one row's value, so an origin is a mean of three neighbours.
+    ranks = np.sum(values < origins, axis=1) + np.sum(values <= origins, axis=1)
+    around = np.clip((ranks[:, None] - 1) // 2 + [-1, 0, 1], 0, n_present - 1)
+    shifts = np.sum(np.take_along_axis(values, around, 1) / 3 - origins / 3, axis=1)
+    origins += np.clip(shifts[:, None], -bends / _TAIL, bends / _TAIL)
 
     def bent(v: Array) -> Array:
         with np.errstate(over="ignore"):

@@ -100,7 +100,7 @@ class Design:
     ----------
     product, transposed_product : callable
     squares : ndarray of shape (n_terms,)
-        About each column's mean square.
+        About each column's mean square, in the precision that `ridge` is to work in.
     scales : ndarray of shape (n_terms,)
         A term's weight is penalised in units of its scale.
     """
@@ -125,16 +125,21 @@ def ridge(
     penalty: float,
     start: Array | None = None,
     n_steps: int = 12,
+    tolerance: float = 1e-4,
 ) -> Array:
     """Return the weights w of a ridge regression for each column of `sums` and `counts`.
 
     With an intercept b, they minimise sum(counts * (X w + b - sums / counts)^2) plus
     penalty * |w / scales|^2 times the mean square length of a row of X * scales. This
-    takes a few steps of preconditioned conjugate gradients.
+    takes a few steps of preconditioned conjugate gradients, which stop once the squared
+    gradient is `tolerance` times that at w = 0.
     """
+    sums, counts, squares, scales = (
+        values.astype(design.squares.dtype)
+        for values in (sums, counts, design.squares[:, None], design.scales[:, None])
+    )
     totals = counts.sum(axis=0) + 1e-30
-    squares, scales = design.squares[:, None], design.scales[:, None]
-    penalties = penalty * np.sum(squares * scales**2) / scales**2
+    penalties = float(penalty) * np.sum(squares * scales**2) / scales**2
     diagonal = squares * totals + penalties
 
     def gradient(errors: Array) -> Array:
@@ -143,12 +148,17 @@ def ridge(
     def curvature(weights: Array) -> Array:
         return gradient(counts * design.product(weights)) + penalties * weights
 
-    residual = gradient(sums) if start is None else gradient(sums) - curvature(start)
-    weights = np.zeros_like(residual) if start is None else start.copy()
+    residual = gradient(sums)
+    enough = tolerance * np.vdot(residual, residual / diagonal)
+    weights = np.zeros_like(residual)
+    if start is not None:
+        weights, residual = start.copy(), residual - curvature(start)
     direction, before = np.zeros_like(residual), np.ones_like(totals)
     for _ in range(n_steps):
         step = residual / diagonal
         size = np.einsum("ij,ij->j", step, residual) + 1e-30
+        if size.sum() < enough:
+            break
         direction, before = step + size / before * direction, size
         image = curvature(direction)
         length = size / (np.einsum("ij,ij->j", direction, image) + 1e-30)
@@ -177,7 +187,7 @@ def _useful_weights(
             share, deviations = fit.merit((scores - means).T, sums, counts)
             if share < best + _MIN_GAIN * (1 - best):
                 break
-            best, served = share, weights[:, SERVED].copy()
+            best, served = share, weights[:, SERVED].astype(float)
             kept = penalty, deviations, scores - means + means[SERVED]
         penalty, deviations, scores = kept
         if deviations > MIN_DEVIATIONS:
@@ -191,32 +201,32 @@ def _observations(fit: CrossFit, n_rows: int) -> Array:
 
 
 def text_scores(
-    fit: CrossFit, source: int, column: Column, visible: Any = True
+    fit: CrossFit, source: int, column: Column, visible: Array
 ) -> list[Learned]:
     """Return the scores of a text column. `visible` is by distinct text and by view."""
     texts, codes = column.factorized
     sizes = np.bincount(codes + 1, _observations(fit, len(codes)), len(texts) + 1)[1:]
-    used = np.lexsort([column.value_hashes, -sizes])[: np.count_nonzero(sizes)]
-    ordered = [texts[k] for k in used.tolist()]
-    vocabulary, counts, scales = learn_terms(
-        ordered[:_MAX_TEXTS], sizes[used[:_MAX_TEXTS]]
-    )
+    used = column.in_hash_order(sizes)
+    commonest = np.sort(np.argsort(-sizes[used], kind="stable")[:_MAX_TEXTS])
+    vocabulary, counts, scales = learn_terms(column, used[commonest], sizes)
     if not len(scales):
         return []
-    counts = vocabulary.count(ordered) if len(used) > _MAX_TEXTS else counts
+    if len(used) > _MAX_TEXTS:
+        counts = vocabulary.count([texts[k] for k in used.tolist()])
     places = np.full(len(texts) + 1, -1)
     places[used] = np.arange(len(used))
     if len(used) == len(texts):  # Reading the training table need not count them again.
         rows = places[:-1]
         own = TermCounts(counts.phrases[rows], counts.words[rows], counts.grams)
         column.cached("terms", lambda: own)
-    visible = visible[used] if np.ndim(visible) else visible
     design = Design.of_text(counts, scales)
-    found = _useful_weights(fit, design, places[codes[fit.rows]], len(used), visible)
+    found = _useful_weights(
+        fit, design, places[codes[fit.rows]], len(used), visible[used]
+    )
     return [(TextScore(source, vocabulary, w), unseen) for w, unseen in found]
 
 
-def sparse_scores(fit: CrossFit, column: Column, left_out: Array) -> list[Learned]:
+def sparse_scores(fit: CrossFit, column: Column, left_out: Any) -> list[Learned]:
     """Return the scores of a sparse matrix, without some of its columns."""
     filled = (abs(column.numbers) > 0).astype(float)
     is_common = _observations(fit, filled.shape[0]) @ filled >= MIN_OBSERVATIONS

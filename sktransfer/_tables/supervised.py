@@ -9,29 +9,29 @@ import numpy as np
 
 from .._runtime.storage import Record
 from .._runtime.typing import Array
-from .columns import WHOLE, Columns
-from .cross_fitting import N_FOLDS, CrossFit, standardised_outcomes
+from .columns import Columns
+from .cross_fitting import CrossFit, standardised_outcomes
 from .encoder import Encoder, encode_rows, take_rows
 from .fields import Field, Ignored, Number
 from .level_means import category_lookups, combination_lookups
 from .lookups import Lookup, level_codes
 from .sample import Sample
 from .schema import MAX_SPARSE_COLUMNS, Schema, is_wide_sparse
-from .scores import Learned, Score, sparse_scores, text_scores
+from .scores import Score
+from .training import learn_scores
 
 
 @dataclass
 class Observations:
     """A table with its cells and target, and the rows that are to be encoded.
 
-    `identities` are the cells that `Schema.identify` gives. Where some cells are learned
-    from the target, `unseen` has the rows' cells as learned without their own folds.
+    Where some cells are learned from the target, `unseen` has the rows' cells as learned
+    without their own folds.
     `hidden` has, by category, the observations whose features treat their level as new.
     """
 
     table: Columns
     cells: Array
-    identities: Array
     y: Array
     sample: Sample
     unseen: Array | None = None
@@ -65,11 +65,6 @@ class MeansEncoder(Record, tag="means_encoder"):
     def rising(self) -> Array:
         """As for `Encoder`."""
         return self.inner.rising
-
-    def is_combined(self, n_fields: int) -> Array:
-        """Tell which features are looked up by several categories together."""
-        found = [len(lookup.inputs) > 1 for lookup in self.lookups]
-        return np.array([False] * n_fields + found)[self.inner.inputs]
 
     def is_learned(self, schema: Schema) -> Array:
         """Tell which features were learned from the target."""
@@ -130,7 +125,7 @@ def fit_and_encode(
     free = _recast(schema, rising, partial(Ignored, reason="constrained"))
     lookups, shown = category_lookups(fit, free, seen.cells)
     lookups += combination_lookups(fit, free, seen.cells, may_interact)
-    scores = _learn_scores(fit, schema, seen, shown, rising)
+    scores = learn_scores(fit, schema, table, seen.cells, shown, rising)
 
     cells = take_rows(seen.cells, sample.rows, len(scores) + len(lookups))
     for j, (_, unseen) in enumerate([*scores, *lookups], len(schema.fields)):
@@ -158,23 +153,3 @@ def fit_and_encode(
         else inner
     )
     return schema, encoder, encode_rows(inner, cells, sample.rows)
-
-
-def _learn_scores(
-    fit: CrossFit,
-    schema: Schema,
-    seen: Observations,
-    shown: dict[int, Array],
-    rising: Array,
-) -> list[Learned]:
-    if schema.unread == [WHOLE]:
-        return sparse_scores(fit, seen.table[WHOLE], rising)
-    scores = []
-    for j in schema.unread:
-        texts, codes = seen.table[j].factorized
-        visible = np.ones((len(texts), N_FOLDS + 1), bool)
-        if j in shown:  # A view that hides a level must not know it by its words.
-            rows = fit.rows[~np.isnan(seen.cells[fit.rows, j])]
-            visible[codes[rows]] = shown[j].T[seen.cells[rows, j].astype(int)]
-        scores += text_scores(fit, j, seen.table[j], visible)
-    return scores

@@ -44,20 +44,18 @@ class Texts:
     @classmethod
     def of(cls, column: Column, observed: Observed) -> "Texts | None":
         """Return a column's texts, unless they are too few to pass either test below."""
-        sizes = observed.totals(column)
-        used = np.flatnonzero(sizes)
+        used = column.in_hash_order(sizes := observed.totals(column))
         if len(used) <= 2 * MIN_DEVIATIONS**2 or not len(observed.outcomes):
             return None
         sums = np.array([observed.totals(column, y)[used] for y in observed.outcomes])
         means, weights = sums / sizes[used], 1 / (1 / sizes[used] + 1 / _MAX_WEIGHT)
         # A random draw that favours unusual targets, so that it has the rare classes.
         chances = weights * (1 + np.square(means).max(axis=0))
-        drawn = np.argsort(column.value_hashes[used] / chances.round(3))[:_MAX_TEXTS]
-        drawn = drawn[np.argsort(column.value_hashes[used[drawn]])]
-        texts = [column.factorized[0][k] for k in used[drawn].tolist()]
+        ranked = np.argsort(column.value_hashes[used] / chances.round(3))
+        drawn = np.sort(ranked[:_MAX_TEXTS])
         means, weights = means.T[drawn], weights[drawn, None]
         means -= (weights * means).sum(axis=0) / weights.sum()
-        return cls(*learn_terms(texts, sizes[used[drawn]]), weights, means)
+        return cls(*learn_terms(column, used[drawn], sizes), weights, means)
 
     def are_telling(self) -> bool:
         """Tell whether a ridge regression on the terms predicts texts that it has not seen."""

@@ -2,9 +2,8 @@
 
 import re
 import unicodedata
-from array import array
 from collections import defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import count, pairwise
@@ -15,6 +14,7 @@ from scipy import sparse
 
 from .._runtime.storage import Record
 from .._runtime.typing import Array
+from .columns import Column
 from .folds import MIN_OBSERVATIONS
 
 #: Marks of a text's two ends. They are control characters, which no token has.
@@ -28,6 +28,8 @@ _INNER_APOSTROPHE = re.compile(r"(?<=[^\W_]) ' (?=[^\W_])")
 _ASCII_TOKEN = re.compile(r"[a-z0-9]+(?:'[a-z0-9]+)*|[!-~]")
 # The lengths of the n-grams inside a word, and the most characters in a start or an end.
 _GRAM_SIZES, _MAX_END = (2, 3, 4), 8
+# The starts and ends of a marked text, the shortest first. Each has a mark and a space.
+_ENDS = [end for n in range(3, _MAX_END + 3) for end in (slice(n), slice(-n, None))]
 # A word has many n-grams, and a text many starts and ends, so each counts for less.
 _GRAM_SCALE, _END_SCALE = 0.2, 0.3
 # A vocabulary has at most this many phrases, and as many n-grams, of at most this length.
@@ -81,11 +83,11 @@ def spaced(text: str) -> str:
     return " ".join(["", *tokenize(text), ""])
 
 
-def _phrases(tokens: list[str]) -> set[str]:
+def _phrases(tokens: list[str]) -> Iterable[str]:
     line = " ".join([START, *tokens, END])
-    sizes = range(3, min(len(line) - 1, _MAX_END + 2) + 1)
-    ends = [line[:n] for n in sizes] + [line[-n:] for n in sizes]
-    return {*tokens, *map(" ".join, pairwise(tokens)), *ends}
+    ends = map(line.__getitem__, _ENDS[: 2 * len(line) - 6])
+    # A set's order would differ between processes, and so would the sums.
+    return dict.fromkeys([*tokens, *map(" ".join, pairwise(tokens)), *ends])
 
 
 def _grams(word: str) -> list[str]:
@@ -93,23 +95,26 @@ def _grams(word: str) -> list[str]:
     return [word[k : k + n] for n in _GRAM_SIZES for k in range(len(word) - n + 1)]
 
 
-def _numbering() -> defaultdict[str, int]:
-    """Return a mapping that gives each new key the next index."""
-    return defaultdict(count().__next__)
+class _Counter:
+    """Counts terms row by row. Their places start at 1, and by default any term gets one."""
 
+    def __init__(self, places: dict[str, int] | None = None) -> None:
+        self.places = defaultdict(count(1).__next__) if places is None else places
+        self._find = self.places.__getitem__ if places is None else places.get
+        self._found, self._ends = list[int](), [0]
 
-def _count_matrix(rows: Iterable[Iterable[str]], places: Mapping[str, int]) -> Any:
-    """Return how often each row has each term. A `_numbering` takes in every new term."""
-    indices, ends, grows = array("i"), [0], isinstance(places, defaultdict)
-    for terms in rows:
-        known = terms if grows else filter(places.__contains__, terms)
-        indices.extend(map(places.__getitem__, known))
-        ends.append(len(indices))
-    shape = len(ends) - 1, len(places)
-    matrix = sparse.csr_array((np.ones(len(indices)), np.array(indices), ends), shape)
-    if not grows:  # A set's order differs between processes, and would change the sums.
-        matrix.sum_duplicates()
-    return matrix
+    def add(self, terms: Iterable[str]) -> None:
+        self._found += filter(None, map(self._find, terms))
+        self._ends.append(len(self._found))
+
+    def matrix(self) -> Any:
+        indices = np.fromiter(self._found, np.int32, len(self._found)) - 1
+        parts = (
+            np.ones(len(indices), np.float32),
+            indices,
+            np.array(self._ends, np.int32),
+        )
+        return sparse.csr_array(parts, (len(self._ends) - 1, len(self.places)))
 
 
 @dataclass
@@ -129,15 +134,16 @@ class TermCounts:
 
     @classmethod
     def of(
-        cls, texts: list[Any], phrases: Mapping[str, int], grams: Mapping[str, int]
+        cls, texts: Iterable[Any], phrases: _Counter, grams: _Counter
     ) -> "TermCounts":
         """Count the terms that have a place."""
-        # Equal tokens share one string, or a million texts would take gigabytes.
-        words, shared = _numbering(), dict[str, str]().setdefault
-        tokens = [list(map(shared, t, t)) for t in map(tokenize, map(str, texts))]
-        by_word = _count_matrix(tokens, words)
-        by_phrase = _count_matrix(map(_phrases, tokens), phrases)
-        return cls(by_phrase, by_word, _count_matrix(map(_grams, words), grams))
+        words = _Counter()
+        for tokens in map(tokenize, map(str, texts)):
+            words.add(tokens)
+            phrases.add(_phrases(tokens))
+        for word in words.places:
+            grams.add(_grams(word))
+        return cls(phrases.matrix(), words.matrix(), grams.matrix())
 
     @cached_property
     def row_scales(self) -> Array:
@@ -146,13 +152,17 @@ class TermCounts:
 
     def __matmul__(self, weights: Array) -> Array:
         """Return each text's sum of weights, over the root of its number of tokens."""
-        first, second = np.split(weights, [self.phrases.shape[1]])
+        first, second = (
+            weights[: self.phrases.shape[1]],
+            weights[self.phrases.shape[1] :],
+        )
         totals = self.phrases @ first + self.words @ (self.grams @ second)
-        return self.row_scales * totals
+        totals *= self.row_scales
+        return totals
 
     def transposed_product(self, values: Array) -> Array:
         """Multiply by the transpose of the matrix that ``@`` multiplies by."""
-        values = self.row_scales * values
+        values = np.multiply(self.row_scales, values, dtype=np.float32)
         return np.vstack(
             [self.phrases.T @ values, self.grams.T @ (self.words.T @ values)]
         )
@@ -177,37 +187,44 @@ class Vocabulary(Record, tag="vocabulary"):
     @cached_property
     def _places(self) -> list[dict[str, int]]:
         lines = self.phrases.splitlines(), self.grams.splitlines()
-        return [dict(zip(terms, count())) for terms in lines]
+        return [dict(zip(terms, count(1))) for terms in lines]
 
     def count(self, texts: list[Any]) -> TermCounts:
         """Return the terms of some texts."""
-        return TermCounts.of(texts, *self._places)
+        return TermCounts.of(texts, *map(_Counter, self._places))
+
+
+def _all_terms(texts: list[str]) -> tuple[TermCounts, list[tuple[list[str], Any]]]:
+    """Return the counts, and of phrases and of n-grams the names and which text has which."""
+    phrases, grams = _Counter(), _Counter()
+    found = TermCounts.of(texts, phrases, grams)
+    has_gram = found.words @ found.grams
+    has_gram.data[:] = 1
+    return found, [([*phrases.places], found.phrases), ([*grams.places], has_gram)]
 
 
 def learn_terms(
-    texts: list[str], observations: Array
+    column: Column, used: Array, observations: Array
 ) -> tuple[Vocabulary, TermCounts, Array]:
-    """Return the commonest terms of distinct texts, their counts, and a scale for each.
+    """Return the commonest terms of some distinct texts, their counts, and a scale for each.
 
     The scale is the term's inverse document frequency, as in TF-IDF.
     """
-    places = _numbering(), _numbering()
-    found = TermCounts.of(texts, *places)
-    by_text = found.phrases, (found.words @ found.grams).sign()
+    texts = [column.factorized[0][k] for k in used.tolist()]
+    found, groups = column.cached(used.tobytes(), lambda: _all_terms(texts))
     names, kept, scales = [], [], []
-    for terms, matrix in zip(map(list, places), by_text, strict=True):
-        totals = (observations @ matrix).round(6)
+    for terms, has_term in groups:
+        totals = (observations[used] @ has_term).round(6)
         common = np.flatnonzero(totals >= MIN_OBSERVATIONS).tolist()
-        ranked = sorted(
-            (-totals[k], terms[k], k) for k in common if len(terms[k]) <= _MAX_LENGTH
-        )[:_MAX_TERMS]
-        names.append("\n".join(term for _, term, _ in ranked))
-        kept.append([k for *_, k in ranked])
-        scales.append(1 + np.log(observations.sum() / totals[kept[-1]]))
+        common = [k for k in common if len(terms[k]) <= _MAX_LENGTH]
+        ranked = np.array(sorted(common, key=terms.__getitem__), int)
+        ranked = ranked[np.argsort(-totals[ranked], kind="stable")[:_MAX_TERMS]]
+        names.append("\n".join(map(terms.__getitem__, ranked.tolist())))
+        kept.append(ranked)
+        scales.append(1 + np.log(observations[used].sum() / totals[ranked]))
     is_end = [START in term or END in term for term in names[0].splitlines()]
     scales = [np.where(is_end, _END_SCALE, 1) * scales[0], _GRAM_SCALE * scales[1]]
-    phrases = found.phrases[:, kept[0]].sorted_indices()
-    counts = TermCounts(phrases, found.words, found.grams[:, kept[1]])
+    counts = TermCounts(found.phrases[:, kept[0]], found.words, found.grams[:, kept[1]])
     return Vocabulary(*names), counts, np.concatenate(scales)
 
 

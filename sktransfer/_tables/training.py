@@ -15,14 +15,46 @@ from .scores import Learned, sparse_scores, text_scores
 
 
 def read_sample(
-    schema: Schema, table: Columns, target: Target, keep_unseen: bool = False
+    schema: Schema,
+    table: Columns,
+    target: Target,
+    keep_unseen: bool = False,
+    offset: Array | None = None,
 ) -> tuple[Array, Sample]:
     """Return a table's cells, and its separate observations."""
     cells = schema.read(table, keep_unseen=keep_unseen)
     identities, categorical = schema.identify(table, cells)
+    if offset is not None:
+        identities = np.c_[identities, offset]
+        categorical = np.pad(categorical, (0, offset.shape[1]))
     return cells, distinct_rows(
         identities, target.y, target.weights, categorical, target.groups, target.times
     )
+
+
+def learn_scores(
+    fit: CrossFit,
+    schema: Schema,
+    table: Columns,
+    cells: Array,
+    shown: dict[int, Array],
+    rising: Array | tuple[()] = (),
+) -> list[Learned]:
+    """Return the scores of what a schema left `unread`, but for its `rising` columns.
+
+    `shown` tells, for some categories, whether each view shows each level.
+    """
+    if schema.unread == [WHOLE]:
+        return sparse_scores(fit, table[WHOLE], rising)
+    scores = []
+    for j in schema.unread:
+        texts, codes = table[j].factorized
+        visible = np.ones((len(texts), len(fit.visible)), bool)
+        if j in shown:  # A view that hides a level must not know it by its words.
+            rows = fit.rows[~np.isnan(cells[fit.rows, j])]
+            visible[codes[rows]] = shown[j].T[cells[rows, j].astype(int)]
+        scores += text_scores(fit, j, table[j], visible)
+    return scores
 
 
 def with_scores(
@@ -34,12 +66,9 @@ def with_scores(
     """
     if not schema.unread:
         return schema, cells
-    fit, learned = CrossFit.of(sample, y[sample.rows]), list[Learned]()
-    for j in schema.unread:
-        if j == WHOLE:
-            learned += sparse_scores(fit, table[j], np.empty(0, int))
-        else:
-            learned += text_scores(fit, j, table[j])
+    learned = learn_scores(
+        CrossFit.of(sample, y[sample.rows]), schema, table, cells, {}
+    )
     added = np.empty((len(cells), len(learned)))
     for k, (score, unseen) in enumerate(learned):
         added[:, k] = score.read(table[score.source])

@@ -47,7 +47,9 @@ def read_both_ways(field, texts):
 
 
 def test_scores_of_any_text_are_pythons():
-    vocabulary, _, scales = learn_terms(random_texts(300, 0), np.full(300, 2.0))
+    column = read_column(np.array(random_texts(300, 0), object)[:, None], 0)
+    used = np.arange(len(column.factorized[0]))
+    vocabulary, _, scales = learn_terms(column, used, np.full(len(used), 2.0))
     weights = np.random.default_rng(0).normal(size=(2, len(scales)))
     scores = [TextScore(0, vocabulary, own) for own in weights]
     texts = np.array([*random_texts(900, 0), "Жук ☃ \U0001faff"], object)[:, None]

@@ -15,6 +15,7 @@ from sklearn.linear_model import Ridge
 from sktransfer import BiradialRBFClassifier, BiradialRBFRegressor
 from sktransfer._tables.cross_fitting import CrossFit
 from sktransfer._tables.sample import Sample
+from sktransfer._tables.scaling import standardize
 from sktransfer._tables.scores import Design, ridge
 
 WORDS = np.array(
@@ -81,13 +82,23 @@ def test_means_are_shrunk_means_of_the_folds_in_view(rng):
             assert_allclose((fit.visible @ counts)[view, level], weights[used].sum())
 
 
+@pytest.mark.parametrize("sign", [1, -1])
+def test_a_columns_origin_is_no_rows_value(sign, rng):
+    values = sign * np.array([rng.normal(size=301), rng.lognormal(0, 3, 301)])
+    origins = standardize(values, warp=True, straighten=True)[0]
+    assert not np.isin(origins, values).any()
+    assert abs(origins[0] - np.median(values[0])) < 0.05
+
+
 def test_ridge_is_scikit_learns(rng):
     X = sparse.random_array((40, 6), density=0.4, rng=rng).toarray()
     y, counts, scales = rng.normal(size=(40, 1)), rng.random((40, 1)), rng.random(6)
     design = Design(X.dot, X.T.dot, np.mean(X**2, axis=0), scales)
     model = Ridge(0.7 * np.sum((X * scales) ** 2) / 40)
     expected = scales * model.fit(X * scales, y[:, 0], counts[:, 0]).coef_
-    assert_allclose(ridge(design, counts * y, counts, 0.7)[:, 0], expected)
+    assert_allclose(ridge(design, counts * y, counts, 0.7, tolerance=0)[:, 0], expected)
+    error = ridge(design, counts * y, counts, 0.7)[:, 0] - expected
+    assert np.linalg.norm(error) < 0.02 * np.linalg.norm(expected)
 
 
 def test_a_training_row_does_not_see_its_own_target(rng):
