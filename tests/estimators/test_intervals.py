@@ -278,10 +278,10 @@ def test_a_share_of_zeros_that_varies_gets_its_zeros_and_its_tail():
 
 def test_a_fit_that_holds_no_rows_out_has_the_band_of_its_linear_part():
     rng = np.random.default_rng(0)
-    X = rng.lognormal(size=(3000, 8))
-    y = X.sum(axis=1) + rng.normal(size=3000)
-    model = quick(alpha=1.0, max_iter=3).fit(X[:1000], y[:1000])
-    assert 0.86 < covered(model, X[1000:], y[1000:]).mean() < 0.95
+    X = rng.lognormal(size=(8000, 8))
+    y = X.sum(axis=1) + rng.normal(size=8000)
+    model = quick(alpha=1.0, max_iter=3).fit(X[:5000], y[:5000])
+    assert 0.86 < covered(model, X[5000:], y[5000:]).mean() < 0.95
 
 
 def test_a_stored_model_gives_a_row_the_same_band_alone(fitted):
