@@ -141,6 +141,7 @@ class BatchEstimator(EncodedEstimator):
             median = self._family(replace(data, loss=Pinball(0.5)), rng, workers)
             first = train(median, None, Silence(), linear)
             data.loss.follow(first.validation.rows.y - first.raw)
+            given = given and replace(given, loss=data.loss)
 
         def record(network: Any, linear: Any) -> Fitted:
             return replace(self._model, network=network, linear=linear)

@@ -18,8 +18,11 @@ from .._runtime.checks import is_auto
 from .._runtime.progress import Progress
 from .._runtime.threads import Workers
 from .._runtime.typing import Array
+from .._tables.targets import is_multilabel
 from .._training.adam import AdamState, stream_pass
 from .._training.driver import Family, Result, resume
+from .._training.leakage import without_own_targets
+from .._training.losses import Huber
 from .._training.objective import Data, Trainee, by_blocks
 from .._training.plan import DEFAULT_ALPHA, EFFORTS, SOLVERS, choose_dropout
 from ..transfer import Biradial, Transfer, get_transfer
@@ -256,10 +259,16 @@ class _BiradialRBF(UnitsMixin, ExplainedEstimator):
     def _trainee(self, table: Table, workers: Workers) -> Trainee:
         """Return the fitted units, ready to learn from more rows."""
         network = replace(self._smooth, frozen=not self.train_geometry)
-        data = self._on_the_rest(table.data, workers)
-        data = data.discounting(
-            self._encoder.is_learned(self._schema), network, workers
-        )
+        data, is_learned = table.data, self._encoder.is_learned(self._schema)
+        cells = without_own_targets(data, self._schema, self._model, workers)
+        if cells is not data.cells:
+            data = replace(data, cells=cells, X=self._encode(cells))
+        data = self._on_the_rest(data, workers)
+        if isinstance(data.loss, Huber):
+            data.loss.follow(data.y - data.predict(network, workers))
+            found = {"threshold": np.ravel(data.loss.option).tolist()}
+            self.recipe_ = getattr(self, "recipe_", {}) | found
+        data = data.discounting(is_learned, network, workers)
         self.alpha_ = self.alpha_ if is_auto(self.alpha) else float(self.alpha)
         # The joined network holds the weights of several.
         return Trainee.start(network, data, self._rng(), self.alpha_ / self.n_networks_)
@@ -408,9 +417,9 @@ class BiradialRBFClassifier(NetworkClassification, _BiradialRBF):
         Parameters
         ----------
         X : array-like or data frame of shape (n_rows, n_features)
-        y : array-like of shape (n_rows,)
+        y : array-like of shape (n_rows,) or (n_rows, n_labels)
         classes : array-like, optional
-            All the labels. The first call needs them.
+            All the classes. The first call needs them, unless `y` is multilabel.
         sample_weight, offset : optional, as in `fit`
 
         Returns
@@ -418,7 +427,8 @@ class BiradialRBFClassifier(NetworkClassification, _BiradialRBF):
         self
         """
         with self._all_or_nothing():
-            self._take_classes(classes)
+            if not is_multilabel(y):
+                self._take_classes(classes)
             self._partial_fit(X, y, sample_weight, offset)
         return self
 

@@ -10,17 +10,14 @@ from sklearn.utils import Tags
 
 from .._runtime.typing import Array
 from .._tables import targets
-from .._training.losses import (
-    LOG_LINK_LOSSES,
-    Huber,
-    LabelsLoss,
-    LogLoss,
-    Tweedie,
-    make_loss,
-)
+from .._training import losses
 from .._training.objective import Data
 from .batch import BatchEstimator
 from .logits import LogitsMixin
+
+# Training is in single precision, so what a scaled offset has beyond this is taken off
+# the target beforehand.
+_MAX_OFFSET = 1000.0
 
 #: The end of a regressor's list of parameters.
 LOSS_PARAMETERS = """loss : str, default="squared_error"
@@ -45,11 +42,17 @@ class Classification(LogitsMixin, BatchEstimator):
         self, X: Array, y: Array, weights: Array, offset: Array | None, *, reset: bool
     ) -> Data:
         factors = targets.class_weights(self.class_weight, self.classes_, y, weights)
-        weighted, loss = weights * factors[y], LogLoss(len(self.classes_))
+        weighted, loss = weights * factors[y], losses.LogLoss(len(self.classes_))
         unit = weighted.sum() / weights.sum()
         if not unit and reset:
             raise ValueError("class_weight is 0 for every class in y.")
-        return Data(X, y, weighted / (unit or 1), loss, weight_unit=unit)
+        data = Data(X, y, weighted / (unit or 1), loss, weight_unit=unit)
+        return self._with_offset(data, offset)
+
+    def _with_offset(self, data: Data, offset: Array | None) -> Data:
+        return (
+            data if offset is None else data.starting_from(self._scaled_offset(offset))
+        )
 
 
 class _TakesOffset:
@@ -58,14 +61,7 @@ class _TakesOffset:
     predict: Any
     # Under metadata routing an offset arrives without a call of `set_fit_request`.
     __metadata_request__fit = __metadata_request__score = {"offset": True}  # noqa: RUF012
-    __metadata_request__predict = {"offset": True}  # noqa: RUF012
-
-    def _with_columns(self, offset: Array, n_outputs: int) -> Array:
-        if offset.shape[1] not in (1, n_outputs):
-            raise ValueError(
-                f"offset has {offset.shape[1]} columns, but the model has {n_outputs} raw output(s)."
-            )
-        return np.broadcast_to(offset, (len(offset), n_outputs))
+    __metadata_request__predict = __metadata_request__partial_fit = {"offset": True}  # noqa: RUF012
 
     def score(
         self, X: Any, y: Any, sample_weight: Any = None, *, offset: Any = None
@@ -98,8 +94,10 @@ class NetworkClassification(_TakesOffset, Classification):
         tags.classifier_tags.multi_label = tags.target_tags.multi_output = True
         return tags
 
-    def _loss(self) -> LogLoss:
-        return (LabelsLoss if self._is_multilabel else LogLoss)(len(self.classes_))
+    def _loss(self) -> losses.LogLoss:
+        return (losses.LabelsLoss if self._is_multilabel else losses.LogLoss)(
+            len(self.classes_)
+        )
 
     def _read_target(self, y: Any, n_rows: int, *, reset: bool) -> Array:
         self._is_multilabel = targets.is_multilabel(y) if reset else self._is_multilabel
@@ -116,13 +114,12 @@ class NetworkClassification(_TakesOffset, Classification):
         self, X: Array, y: Array, weights: Array, offset: Array | None, *, reset: bool
     ) -> Data:
         if self._is_multilabel:
-            return Data(X, y.astype(np.float32), weights, self._loss())
+            data = Data(X, y.astype(np.float32), weights, self._loss())
+            return self._with_offset(data, offset)
         return super()._make_data(X, y, weights, offset, reset=reset)
 
     def _scaled_offset(self, offset: Array) -> Array:
-        return self._with_columns(
-            offset, 1 if self._is_binary() else len(self.classes_)
-        )
+        return targets.by_output(offset, 1 if self._is_binary() else len(self.classes_))
 
     def _is_binary(self) -> bool:
         return len(self.classes_) == 2 and not self._is_multilabel
@@ -179,7 +176,7 @@ class Regression(_TakesOffset, MultiOutputMixin, RegressorMixin, BatchEstimator)
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
-        tags.target_tags.positive_only = self.loss in LOG_LINK_LOSSES
+        tags.target_tags.positive_only = self.loss in losses.LOG_LINK_LOSSES
         return tags
 
     def _read_target(self, y: Any, n_rows: int, *, reset: bool) -> Array:
@@ -188,35 +185,41 @@ class Regression(_TakesOffset, MultiOutputMixin, RegressorMixin, BatchEstimator)
     def _make_data(
         self, X: Array, y: Array, weights: Array, offset: Array | None, *, reset: bool
     ) -> Data:
-        loss = make_loss(self.loss, self.quantile, self.power)
+        loss = losses.make_loss(self.loss, self.quantile, self.power)
         loss.check_target(y)
+        names = losses.LOG_LINK_LOSSES
         if reset:
-            self._log_link: bool = self.loss in LOG_LINK_LOSSES
+            self._log_link: bool = self.loss in names
             self._target_scale = self._fit_scale(y, weights, offset)
-        elif (self.loss in LOG_LINK_LOSSES) != self._log_link:
+        elif (self.loss in names) != self._log_link:
             raise ValueError(
-                f"loss cannot change to or from one of {LOG_LINK_LOSSES} without a new fit."
+                f"loss cannot change to or from {names} without a new fit."
             )
         self._target_scale = scale = self._target_scale.having_seen(y)
         if loss.is_squared:
             loss.option = scale.apply(scale.floors[None])[0].astype(np.float32)
-        if isinstance(loss, Huber) and not reset:
+        if isinstance(loss, losses.Huber) and not reset:
             loss.option = np.array(getattr(self, "recipe_", {}).get("threshold", 1.0))
-        return Data(X, scale.apply(y).astype(np.float32), weights, loss)
+        if offset is None:
+            return Data(X, scale.apply(y).astype(np.float32), weights, loss)
+        whole = self._scaled_offset(offset)
+        kept = whole.clip(-_MAX_OFFSET, _MAX_OFFSET)
+        y = scale.apply(y.reshape(whole.shape) - (whole - kept) * scale.scales)
+        return Data(X, y.astype(np.float32), weights, loss).starting_from(kept)
 
     def _fit_scale(
         self, y: Array, weights: Array, offset: Array | None
     ) -> targets.TargetScale:
         if offset is None or self._log_link:
             return targets.TargetScale.fit(y, weights, self.loss)
-        left = y - self._with_columns(offset, y[0].size).reshape(y.shape)
+        left = y - targets.by_output(offset, y[0].size).reshape(y.shape)
         scale = targets.TargetScale.fit(left, weights, self.loss)
         # Without its offset a prediction may well be negative.
         return replace(scale, floors=np.full_like(scale.floors, -np.inf))
 
     def _scaled_offset(self, offset: Array) -> Array:
         scales = self._target_scale.scales
-        return self._with_columns(offset, len(scales)) / (
+        return targets.by_output(offset, len(scales)) / (
             1 if self._log_link else scales
         )
 
@@ -235,4 +238,4 @@ class Regression(_TakesOffset, MultiOutputMixin, RegressorMixin, BatchEstimator)
         return self._target_scale.restore(self._linked(raw))
 
     def _linked(self, raw: Array) -> Array:
-        return Tweedie().predict(raw) if self._log_link else raw
+        return losses.Tweedie().predict(raw) if self._log_link else raw

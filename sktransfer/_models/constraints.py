@@ -35,14 +35,15 @@ class Constraints(NamedTuple):
     ) -> "Constraints":
         """Check `monotonic_cst` and `interaction_cst`.
 
-        A last row stands for a wide sparse matrix as a whole, which is a sum.
+        A last row stands for a wide sparse matrix as a whole, which is free.
         """
         known = [] if names is None else names.tolist()
         directions = np.append(_read_directions(monotonic, n_columns, known), 0)
         if interaction is None:
-            return cls(directions, np.ones((n_columns + 1, 1), bool))
+            return cls.free(n_columns + 1)._replace(directions=directions)
+        sets = _read_sets(interaction, n_columns, known)
         in_pairs = isinstance(interaction, str) and interaction == "pairwise"
-        return cls(directions, _read_sets(interaction, n_columns, known), in_pairs)
+        return cls(directions, np.pad(sets, [(0, 1), (0, 0)], "maximum"), in_pairs)
 
     @property
     def limits_interactions(self) -> bool:
@@ -52,11 +53,8 @@ class Constraints(NamedTuple):
     def take(self, columns: Array) -> "Constraints":
         """Return the constraints of the fields or features that come from some columns."""
         sets = self.sets[columns]
-        return Constraints(
-            self.directions[columns],
-            np.ascontiguousarray(sets[:, sets.any(axis=0)]),
-            self.in_pairs,
-        )
+        sets = np.ascontiguousarray(sets[:, sets.any(axis=0)])
+        return Constraints(self.directions[columns], sets, self.in_pairs)
 
     def allow(self, members: Any) -> bool:
         """Tell whether some may interact."""
@@ -82,7 +80,7 @@ def _read_directions(given: Any, n_columns: int, names: list[Any]) -> Array:
 
 def _read_sets(given: Any, n_columns: int, names: list[Any]) -> Array:
     if isinstance(given, str) and given in ("no_interactions", "pairwise"):
-        return np.eye(n_columns + 1, dtype=bool)
+        return np.eye(n_columns, dtype=bool)
     places = {j: j for j in range(n_columns)} | {n: j for j, n in enumerate(names)}
     try:
         if isinstance(given, str) or any(isinstance(group, str) for group in given):
@@ -94,5 +92,8 @@ def _read_sets(given: Any, n_columns: int, names: list[Any]) -> Array:
             f"X's columns, by name or position; got {given!r}."
         ) from error
     # As in HistGradientBoosting, the columns that no set lists are one more set.
-    groups += [list(set(range(n_columns)).difference(*groups)), [n_columns]]
-    return np.transpose([np.isin(range(n_columns + 1), group) for group in groups])
+    sets = np.zeros((n_columns, len(groups) + 1), bool)
+    for k, group in enumerate(groups):
+        sets[group, k] = True
+    sets[:, -1] = ~sets.any(axis=1)
+    return sets

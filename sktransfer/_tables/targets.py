@@ -47,9 +47,8 @@ def is_multilabel(y: Any) -> bool:
 
 def read_indicators(y: Any, n_rows: int) -> Array:
     """Return a multilabel target, as floats."""
-    values = check_array(
-        y.toarray() if sparse.issparse(y) else y, dtype=None, input_name="y"
-    )
+    y = y.toarray() if sparse.issparse(y) else y
+    values = check_array(y, dtype=None, ensure_2d=False, input_name="y")
     if not np.isin(values, (0, 1)).all():
         raise ValueError(
             "A y of several columns is multilabel, and may hold only 0 and 1. For several "
@@ -174,6 +173,13 @@ def check_offset(offset: Any, n_rows: int) -> Array:
     return values.reshape(n_rows, -1)
 
 
+def by_output(offset: Array, n_outputs: int) -> Array:
+    """Return an offset with a column for each raw output."""
+    if (count := offset.shape[1]) not in (1, n_outputs):
+        raise ValueError(f"offset has {count} columns, for {n_outputs} raw output(s).")
+    return np.broadcast_to(offset, (len(offset), n_outputs))
+
+
 def check_outputs(y: Array, n_outputs: int) -> None:
     """Require a target with as many outputs as the model has."""
     if y[0].size != n_outputs:
@@ -205,14 +211,10 @@ class TargetScale(Record, tag="target_scale"):
             scales = np.sqrt(np.average((columns - centers) ** 2, 0, weights))
         else:  # These losses are chosen for outliers, which must not set the scale.
             centers = _median(columns, weights)
-            scales = np.array(
-                [
-                    2 * _median(offsets[offsets > 0], weights[offsets > 0])
-                    if offsets.any()
-                    else 0
-                    for offsets in abs(columns - centers).T
-                ]
-            )
+            scales = np.zeros(len(unit))
+            for k, gaps in enumerate(abs(columns - centers).T):
+                if gaps.any():
+                    scales[k] = 2 * _median(gaps[gaps > 0], weights[gaps > 0])
         # Below this a target is constant, up to rounding.
         floor = 1e-15 * abs(centers) + 1e-300 / unit
         scales, floors = np.maximum(scales, floor) * unit, np.zeros(len(unit))

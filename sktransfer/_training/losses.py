@@ -205,9 +205,13 @@ class Huber(Loss):
         self.option = threshold
 
     def follow(self, errors: Array) -> None:
-        """Set the threshold that loses 5% of the efficiency where errors are Gaussian."""
+        """Move the threshold to where Gaussian errors lose 5% of the efficiency.
+
+        A few errors, such as those of a stream's small batch, move it only part of the way.
+        """
         if len(errors):
-            self.option = 2 * np.median(abs(errors), axis=0) + 1e-3
+            ratio = (2 * np.median(abs(errors), axis=0) + 1e-3) / self.option
+            self.option = self.option * ratio ** (len(errors) / (len(errors) + 10))
 
     def baseline(self, y: Array, weights: Array) -> Array:
         center = np.quantile(y, 0.5, 0, weights=weights, method="inverted_cdf")

@@ -106,6 +106,10 @@ class Data:
         """Return the raw outputs where the model in training is the `baseline`."""
         return self.plus_offset(self.baseline[None].repeat(len(self), axis=0))
 
+    def unexplained(self) -> Array:
+        """Return the target, or with an offset the part of it that the offset leaves."""
+        return self.y if self.offset is None else -self.loss(self.constant(), self.y)[1]
+
     def starting_from(self, outputs: Array) -> "Data":
         """Return a copy with some outputs added to the offset."""
         return replace(
