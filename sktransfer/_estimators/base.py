@@ -19,7 +19,7 @@ from .._runtime.storage import from_plain, to_plain
 from .._runtime.threads import BLOCK_ROWS, Workers, row_blocks
 from .._runtime.typing import Array
 from .._tables.columns import Columns, as_objects, as_table
-from .._tables.schema import MAX_LEVELS, Schema
+from .._tables.schema import Schema
 from ..transfer import Transfer, available_transfers, get_transfer
 
 # Rows up to this many are evaluated at once, with no threads to set up.
@@ -50,7 +50,6 @@ class TableEstimator(ReportingEstimator):
     _schema: Schema
     # Whether a level that training lacked gets a code of its own, or counts as missing.
     _keeps_unseen = False
-    _max_levels: int | None = MAX_LEVELS
     # Under metadata routing these arrive without a call of `set_fit_request`.
     __metadata_request__fit = {"groups": True, "times": True}  # noqa: RUF012
 
@@ -140,13 +139,9 @@ class TableEstimator(ReportingEstimator):
         validate_data(self, named, skip_check_array=True, reset=reset)
         return table
 
-    def _read(self, X: Any, *, reset: bool = False) -> Array:
-        """Return a table's cells, after learning its columns if `reset`."""
-        table = self._as_table(X, reset=reset)
-        if reset:
-            self._schema = Schema.infer(
-                table, self.categorical_features, self._max_levels
-            )
+    def _read(self, X: Any) -> Array:
+        """Return a table's cells."""
+        table = self._as_table(X, reset=False)
         return self._schema.read(table, keep_unseen=self._keeps_unseen)
 
     def _short_frame(self, X: Any) -> Columns | None:

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime, timedelta, timezone, tzinfo
-from functools import lru_cache
+from functools import cache, lru_cache
 from statistics import mode
 from typing import Any
 from zoneinfo import ZoneInfo, available_timezones
@@ -112,6 +112,8 @@ _DURATION = re.compile(
     re.I,
 )
 _NUMBER, _NAME = re.compile(r"\d+"), re.compile(r"[a-z]{3,}", re.I)
+# strptime has no directive for these parts of a day.
+_NO_DIRECTIVE = re.compile(r"\d{5}|\d(st|nd|rd|th|Q)|Q\d")
 _NAMES = parser.parserinfo()
 _SHAPES = str.maketrans("123456789", "0" * 9)
 _BLANKS = {"", "nan", "nat", "none", "null"}
@@ -153,11 +155,10 @@ def _day(text: str, order: str, first_year: int) -> datetime:
         ignoretz=True,
     )
     # dateutil swaps the numbers where the order is impossible, which would hide a fault.
+    parts = {"d": day.day, "m": day.month, "y": day.year}
     for role, number in zip(roles, numbers, strict=True):
-        value = {"d": day.day, "m": day.month, "y": day.year}[role]
-        if int(number) != value % 10 ** len(number) or len(number) > 2 + 2 * (
-            role == "y"
-        ):
+        longest = 4 if role == "y" else 2
+        if int(number) != parts[role] % 10 ** len(number) or len(number) > longest:
             raise ValueError(text)
     if 4 in map(len, numbers):
         return day
@@ -213,42 +214,35 @@ class Calendar(Record, tag="calendar"):
         (day,) = days  # A ValueError unless there is just one.
         return day
 
-    def moments(self, texts: list[str]) -> list[datetime | None]:
-        """Return the moment that each text spells, with its offset, or None."""
-        day = lru_cache(None)(self._day) if len(texts) > 1 else self._day
-
-        def moment(text: str) -> datetime | None:
-            try:
-                if _ISO.fullmatch(text):
-                    with suppress(ValueError):
-                        return datetime.fromisoformat(text)
-                if quarter := _QUARTER.fullmatch(text):
-                    return datetime(int(quarter[1]), 3 * int(quarter[2]) - 2, 1)
-                week = _WEEK.fullmatch(text)
-                if match := _STAMP.fullmatch(
-                    week[1] if week else " ".join(text.split())
-                ):
-                    time, zone = _clock(match["clock"] or "0:00")
-                    found = day(match["day"] + (match["year"] or "")) + time
-                    return found.replace(tzinfo=zone) if zone else found
-            except (ValueError, OverflowError):
-                pass
-            return None
-
-        return list(map(moment, texts))
+    def moment(
+        self, text: str, day: Callable[[str], datetime] | None = None
+    ) -> datetime | None:
+        """Return the moment that a text spells, with its offset. `day` may cache `_day`."""
+        if _ISO.fullmatch(text):
+            with suppress(ValueError):
+                return datetime.fromisoformat(text)
+        with suppress(ValueError, OverflowError):
+            if quarter := _QUARTER.fullmatch(text):
+                return datetime(int(quarter[1]), 3 * int(quarter[2]) - 2, 1)
+            text = (
+                week[1] if (week := _WEEK.fullmatch(text)) else " ".join(text.split())
+            )
+            if match := _STAMP.fullmatch(text):
+                time, zone = _clock(match["clock"] or "0:00")
+                found = (day or self._day)(match["day"] + (match["year"] or "")) + time
+                return found.replace(tzinfo=zone) if zone else found
+        return None
 
     def parse(self, texts: list[str]) -> Array:
         """Return the texts' local seconds (NaN if blank, inf if unreadable), and offsets."""
-        found = np.full((2, len(texts)), np.nan)
-        for k, moment in enumerate(self.moments(texts)):
-            if moment is None:
-                found[0, k] = np.nan if texts[k].lower() in _BLANKS else np.inf
+        found, day = np.full((2, len(texts)), np.nan), cache(self._day)
+        for k, text in enumerate(texts):
+            if (moment := self.moment(text, day)) is None:
+                found[0, k] = np.nan if text.lower() in _BLANKS else np.inf
                 continue
             if (offset := moment.utcoffset()) is not None:
-                found[1, k], moment = (
-                    offset.total_seconds(),
-                    moment.replace(tzinfo=None),
-                )
+                found[1, k] = offset.total_seconds()
+                moment = moment.replace(tzinfo=None)
             found[0, k] = (moment - EPOCH).total_seconds()
         return found
 
@@ -266,21 +260,18 @@ class Calendar(Record, tag="calendar"):
         if column.kind == "number" and self.format == INTEGERS:
             return integer_seconds(np.where(column.numbers, column.numbers, np.nan))
         values = texts = column.factorized[0]
-        if (
-            not column.is_text
-        ):  # Zero is a blank, and a CSV reader makes 20240131 a number.
+        # Zero is a blank, and a CSV reader makes 20240131 a number.
+        if not column.is_text:
             is_number = column.kind == "number"
             texts = [f"{v:.0f}".lstrip("0") if is_number else "?" for v in values]
         if is_duration:
             found = np.array(list(map(_duration, texts)))
         else:
-            found, offsets = (
-                self.parsed(column) if column.is_text else self.parse(texts)
-            )
+            parsed = self.parsed(column) if column.is_text else self.parse(texts)
+            found, offsets = parsed
             if self.zone and (has_offset := offsets == offsets).any():
-                found = np.where(
-                    has_offset, _on_clock(found - offsets, self.zone), found
-                )
+                converted = _on_clock(found - offsets, self.zone)
+                found = np.where(has_offset, converted, found)
         if np.isinf(found).any():
             raise ValueError(
                 f"Column {column.name!r} holds {wanted}s, but "
@@ -379,15 +370,10 @@ def spelling(text: str, order: str) -> str:
     if re.fullmatch(r"\d{4}-\d\d-\d\d([T ]\d\d:[\d:.]+)?", text):
         return "iso"
     match = _STAMP.fullmatch(text)
-    if (
-        not match
-        or match["year"]
-        or re.search(r"\d{5}|\d(st|nd|rd|th|Q)|Q\d", match["day"])
-    ):
+    if not match or match["year"] or _NO_DIRECTIVE.search(match["day"]):
         return "mixed"
-    if len(roles := list(_roles(match["day"], order))) != len(
-        _NUMBER.findall(match["day"])
-    ):
+    roles = list(_roles(match["day"], order))
+    if len(roles) != len(_NUMBER.findall(match["day"])):
         return "mixed"
 
     def directive(token: re.Match[str]) -> str:
@@ -397,16 +383,10 @@ def spelling(text: str, order: str) -> str:
         return "%" + (letter if len(token[0]) == 3 else letter.upper())
 
     clock = match["clock"] or ""
-    clock = re.sub(
-        r"\d+:\d+",
-        "%I:%M" if re.search("(?i)[ap]m", clock) else "%H:%M",
-        clock,
-        count=1,
-    )
+    hours = "%I:%M" if re.search("(?i)[ap]m", clock) else "%H:%M"
+    clock = re.sub(r"\d+:\d+", hours, clock, count=1)
     clock = re.sub("(?i)[ap]m$", "%p", re.sub(r"(?<=%M:)\d\d", "%S", clock))
     day = re.sub(r"\d+|[A-Za-z]{3,}", directive, match["day"])
-    return (
-        "mixed"
-        if re.search(r"(?<!%)[\w.]", clock)
-        else day + (match["gap"] or "") + clock
-    )
+    if re.search(r"(?<!%)[\w.]", clock):  # A fraction or a zone is left.
+        return "mixed"
+    return day + (match["gap"] or "") + clock

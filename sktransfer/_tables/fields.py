@@ -89,11 +89,8 @@ class Number(Field, Record, tag="number"):
         return column.spread(self._parse(v, column) for v in column.factorized[0])
 
     def read_plain(self, cell: Any) -> float | None:
-        return (
-            float(cell)
-            if isinstance(cell, float | int | np.float32 | np.int64)
-            else None
-        )
+        is_plain = isinstance(cell, float | int | np.float32 | np.int64)
+        return float(cell) if is_plain else None
 
     def _parse(self, value: Any, column: Column) -> float:
         text = value.strip() if column.is_text else "?"
@@ -257,9 +254,7 @@ class DatePart(Field, Record, tag="date_part"):
         return PARTS[self.part](seconds)
 
     def read_plain(self, cell: Any) -> float | None:
-        moment: Any = (
-            self.calendar.moments([cell])[0] if isinstance(cell, str) else cell
-        )
+        moment: Any = self.calendar.moment(cell) if isinstance(cell, str) else cell
         is_date = isinstance(moment, datetime) and self.part != "duration"
         if not is_date or moment != moment or moment.tzinfo:
             return None

@@ -81,9 +81,8 @@ def _filled(
     values = _as_given(values, column, field, series.to_list())
     if dtype.is_integer() or dtype == nw.Boolean:
         values = [(round if dtype.is_integer() else bool)(value) for value in values]
-    if (
-        column.zone and column.kind == "date"
-    ):  # A local time may not exist, unlike a UTC one.
+    # A local time may not exist, unlike a UTC one.
+    if column.zone and column.kind == "date":
         zone = time_zone(column.zone)
         values = [value.replace(tzinfo=zone).astimezone(UTC) for value in values]
     if backend.is_pandas_like():
@@ -108,11 +107,8 @@ def _filled(
         return nw.new_series(series.name, cells.tolist(), backend=backend)
     native = series.to_native()
     if backend.is_pyarrow():
-        made = backend.to_native_namespace().chunked_array(
-            [cells.tolist()], None if is_untyped else native.type
-        )
-        return nw.from_native(made, series_only=True).alias(series.name)
-    made = type(native)(
-        series.name, cells.tolist(), None if is_untyped else native.dtype
-    )
-    return nw.from_native(made, series_only=True)
+        make = backend.to_native_namespace().chunked_array
+        made = make([cells.tolist()], None if is_untyped else native.type)
+    else:
+        made = type(native)("", cells.tolist(), None if is_untyped else native.dtype)
+    return nw.from_native(made, series_only=True).alias(series.name)

@@ -76,9 +76,8 @@ class Reader:
         declared = listed or (from_dtype and column.declared)
         if not (declared or column.is_text):
             if column.kind != "number":
-                return self._dates(
-                    source, column, dates.Calendar(zone=column.zone)
-                ), False
+                calendar = dates.Calendar(zone=column.zone)
+                return self._dates(source, column, calendar), False
             return self._numbers(Number(source), column), False
         counts = self.observed.totals(column)
         if not counts.any() and not (self.stream and declared):
@@ -86,10 +85,8 @@ class Reader:
         main = self._category(source, column, counts, declared)
         if listed or column.order or not (column.is_text and counts.any()):
             return [main], False
-        fields, is_lost = (
-            [main],
-            2 * counts[counts >= MIN_OBSERVATIONS].sum() < counts.sum(),
-        )
+        fields = [main]
+        is_lost = 2 * counts[counts >= MIN_OBSERVATIONS].sum() < counts.sum()
         if is_lost or not declared:
             used = column.in_hash_order(counts)
             probes = [column.factorized[0][k] for k in used[:_N_PROBES].tolist()]
@@ -147,11 +144,8 @@ class Reader:
         numbers = main.read(column)[self.observed.rows]
         if np.isnan(numbers).all():
             return [Ignored(main.source, EMPTY)]
-        if (
-            np.nanmax(numbers) > 1e7
-            and not main.parsed
-            and dates.are_integer_dates(numbers)
-        ):
+        is_long = np.nanmax(numbers) > 1e7
+        if is_long and not main.parsed and dates.are_integer_dates(numbers):
             calendar = dates.Calendar(format=dates.INTEGERS)
             return [main, *self._dates(main.source, column, calendar)]
         return [main, *self.flags(main, numbers)]

@@ -1,7 +1,7 @@
 """Counts and mean targets by level, and by combination of levels."""
 
 from collections.abc import Callable, Iterator
-from itertools import combinations, islice
+from itertools import combinations
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -113,24 +113,18 @@ def _combinations(schema: Schema) -> Iterator[list[int]]:
                 yield list(inputs)
 
 
-def _statistics(fit: CrossFit, codes: Array, n_keys: int) -> Iterator[Array]:
-    """Yield each view's log count of each key, and then its mean of each outcome."""
-    counts = fit.visible @ fit.fold_sums(codes, n_keys)
-    yield np.log1p(counts)
-    for outcome in fit.outcomes[:_MAX_OUTCOMES]:
-        yield (
-            fit.visible @ fit.fold_sums(codes, n_keys, outcome) / (counts + _PRIOR_ROWS)
-        )
+def _statistics(fit: CrossFit, codes: Array, n_keys: int, at: Any = ...) -> Array:
+    """Return each key's log count and means, by view, or only `at` some views and keys."""
+    counts, *sums = (
+        (fit.visible @ fit.fold_sums(codes, n_keys, values))[at]
+        for values in [1.0, *fit.outcomes[:_MAX_OUTCOMES]]
+    )
+    return np.array([np.log1p(counts), *(v / (counts + _PRIOR_ROWS) for v in sums)])
 
 
 def _row_statistics(fit: CrossFit, codes: Array) -> Array:
     """Return `_statistics` for each row in its view, for codes that are not negative."""
-    n_keys = codes.max() + 1
-    counts, *sums = (
-        (fit.visible @ fit.fold_sums(codes, n_keys, values))[fit.folds, codes]
-        for values in [1.0, *fit.outcomes[:_MAX_OUTCOMES]]
-    )
-    return np.array([np.log1p(counts), *(v / (counts + _PRIOR_ROWS) for v in sums)])
+    return _statistics(fit, codes, codes.max() + 1, (fit.folds, codes))
 
 
 def combination_lookups(
@@ -155,7 +149,7 @@ def combination_lookups(
     for chosen in _select(some, np.vstack(singles), np.array(features)):
         inputs = candidates[chosen[0]]
         keys, codes = group_rows(fit.take(cells, inputs), MIN_OBSERVATIONS)
-        table = next(islice(_statistics(fit, codes, len(keys)), chosen[1], None))
+        table = _statistics(fit, codes, len(keys))[chosen[1]]
         lookups.append(learned_lookup(fit, inputs, keys, codes, table))
     return lookups
 

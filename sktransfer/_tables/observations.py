@@ -11,7 +11,7 @@ from .._runtime.typing import Array
 from .columns import WHOLE, Column, Columns
 from .cross_fitting import standardised_outcomes
 from .repeats import collision_chance
-from .sample import hash_rows, refine_groups
+from .sample import hash_rows, rank_rows, refine_groups
 
 # Equal rows are separate observations if a new row has this chance to equal an old one.
 _FILLED = 0.2
@@ -112,14 +112,10 @@ class Observed:
     @cached_property
     def is_later(self) -> Array | None:
         """Whether each row is among the latest or in the last groups, if there are any."""
-        target = self.target
-        given: Any = target and (
-            target.groups if target.times is None else target.times
+        if self.target is None:
+            return None
+        name = "groups" if self.target.times is None else "times"
+        ranks = rank_rows(
+            getattr(self.target, name), name, self.rows, len(self.target.y)
         )
-        if given is None or np.size(given) != self.table.table.shape[0]:
-            return None
-        try:
-            ranks = np.unique(np.ravel(given)[self.rows], return_inverse=True)[1]
-        except TypeError:  # `distinct_rows` will refuse these by name.
-            return None
-        return ranks > (1 - _LATER_SHARE) * ranks.max()
+        return None if ranks is None else ranks > (1 - _LATER_SHARE) * ranks.max()

@@ -80,7 +80,7 @@ def refine_groups(groups: Array, columns: Iterable[Array]) -> Array:
     return groups
 
 
-def _ranks(values: Any, name: str, rows: Array, n_rows: int) -> Array | None:
+def rank_rows(values: Any, name: str, rows: Any, n_rows: int) -> Array | None:
     """Return the rank of some rows' groups or times, or None if they tell nothing."""
     if values is None:
         return None
@@ -133,8 +133,8 @@ def distinct_rows(
     """
     rows = np.flatnonzero(weights)
     weights, zeros = weights[rows], np.zeros(len(rows), np.int64)
-    groups = _ranks(groups, "groups", rows, len(cells))
-    times = _ranks(times, "times", rows, len(cells))
+    groups = rank_rows(groups, "groups", rows, len(cells))
+    times = rank_rows(times, "times", rows, len(cells))
     given = [ranks for ranks in (groups, times) if ranks is not None]
     alike = refine_groups(zeros, [hash_rows(cells)[rows], *given])
     targets = refine_groups(zeros, y[rows].reshape(len(rows), -1).T)

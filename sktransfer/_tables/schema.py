@@ -54,7 +54,6 @@ class Schema(Record, tag="schema"):
         stream: bool = False,
         rising: Array | tuple[()] = (),
         placeholders: bool = True,
-        rows: Target | None = None,
     ) -> "Schema":
         """Find how to read each column.
 
@@ -78,19 +77,17 @@ class Schema(Record, tag="schema"):
         """
         columns = Columns.of(table)
         listed = categorical_mask(categorical_features, list(columns.names))
-        observed = Observed(columns, target or rows, listed)
-        reader = Reader(observed, max_levels, n_words, stream)
-        reader.placeholders = placeholders and not stream and bool(target)
+        observed = Observed(columns, target, listed)
+        placeholders = placeholders and not stream and bool(target)
+        reader = Reader(observed, max_levels, n_words, stream, placeholders)
         if is_wide_sparse(columns.table) and not stream:
             telling = telling_columns(observed, MAX_SPARSE_COLUMNS)
             chosen = np.unique(np.r_[telling, np.flatnonzero(listed), rising])
-            return cls(
-                [
-                    reader.fields(j, columns[j], True)[0][0] if listed[j] else Number(j)
-                    for j in chosen.astype(int).tolist()
-                ],
-                [WHOLE],
-            )
+            own = [
+                reader.fields(j, columns[j], True)[0][0] if listed[j] else Number(j)
+                for j in chosen.astype(int).tolist()
+            ]
+            return cls(own, [WHOLE])
         fields: list[Field] = [Number(j) for j in range(len(listed))]
         unread, plain = [], columns.numeric & ~listed
         if plain.any() and not is_wide_sparse(columns.table):
@@ -159,11 +156,12 @@ class Schema(Record, tag="schema"):
         """Return how each of the table's columns is read, in a few words."""
         found: list[dict[str, None]] = [{} for _ in range(n_columns)]
         for field in self.fields:
-            for j in (
+            read = (
                 field.terms.tolist()
                 if isinstance(field, SparseScore)
                 else [field.source]
-            ):
+            )
+            for j in read:
                 found[j][field.describe()] = None
         return [
             ", ".join([k for k in kinds if not k.startswith("ignored")] or kinds)
@@ -265,10 +263,8 @@ class Schema(Record, tag="schema"):
             plain = plain[plain < len(columns.names)] if len(plain) > 4 else plain[:0]
             if len(plain):
                 cells[:, plain] = columns.block(self.sources[plain])
-            is_row = (
-                type(array) is np.ndarray and array.dtype == object and len(array) == 1
-            )
-            row = array[0].tolist() if is_row else None
+            is_objects = type(array) is np.ndarray and array.dtype == object
+            row = array[0].tolist() if is_objects and len(array) == 1 else None
             for k in sorted(set(range(len(self.fields))) - set(plain.tolist())):
                 field = self.fields[k]
                 if isinstance(field, Ignored):
@@ -310,11 +306,6 @@ def _with_new_levels(field: Category, column: Column, max_levels: int) -> Catego
         )
     new = list(dict.fromkeys(new))[: max(max_levels - len(field.levels), 0)]
     return replace(field, levels=field.levels + new) if new else field
-
-
-def observed_rows(table: Any, listed: Any, y: Array, weights: Array) -> Target:
-    """Return the `target` of `Schema.infer`."""
-    return Target(y, weights)
 
 
 def refuse_infinity(cells: Array, names: Sequence[Any]) -> None:

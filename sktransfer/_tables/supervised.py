@@ -10,13 +10,13 @@ import numpy as np
 from .._runtime.storage import Record
 from .._runtime.typing import Array
 from .columns import Columns
-from .cross_fitting import CrossFit, standardised_outcomes
+from .cross_fitting import CrossFit
 from .encoder import Encoder, encode_rows, take_rows
 from .fields import Field, Ignored, Number
 from .level_means import category_lookups, combination_lookups
 from .lookups import Lookup, level_codes
 from .sample import Sample
-from .schema import MAX_SPARSE_COLUMNS, Schema, is_wide_sparse
+from .schema import Schema
 from .scores import Score
 from .training import learn_scores
 
@@ -81,28 +81,6 @@ class MeansEncoder(Record, tag="means_encoder"):
         return self.inner.transform(np.column_stack([cells, *added]))
 
 
-def telling_columns(
-    table: Columns, y: Array, weights: Array, rising: Array
-) -> Array | None:
-    """Return the columns of a wide sparse matrix that get a feature of their own.
-
-    Half are the fullest, and half go with the target most, by whether they are filled.
-    """
-    if not is_wide_sparse(table.table):
-        return None
-    filled, shares = (table.table != 0).astype(float), weights / weights.sum()
-    sizes, outcomes = shares @ filled, standardised_outcomes(y, weights)
-    merits = np.square((outcomes * shares) @ filled).sum(axis=0)
-    merits /= np.maximum(sizes * (1 - sizes), 1e-12)
-    # A rare column would be chosen for its few rows' own targets.
-    merits *= sizes > 0.002
-    ranked = np.column_stack(
-        [np.argsort(-v.round(10), kind="stable") for v in (sizes, merits)]
-    )
-    chosen = dict.fromkeys(ranked[:MAX_SPARSE_COLUMNS].ravel().tolist())
-    return np.union1d(list(chosen)[:MAX_SPARSE_COLUMNS], rising)
-
-
 def _recast(schema: Schema, columns: Array, make: Callable[[int], Field]) -> Schema:
     """Return a schema with other fields for some of the table's columns."""
     fields = [make(f.source) if f.source in columns else f for f in schema.fields]
@@ -147,9 +125,6 @@ def fit_and_encode(
     )
     sample = replace(sample, rows=np.arange(len(cells)))
     inner = Encoder.fit(widened, cells, sample, rising=rising, **options)
-    encoder = (
-        MeansEncoder(inner, [lookup for lookup, _ in lookups])
-        if lookups or scores
-        else inner
-    )
+    tables = [lookup for lookup, _ in lookups]
+    encoder = MeansEncoder(inner, tables) if lookups or scores else inner
     return schema, encoder, encode_rows(inner, cells, sample.rows)
