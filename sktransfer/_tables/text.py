@@ -109,12 +109,10 @@ class _Counter:
 
     def matrix(self) -> Any:
         indices = np.fromiter(self._found, np.int32, len(self._found)) - 1
-        parts = (
-            np.ones(len(indices), np.float32),
-            indices,
-            np.array(self._ends, np.int32),
+        ends, ones = np.array(self._ends, np.int32), np.ones(len(indices), np.float32)
+        return sparse.csr_array(
+            (ones, indices, ends), (len(ends) - 1, len(self.places))
         )
-        return sparse.csr_array(parts, (len(self._ends) - 1, len(self.places)))
 
 
 @dataclass
@@ -152,16 +150,14 @@ class TermCounts:
 
     def __matmul__(self, weights: Array) -> Array:
         """Return each text's sum of weights, over the root of its number of tokens."""
-        first, second = (
-            weights[: self.phrases.shape[1]],
-            weights[self.phrases.shape[1] :],
-        )
-        totals = self.phrases @ first + self.words @ (self.grams @ second)
+        n_phrases = self.phrases.shape[1]
+        totals = self.phrases @ weights[:n_phrases]
+        totals += self.words @ (self.grams @ weights[n_phrases:])
         totals *= self.row_scales
         return totals
 
     def transposed_product(self, values: Array) -> Array:
-        """Multiply by the transpose of the matrix that ``@`` multiplies by."""
+        """Multiply by the transpose of ``@``'s matrix, in single precision."""
         values = np.multiply(self.row_scales, values, dtype=np.float32)
         return np.vstack(
             [self.phrases.T @ values, self.grams.T @ (self.words.T @ values)]
@@ -195,7 +191,7 @@ class Vocabulary(Record, tag="vocabulary"):
 
 
 def _all_terms(texts: list[str]) -> tuple[TermCounts, list[tuple[list[str], Any]]]:
-    """Return the counts, and of phrases and of n-grams the names and which text has which."""
+    """Return the counts. Then, for phrases and for n-grams, the terms and their texts."""
     phrases, grams = _Counter(), _Counter()
     found = TermCounts.of(texts, phrases, grams)
     has_gram = found.words @ found.grams
