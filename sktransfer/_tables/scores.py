@@ -125,7 +125,7 @@ def ridge(
     penalty: float,
     start: Array | None = None,
     n_steps: int = 12,
-    tolerance: float = 1e-4,
+    tolerance: float = 1e-6,
 ) -> Array:
     """Return the weights w of a ridge regression for each column of `sums` and `counts`.
 
