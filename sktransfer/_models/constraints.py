@@ -18,11 +18,14 @@ class Constraints(NamedTuple):
         Whether it is in each set of those that may interact.
     in_pairs : bool
         Whether any two sets may interact too.
+    is_additive : bool
+        Whether no two columns of the table may interact.
     """
 
     directions: Array
     sets: Array
     in_pairs: bool = False
+    is_additive: bool = False
 
     @classmethod
     def free(cls, count: int) -> "Constraints":
@@ -43,7 +46,9 @@ class Constraints(NamedTuple):
             return cls.free(n_columns + 1)._replace(directions=directions)
         sets = _read_sets(interaction, n_columns, known)
         in_pairs = isinstance(interaction, str) and interaction == "pairwise"
-        return cls(directions, np.pad(sets, [(0, 1), (0, 0)], "maximum"), in_pairs)
+        is_additive = bool(sets.sum(axis=0).max() == 1 and not in_pairs)
+        sets = np.pad(sets, [(0, 1), (0, 0)], "maximum")
+        return cls(directions, sets, in_pairs, is_additive)
 
     @property
     def limits_interactions(self) -> bool:
@@ -54,7 +59,7 @@ class Constraints(NamedTuple):
         """Return the constraints of the fields or features that come from some columns."""
         sets = self.sets[columns]
         sets = np.ascontiguousarray(sets[:, sets.any(axis=0)])
-        return Constraints(self.directions[columns], sets, self.in_pairs)
+        return self._replace(directions=self.directions[columns], sets=sets)
 
     def allow(self, members: Any) -> bool:
         """Tell whether some may interact."""

@@ -225,7 +225,7 @@ class _Rounds:
     ) -> tuple[Array, Array]:
         """Return the links and edges of a tree, which sees some of the rows and features."""
         boosting, rng, n_rows = self.boosting, self.trainee.rng, len(self.rows)
-        recipe, (_, sets, in_pairs), n_outputs = (
+        recipe, (_, sets, in_pairs, _), n_outputs = (
             boosting.recipe,
             boosting.constraints,
             gradient.shape[1],

@@ -57,7 +57,13 @@ class OneLayer(Family):
     @cached_property
     def recipe(self) -> Recipe:
         """The sizes that "auto" stands for."""
-        return Recipe.of(self.data, self.effort)
+        recipe = Recipe.of(self.data, self.effort)
+        if not self.constraints.is_additive:
+            return recipe
+        # A large tree would cut its one column too finely, so take more and smaller ones.
+        units = min(recipe.tree_units, 3)
+        n_trees = round(recipe.first_trees * (recipe.tree_units / units) ** 0.5)
+        return recipe._replace(tree_units=units, first_trees=n_trees)
 
     def candidates(self) -> list[Candidate]:
         return []

@@ -131,7 +131,7 @@ class Ridges(Record, Kind, tag="ridges"):
         self, centers: Array, X: Array, seed: Seed, rng: np.random.Generator
     ) -> tuple[Self, Array]:
         """Return random planes through some centres, and the units with their `reads`."""
-        planes, (_, sets, in_pairs) = (
+        planes, (_, sets, in_pairs, _) = (
             random_hyperplanes(centers, X, rng),
             seed.constraints,
         )
