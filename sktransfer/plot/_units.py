@@ -32,6 +32,8 @@ _REACH, _COVERAGE = 3.0, 0.3
 _JITTER = 0.6
 _GRID_POINTS = 60
 _PROBE_ROWS = 500
+# A network with more units is declined.
+_MOST_UNITS = 300
 _LABEL_BOX = {"color": "white", "alpha": 0.85, "pad": 1}
 
 
@@ -112,6 +114,7 @@ def plot_units(
     Parameters
     ----------
     estimator : fitted BiradialRBF, IncNet, TAMLP or FSM estimator
+        Of up to 300 units. The default `BiradialRBF*` usually has thousands.
     X : array-like or data frame of shape (n_rows, n_features)
     y : array-like of shape (n_rows,), optional
         Colours the rows, or over one feature is drawn against it.
@@ -134,6 +137,12 @@ def plot_units(
     cells = np.asarray(estimator._read(X), float)
     names, fields = column_names(estimator), estimator._schema.fields
     columns = _numeric_columns(estimator, features, names)
+    if estimator.n_units_ > _MOST_UNITS:
+        raise ValueError(
+            f"This model spreads its work over {estimator.n_units_:,} units, so a few of them "
+            'would show nothing. Fit a small one, with transfer="biradial" and n_units=10, '
+            "or draw this one's rules with plot_rule_boxes."
+        )
     limits = [padded_range(cells[:, j], names[j]) for j in columns]
     lines = [
         np.linspace(*ends, _GRID_POINTS * (5 if len(columns) == 1 else 1))
@@ -174,7 +183,7 @@ def _styles(
         weights = network.split(network.params)[1]
     elif hasattr(network, "readout"):
         weights = network.readout()
-    else:  # IncNet and FSM have few units, which can be told apart by their numbers.
+    else:  # Other units have no plain readout, and are told apart by their numbers.
         lines = [{"color": "0.2", "lw": width} for width in widths]
         return list(zip(map(str, slices), lines, strict=True)), ", by their numbers"
     weights = weights[list(slices)]

@@ -34,18 +34,21 @@ class Scoring(NamedTuple):
         Statistics that are added to every set's, which shrinks its mean.
     power : float
         Of the Tweedie likelihood: 0 for squared error, and 1 for counts and for classes.
+    label_bonus : float
+        What a row adds if its class is the set's most probable one.
     """
 
     prior: Array
     power: float
+    label_bonus: float = 0.0
 
 
 @Kernel
 def score_sets(totals: Array, scoring: Scoring, scores: Array, slopes: Array) -> None:
     """Fill in the scores of the first rows of `totals`, and their derivatives."""
-    prior, power = scoring
+    prior, power, label_bonus = scoring
     for i in range(len(scores)):
-        weight, partition = totals[i, WEIGHT] + prior[WEIGHT], 0.0
+        weight, partition, top = totals[i, WEIGHT] + prior[WEIGHT], 0.0, SUMS
         for k in range(SUMS, len(prior)):
             mean = (totals[i, k] + prior[k]) / weight
             if power == 0:
@@ -59,6 +62,8 @@ def score_sets(totals: Array, scoring: Scoring, scores: Array, slopes: Array) ->
                 bent = mean ** (1 - power)
                 slopes[i, k] = bent / (1 - power)
                 partition += math.log(mean) if power == 2 else bent * mean / (2 - power)
+            top = k if slopes[i, k] > slopes[i, top] else top
+        slopes[i, top] += label_bonus
         slopes[i, OFFSET], slopes[i, COUNT], slopes[i, WEIGHT] = 1.0, 0.0, -partition
         score = 0.0
         for k in range(len(prior)):

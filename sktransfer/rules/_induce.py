@@ -57,8 +57,12 @@ _PATIENCE = 10
 _ROWS_PER_ROUND, _ROUNDS = 1500, (3, 8)
 # Fitting a condition to the rows takes about this many rows' share off their squared error.
 _OPTIMISM = 20
+# For the last cuts a right label counts this many nats, so that one lies where it changes.
+_LABEL_BONUS = 0.3
 # Under this share of a constant's squared error, the targets are taken to have no noise.
 _NO_ERROR = 0.02
+# The search on such targets makes this many rounds, as the shortest exact set is hard to find.
+_EXACT_ROUNDS = 24
 
 
 @dataclass
@@ -355,7 +359,7 @@ def induce(
     )
     if own * (1 + _OPTIMISM * fit.size / n_rows) < max(taught, _NO_ERROR * constant):
         # Rules that leave hardly any error, or less than their teacher, only lose by it.
-        other = searcher.search(observed, size, 4 * n_rounds).at_most(size)
+        other = searcher.search(observed, size, _EXACT_ROUNDS).at_most(size)
         fit = max(fit, other.moved(observed), key=lambda fit: fit.objective)
         fit = search.polish(_refined(fit, observed, teaching, donors[:0]), swap=False)
         fit = steepened(search.prune(fit, size))
@@ -369,6 +373,7 @@ def induce(
         shares *= weights.sum() / shares.sum()
         problem = replace(problem, targets=np.vstack(targets), weights=shares)
         problem.dispersion = dispersion
+        problem.label_bonus = _LABEL_BONUS * problem.has_classes
         fit = _refined(fit, problem, teaching, donors)
         fit = steepened(search.polish(fit, swap=False))
     return fit.moved(replace(fit.problem, dispersion=dispersion)), sample.rows, curve

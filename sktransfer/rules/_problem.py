@@ -60,6 +60,8 @@ class Problem:
         The share of the nats that name a rule which it must gain.
     level_noise : float
         Multiplies the charge for a set of levels.
+    label_bonus : float
+        The nats that a right label counts in a list.
     """
 
     bins: Bins
@@ -72,6 +74,7 @@ class Problem:
     dispersion: float = 1.0
     price: float = 1.0
     level_noise: float = 1.0
+    label_bonus: float = 0.0
 
     def take(self, rows: Array) -> "Problem":
         """Return some of the rows."""

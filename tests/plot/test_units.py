@@ -101,6 +101,7 @@ def test_wrong_arguments_are_named(table):
             "'ward'",
             lambda: plot.plot_units(model.estimator_, X, features=["ward", 0]),
         ),
+        (ValueError, "n_units=10", lambda: plot.plot_units(model.estimator_, X)),
         (ValueError, "n_features", lambda: plot.plot_transfer("tanh", 3)),
         (ValueError, "params", lambda: plot.plot_transfer("tanh", params=[1])),
     ]:
