@@ -62,7 +62,7 @@ _LABEL_BONUS = 0.3
 # Under this share of a constant's squared error, the targets are taken to have no noise.
 _NO_ERROR = 0.02
 # The search on such targets makes this many rounds, as the shortest exact set is hard to find.
-_EXACT_ROUNDS = 24
+_EXACT_ROUNDS = 12
 
 
 @dataclass
@@ -357,10 +357,18 @@ def induce(
         np.dot(weights, np.square(means - y)).sum()
         for means in (fit.predict(real.bins), teaching.predictions, observed.mean)
     )
-    if own * (1 + _OPTIMISM * fit.size / n_rows) < max(taught, _NO_ERROR * constant):
+    if own * (1 + _OPTIMISM * (fit.size + 1) / n_rows) < max(
+        taught, _NO_ERROR * constant
+    ):
         # Rules that leave hardly any error, or less than their teacher, only lose by it.
-        other = searcher.search(observed, size, _EXACT_ROUNDS).at_most(size)
-        fit = max(fit, other.moved(observed), key=lambda fit: fit.objective)
+        # Of sets that fit alike, the one with the fewest conditions reads best.
+        found = searcher.search(observed, fit.size, _EXACT_ROUNDS).best
+        fits = [
+            found[n].moved(observed) for n in found if fit.size - 3 <= n <= fit.size
+        ]
+        fit = max(
+            [fit, *fits], key=lambda f: f.objective - observed.column_charge * f.size
+        )
         fit = search.polish(_refined(fit, observed, teaching, donors[:0]), swap=False)
         fit = steepened(search.prune(fit, size))
         dispersion = _dispersion(fit.problem, y, fit.predict(fit.problem.bins))
