@@ -8,8 +8,8 @@ from sklearn.base import clone, is_classifier
 import sktransfer as st
 
 _QUICK = [
-    st.BiradialRBFClassifier(n_units=96),
-    st.BiradialRBFRegressor(n_units=96),
+    st.BiradialRBFClassifier(),
+    st.BiradialRBFRegressor(),
     st.IncNetClassifier(max_units=4, max_iter=2),
     st.IncNetRegressor(max_units=4, max_iter=2),
     st.TAMLPClassifier(n_units=8),

@@ -1,13 +1,12 @@
 """Predictions beyond the range of the training rows."""
 
 import numpy as np
+import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
 from sklearn.ensemble import HistGradientBoostingRegressor
-from sktransfer._training.extrapolation import is_clock
 
-from sktransfer import BiradialRBFRegressor, TAMLPRegressor
-from sktransfer._tables.fields import Number
+from sktransfer import BiradialRBFClassifier, BiradialRBFRegressor, TAMLPRegressor
 
 each_regressor = pytest.mark.parametrize(
     "model",
@@ -64,23 +63,67 @@ def test_a_forecast_from_a_counter_and_a_calendar_keeps_up_with_trees():
 
 
 def test_the_swings_of_a_growing_amount_grow_with_it():
-    rng, hours = np.random.default_rng(0), np.arange(24 * 120)
-    past = hours < 24 * 100
-    # Hot days come before the growth, and then not again until the future.
-    heat = rng.random(len(hours)) * np.where(past & (hours > 24 * 40), 0.2, 1)
-    level = np.where(hours < 24 * 50, 20, 60) * np.exp(1.5 * heat)
-    y = rng.poisson(level * (1.1 + np.sin(hours * np.pi / 12)))
-    X, model = np.c_[hours, hours % 24, heat], BiradialRBFRegressor(random_state=0)
-    # With negative values the target is no amount, and the effects add.
-    multiplied, added = (
-        model.fit(X[past], own[past]).score(X[~past], own[~past]) for own in (y, y - 50)
+    rng, when = (
+        np.random.default_rng(0),
+        pd.date_range("2024", periods=24 * 130, freq="h"),
     )
-    assert multiplied > added + 0.1
+    days, hours = np.arange(len(when)) / 24, when.hour.to_numpy()
+    truth, past = (20 + days) * (1.1 + np.sin(hours * np.pi / 12)), days < 100
+    X = pd.DataFrame({"when": when})
+    model = BiradialRBFRegressor(random_state=0).fit(X[past], rng.poisson(truth[past]))
+    # Swings that stayed as on the last day would leave 2% of the variance.
+    assert model.score(X[~past], truth[~past]) > 0.99
 
 
-def test_only_a_column_that_ticks_evenly_is_a_clock():
+@pytest.mark.parametrize("kind", [BiradialRBFRegressor, TAMLPRegressor])
+def test_a_falling_series_goes_on_falling_into_a_new_year(kind):
+    rng, X = (
+        np.random.default_rng(1),
+        pd.DataFrame({"week": pd.date_range("2019-01-06", periods=180, freq="W")}),
+    )
+    truth = 900 - 2.0 * np.arange(180)
+    model = kind(random_state=0).fit(X[:156], truth[:156] + 5 * rng.normal(size=156))
+    assert abs(model.predict(X[156:]) - truth[156:]).max() < 8
+
+
+@pytest.mark.parametrize("n_shops", [8, 45])
+def test_each_series_keeps_its_own_level_trend_and_week(n_shops):
+    rng, days = np.random.default_rng(0), pd.date_range("2023-03-01", periods=140)
+    shop, day = np.divmod(np.arange(n_shops * 140), 140)
+    X = pd.DataFrame({"shop": [f"shop{k}" for k in shop], "day": days[day]})
+    level, trend, *week = rng.normal(size=(9, n_shops))
+    truth = 5 * level[shop] + trend[shop] * day / 40 + np.array(week)[day % 7, shop]
+    past, y = day < 112, truth + 0.3 * rng.normal(size=len(day))
+    model = BiradialRBFRegressor(effort="quick", random_state=0).fit(
+        X[past], y[past], times=day[past]
+    )
+    assert np.sqrt(np.mean((model.predict(X[~past]) - truth[~past]) ** 2)) < 0.25
+
+
+def test_every_slope_goes_on_and_a_wild_cell_gives_no_wild_prediction():
     rng = np.random.default_rng(0)
-    working_hours = np.flatnonzero(np.arange(5000) % 24 < 9) / 24
-    assert is_clock(Number(0), working_hours)
-    assert not is_clock(Number(0), rng.random(5000))
-    assert not is_clock(Number(0), rng.exponential(40, 5000).round())
+    X, slopes = rng.uniform(size=(600, 25)), rng.uniform(-1, 3, 25)
+    model = BiradialRBFRegressor(effort="quick", random_state=0).fit(X, X @ slopes)
+    assert_allclose(model.predict(X[:20] + 0.6), (X[:20] + 0.6) @ slopes, rtol=0.02)
+    wild = np.where(np.eye(25), 1e9, X[:25])
+    assert abs(model.predict(wild) - X[:25] @ slopes).max() < 3.1
+
+
+def test_a_class_that_begins_in_the_latest_period_is_learned():
+    rng, times = np.random.default_rng(1), np.arange(1600)
+    y = np.where(
+        (times > 700) & (rng.random(1600) < 0.3), 2, rng.integers(2, size=1600)
+    )
+    X = rng.normal(size=(1600, 3)) + 4 * np.eye(3)[y]
+    model = BiradialRBFClassifier(effort="quick", random_state=0).fit(
+        X[:800], y[:800], times=times[:800]
+    )
+    assert model.score(X[800:], y[800:]) > 0.95
+
+
+def test_a_fifth_is_held_out_though_most_rows_share_the_last_time():
+    X = np.random.default_rng(0).normal(size=(500, 2))
+    model = BiradialRBFRegressor(effort="quick", random_state=0).fit(
+        X, X[:, 0], times=np.arange(500) > 20
+    )
+    assert model.recipe_["held-out rows"] == pytest.approx(100, abs=5)

@@ -50,6 +50,6 @@ def test_units_offsets_names_and_libraries_do_not_matter(model):
         library=st.sampled_from(list(LIBRARIES)),
     )
     def check(unit, offset, **spelling):
-        assert abs(quality(model, unit, offset * unit, **spelling) - plain) < 0.06
+        assert abs(quality(model, unit, offset * unit, **spelling) - plain) < 0.02
 
     check()

@@ -76,3 +76,14 @@ def test_rules_name_the_levels():
     X, y = towns(2000, 120)
     model = BiradialRBFClassifier(random_state=0).fit(X, y > 0)
     assert np.mean(extract_rules(model, X, y > 0, 4).predict(X) == (y > 0)) > 0.8
+
+
+@pytest.mark.parametrize("n_towns", [5, 32, 33, 150])
+def test_each_level_has_its_own_slope_beside_a_curve(n_towns):
+    rng, n_rows = np.random.default_rng(0), 40 * n_towns + 1500
+    town, (size, age) = rng.integers(n_towns, size=n_rows), rng.normal(size=(2, n_rows))
+    X = pd.DataFrame({"size": size, "age": age, "town": [f"t{k}" for k in town]})
+    truth = rng.normal(size=n_towns)[town] * size + abs(age)
+    model = BiradialRBFRegressor(effort="quick", random_state=0)
+    model.fit(X[1000:], truth[1000:] + 0.2 * rng.normal(size=n_rows - 1000))
+    assert model.score(X[:1000], truth[:1000]) > 0.97

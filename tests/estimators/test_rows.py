@@ -165,7 +165,7 @@ def test_times_validate_on_the_latest_rows_and_all_rows_are_trained_on():
     model.fit(X, X.sum(axis=1), times=when)
     assert min(model.search_curve_["validation_loss"]) > 0.1
     new = rng.normal(size=(300, 2))
-    assert model.score(new, new.sum(axis=1)) > 0.8  # The first alone gives 0.5.
+    assert model.score(new, new.sum(axis=1)) > 0.9  # The first alone gives 0.5.
 
 
 @each()
@@ -205,3 +205,31 @@ def test_a_quantile_has_its_share_of_new_rows_below_it(share):
     )
     below = np.mean(y[1500:] < model.fit(X[:1500], y[:1500]).predict(X[1500:]))
     assert below == pytest.approx(share, abs=0.02)
+
+
+@pytest.mark.parametrize("n_columns", [4, 7])
+@pytest.mark.parametrize("typical", [4, 700])
+def test_survey_weights_are_not_counts(n_columns, typical):
+    rng = np.random.default_rng(0)
+    X = rng.integers(4, size=(5000, n_columns))
+    chances = 0.3 + 0.1 * X[:, 0]
+    y, weights = (
+        rng.random(5000) < chances,
+        np.ceil(typical * rng.lognormal(0, 0.8, 900)),
+    )
+    model = BiradialRBFClassifier(effort="quick", random_state=0).fit(
+        X[:900], y[:900], sample_weight=weights
+    )
+    assert (
+        log_loss(y[900:], model.predict_proba(X[900:]))
+        < log_loss(y[900:], chances[900:]) + 0.02
+    )
+
+
+def test_rates_with_exposures_are_one_observation_each():
+    rng = np.random.default_rng(1)
+    X, years = np.indices((5, 4, 3)).reshape(3, -1).T, rng.integers(1, 300, 60)
+    rates = rng.poisson(0.2 * years) / years
+    assert len(observe(X, rates, 1.0 * years).rows) == 60
+    model = BiradialRBFRegressor(loss="poisson", random_state=0).fit(X, rates, years)
+    assert model.predict(X).std() < 0.3 * rates.std()

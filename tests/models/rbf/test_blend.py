@@ -9,28 +9,24 @@ from scipy.special import expit
 from sklearn.datasets import make_friedman1
 from sklearn.ensemble import HistGradientBoostingRegressor
 from sklearn.neural_network import MLPRegressor
-from sklearn.tree import DecisionTreeRegressor
-from sktransfer._models.rbf.imputation import Imputer
-from sktransfer._models.rbf.nested import NestedBoxes
-from sktransfer._models.rbf.sparse import SparseBoxes
 
 from sktransfer import BiradialRBFClassifier, BiradialRBFRegressor, TAMLPRegressor
-from sktransfer._models.rbf.families import COUNTED_KINDS, KINDS
+from sktransfer._models.constraints import Constraints
+from sktransfer._models.imputation import Imputer
 from sktransfer._models.rbf.oblique import ObliqueBoxes
 from sktransfer._models.rbf.ridges import DeepRidges, Ridges
 from sktransfer._models.rbf.start import grow, start_kind
-from sktransfer._models.rbf.trees import boosted_trees
 from sktransfer._training.calibration import weigh
 from sktransfer._training.losses import LogLoss, Pinball, SquaredError
 from sktransfer._training.objective import Data, Trainee
 from sktransfer._training.screening import screen
 from sktransfer._training.validation import Validation
 from sktransfer.datasets import make_two_spirals
-from sktransfer.transfer._base import Rows
 from tests.estimators.quick import directional_check
 from tests.steps import assert_same_steps
 
-ALL_KINDS = list(dict.fromkeys(KINDS + COUNTED_KINDS))
+ALL_KINDS = [ObliqueBoxes, Ridges, DeepRidges]
+FREE = Constraints.free(3)
 KNOTS = np.tile([-1.0, 0.2, 1.0], (3, 1))
 
 
@@ -41,7 +37,8 @@ def member(kind, loss=None, missing=0.0):
     y = np.digitize(y[:, 0], [-0.2, 0.2]) if isinstance(loss, LogLoss) else y
     X[rng.random(X.shape) < missing] = np.nan
     data = Data(X, y, 0.5 + rng.random(300), loss or SquaredError())
-    network = start_kind(kind, 10, data, np.arange(300), KNOTS, rng, linear=True)
+    data = data.starting_from(rng.normal(0, 0.1, (300, len(data.baseline))))
+    network = start_kind(kind, 10, data, np.arange(300), KNOTS, rng, FREE, linear=True)
     moves = 0.2 * rng.normal(size=len(network.params))
     network.params = network.params + moves * (network.rates > 0)
     return network, data
@@ -59,12 +56,6 @@ def oblique_formula(units, params, x):
     return (expit(s * (offsets + b)) * expit(-s * (offsets - b))).prod(axis=1)
 
 
-def sparse_formula(units, params, x):
-    thresholds, log_slopes, directions = np.hsplit(params, 3)
-    edges = expit(directions * np.exp(log_slopes) * (x[units.features] - thresholds))
-    return np.where(units.features >= 0, edges, 1).prod(axis=1)
-
-
 def ridge_formula(units, params, x):
     for width in (*units.inner, 10):
         W, theta, params = np.split(params, [width * len(x), width * (len(x) + 1)])
@@ -73,19 +64,8 @@ def ridge_formula(units, params, x):
     return outputs
 
 
-def nested_formula(units, params, x):
-    outputs = []
-    for (parent, j), (threshold, log_slope) in zip(units.splits, params, strict=True):
-        edge = expit(np.exp(log_slope) * (x[j] - threshold))
-        box = 1 if parent < 0 else outputs[parent]
-        outputs += [box * (1 - edge), box * edge]
-    return outputs
-
-
 FORMULAS = {
     ObliqueBoxes: oblique_formula,
-    SparseBoxes: sparse_formula,
-    NestedBoxes: nested_formula,
     Ridges: ridge_formula,
     DeepRidges: ridge_formula,
 }
@@ -113,30 +93,6 @@ def test_compiled_steps_are_the_steps_that_python_takes(kind, loss):
     assert_same_steps(*member(kind, loss, missing=0.1))
 
 
-def test_nested_boxes_keep_their_outputs_when_taken_apart():
-    network, data = member(NestedBoxes, missing=0.2)
-    rows, (edges,) = (
-        Rows.of(data.X.astype(float), KNOTS),
-        network.split(network.params)[0],
-    )
-    boxes, params = SparseBoxes.apart(network.transfers[0], edges, np.arange(10))
-    assert (boxes.features >= 0).sum(axis=1).max() > 2
-    assert_allclose(
-        boxes._evaluate(params, rows)[0], network.unit_outputs(rows.X), atol=1e-9
-    )
-
-
-def test_a_first_tree_cuts_where_scikit_learns_does():
-    rng = np.random.default_rng(0)
-    X = rng.integers(20, size=(3000, 1)).astype(np.float32)
-    y = 4.0 * (X > 12) + (X > 4)
-    data = Data(X, y, np.ones(3000), SquaredError())
-    first, second, *_ = next(boosted_trees(data, 0 * y + y.mean(), rng))
-    expected = DecisionTreeRegressor(max_leaf_nodes=3).fit(X, y).tree_.threshold[:2]
-    assert (first.parent, second.parent) == (-1, 0)
-    assert_allclose([first.threshold, second.threshold], expected, atol=0.2)
-
-
 def test_the_costly_kinds_are_trained_for_a_fine_pattern_and_not_for_noise():
     rng = np.random.default_rng(0)
     X = rng.normal(size=(4000, 4))
@@ -154,7 +110,7 @@ def test_many_rows_rule_a_kind_out_and_few_do_not():
     for n in (3, 4000):
         rows = Data(np.empty((n, 0)), (y + noise)[:n], np.ones(n), SquaredError())
         outputs = [share * y[:n] for share in (1, 0, 0)]
-        found.append(weigh(outputs, Validation([], rows, [])))
+        found.append(weigh(outputs, Validation(rows, [], rows)))
     assert found[0].min() > 0.15
     assert_allclose(found[1], [1, 0, 0], atol=2 / np.sqrt(4000))
 
@@ -173,12 +129,10 @@ def test_a_step_plus_a_smooth_surface_beats_both_boosting_and_the_mlp():
 @pytest.mark.parametrize(
     ("options", "n_networks"),
     [
-        ({"n_units": 100}, 3),
         ({"n_units": 100, "n_networks": 6}, 6),
-        ({"n_units": 100, "alpha": 0.0}, 3),
         ({"n_units": 100, "n_networks": 2}, 2),
-        ({"n_units": 95}, 1),
         ({"n_units": 100, "solver": "lbfgs"}, 1),
+        ({"n_units": 1}, 1),
     ],
 )
 def test_the_users_sizes_are_kept(options, n_networks):
@@ -186,6 +140,18 @@ def test_the_users_sizes_are_kept(options, n_networks):
     model = BiradialRBFRegressor(max_iter=3, random_state=0, **options).fit(X, y)
     assert model.unit_activations(X).shape == (200, options["n_units"])
     assert model.n_networks_ == n_networks
+
+
+def test_one_more_unit_does_not_change_the_algorithm():
+    X, y = make_friedman1(1400, noise=1, random_state=0)
+    errors = []
+    for options in [{"n_units": n} for n in (63, 64, 95, 96, 129)] + [
+        {"n_units": 100, "alpha": 0.3}
+    ]:
+        model = BiradialRBFRegressor(random_state=0, **options).fit(X[:400], y[:400])
+        assert model.unit_activations(X[:2]).shape == (2, options["n_units"])
+        errors.append(1 - model.score(X[400:], y[400:]))
+    assert max(errors[:5]) < 1.25 * min(errors)
 
 
 def test_a_stored_blend_goes_on_learning():
@@ -200,15 +166,23 @@ def test_a_stored_blend_goes_on_learning():
         small.set_params(solver="least_squares").fit(X, y)
 
 
-def test_the_default_learns_the_two_spirals():
-    model = BiradialRBFClassifier(random_state=0).fit(*make_two_spirals())
-    assert model.score(*make_two_spirals(between=True)) >= 0.95
+@pytest.mark.parametrize(
+    ("options", "least"),
+    [
+        ({}, 0.95),
+        ({"n_units": 50}, 0.97),
+        ({"transfer": "biradial", "n_units": 100}, 0.9),
+    ],
+)
+def test_the_two_spirals_are_learned_between_their_points(options, least):
+    model = BiradialRBFClassifier(random_state=0, **options).fit(*make_two_spirals())
+    assert model.score(*make_two_spirals(between=True)) >= least
 
 
 @pytest.mark.parametrize("kind", ALL_KINDS)
 def test_growing_changes_no_prediction(kind):
     network, data = member(kind, missing=0.1)
-    grown = grow(Trainee.start(network, data, np.random.default_rng(0)), 14)
+    grown = grow(Trainee.start(network, data, np.random.default_rng(0)), 14, FREE)
     X = data.X.astype(float)
     assert grown.unit_outputs(X)[:, 10:].std(axis=0).min() > 0
     assert_allclose(grown.predict(X), network.predict(X), atol=1e-12)
@@ -239,6 +213,15 @@ def test_a_few_columns_of_hundreds_are_found_even_without_a_slope(kind):
     assert set(np.argsort(model.feature_importances_)[-3:]) == {7, 300, 399}
 
 
+def test_a_column_that_only_changes_anothers_effect_is_not_screened_away():
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(1500, 300)).astype(np.float32)
+    y = X[:, [3]] * (1 + X[:, [250]]) + 0.5 * rng.normal(size=(1500, 1))
+    kept = screen(Data(X, y.astype(np.float32), np.ones(1500), SquaredError()), rng)
+    assert {3, 250} <= set(kept)
+    assert len(kept) < 60
+
+
 def test_signal_spread_over_all_the_columns_is_not_screened_away():
     rng = np.random.default_rng(0)
     X = rng.normal(size=(1000, 300)).astype(np.float32)
@@ -249,14 +232,11 @@ def test_signal_spread_over_all_the_columns_is_not_screened_away():
 def test_a_missing_feature_gets_its_conditional_mean():
     rng = np.random.default_rng(0)
     covariance = np.array([[1, 0.8, 0.5], [0.8, 1, 0.3], [0.5, 0.3, 1]])
-    X, stand_ins = (
-        rng.multivariate_normal(np.zeros(3), covariance, 50_000),
-        np.zeros((3, 1)),
-    )
-    holed = np.array([[np.nan, 1, -1], [np.nan, 2, np.nan], [1, 2, 3]])
-    filled = Imputer.fit(X, stand_ins).fill(Rows.of(holed, stand_ins)).filled
+    X = rng.multivariate_normal(np.zeros(3), covariance, 50_000)
+    holed = np.array([[np.nan, 1, -1], [np.nan, 1.5, np.nan], [1, 2, 3]])
+    filled = Imputer.fit(X, np.arange(3)).fill(holed)
     first = covariance[0, 1:] @ np.linalg.solve(covariance[1:, 1:], [1, -1])
-    assert_allclose(filled, [[first, 1, -1], [1.6, 2, 0.6], [1, 2, 3]], atol=0.1)
+    assert_allclose(filled, [[first, 1, -1], [1.2, 1.5, np.nan], [1, 2, 3]], atol=0.1)
 
 
 def test_a_twin_column_makes_up_for_a_missing_one():
