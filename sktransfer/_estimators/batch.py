@@ -173,8 +173,7 @@ class BatchEstimator(EncodedEstimator):
                 rows.X = rows.X.take(kept, axis=1)
         roles = Roles.of(self._schema, model.encoder.columns, constraints)
         # A filled cell would carry its column's effect to the columns that filled it.
-        is_free = not (constraints.directions.any() or constraints.limits_interactions)
-        if is_free and self._has_linear_part():
+        if constraints.are_free and self._has_linear_part():
             model = replace(
                 model, imputer=Imputer.fit(data.cells[:_PROBE_ROWS], roles.flags)
             )

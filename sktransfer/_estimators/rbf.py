@@ -197,7 +197,7 @@ class _BiradialRBF(UnitsMixin, ExplainedEstimator):
             options["constraints"],
             options["solver"] in ("auto", "adam"),
         )
-        is_constrained = constraints.directions.any() or constraints.limits_interactions
+        is_constrained = not constraints.are_free
         is_plain = options["n_networks"] == 1 or not (
             takes_adam and self.train_geometry
         )

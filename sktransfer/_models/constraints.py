@@ -55,6 +55,11 @@ class Constraints(NamedTuple):
         """Whether some may not interact."""
         return not self.sets.all(axis=0).any()
 
+    @property
+    def are_free(self) -> bool:
+        """Whether there is no constraint."""
+        return not (self.directions.any() or self.limits_interactions)
+
     def take(self, columns: Array) -> "Constraints":
         """Return the constraints of the fields or features that come from some columns."""
         sets = self.sets[columns]

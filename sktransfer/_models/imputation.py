@@ -49,9 +49,11 @@ class Imputer(Record, tag="cell_imputer"):
             return None
         values = np.sort(cells[:, numbers].clip(-1e150, 1e150), axis=0)
         # The ends are left out, which hold any missing or wild cells.
-        lows, highs = values[
-            int(2 * _OFTEN_MISSING * len(cells)) * np.array([1, -1]) - [0, 1]
-        ]
+        # Each bound is the mean of four rows, so that it is no row's own value.
+        ranks = np.minimum(
+            int(2 * _OFTEN_MISSING * len(cells)) + np.arange(4), len(cells) // 2
+        )
+        lows, highs = values[ranks].mean(axis=0), values[-1 - ranks].mean(axis=0)
         x = np.fmin(np.fmax(cells[:, numbers], lows), highs)
         means, scales = x.mean(axis=0), x.std(axis=0) + 1e-150
         z = (x - means) / scales

@@ -14,10 +14,19 @@ from .._runtime.typing import Array
 # Separate draws give mixed targets at least this share as often as they would if the
 # features told nothing of the target.
 _MIXED_SHARE = 0.9
+# One draw has at most about this many times the mean number of copies.
+_MOST_COPIES = 4.0
 # In a table of shares, the least share stands for this many draws.
 _LEAST_COUNT = 100
 # Only this many of the commonest targets are taken to recur by chance.
 _N_TARGETS = 8
+
+
+def _determines(first: Array, second: Array) -> bool:
+    """Tell whether rows with equal codes in one column have equal ones in another."""
+    found = np.empty(len(first), int)
+    found[first] = second
+    return bool((found[first] == second).all())
 
 
 def collision_chance(cells: Array, categorical: Array) -> float:
@@ -33,11 +42,8 @@ def collision_chance(cells: Array, categorical: Array) -> float:
     for j in np.argsort([-len(values) for values, *_ in found], kind="stable"):
         values, codes, counts = found[j]
         # An ID determines every column, so it counts only for one that renames it.
-        if any(
-            len(np.unique(other * n_rows + codes)) == size
-            and size <= max(n_rows / 2, len(values))
-            for other, size in counted
-        ):
+        most = max(n_rows / 2, len(values))
+        if any(size <= most and _determines(other, codes) for other, size in counted):
             continue
         present = values[~np.isnan(values)].astype(float)
         if categorical[j] or len(present) < 2:
@@ -117,4 +123,8 @@ def count_draws(
     share = min(1.0, max(per_point - 1, 0) * len(totals) / max((copies - 1).sum(), 1))
     unmixed = max(1 - n_further / (expected[-1] + 1e-9), 0)
     by_filling = share * unmixed**3 * (copies - 1)
-    return 1 + np.floor(np.maximum(by_targets * (n_further > 0), by_filling) + 1e-6)
+    # A join copies rows fairly evenly. One far commoner than the rest, such as a row of
+    # blanks, is a point that draws keep hitting.
+    by_excess = copies / (_MOST_COPIES * copies.mean()) - 1
+    most = np.max([by_targets * (n_further > 0), by_filling, by_excess], axis=0)
+    return 1 + np.floor(most + 1e-6)

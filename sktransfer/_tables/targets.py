@@ -215,6 +215,9 @@ class TargetScale(Record, tag="target_scale"):
             for k, gaps in enumerate(abs(columns - centers).T):
                 if gaps.any():
                     scales[k] = 2 * _median(gaps[gaps > 0], weights[gaps > 0])
+            # The median is stored, so it is rounded, or it would be one row's target.
+            steps = np.ldexp(2.0**-6, np.frexp(scales)[1])
+            centers = np.where(scales > 0, np.round(centers / steps) * steps, centers)
         # Below this a target is constant, up to rounding.
         floor = 1e-15 * abs(centers) + 1e-300 / unit
         scales, floors = np.maximum(scales, floor) * unit, np.zeros(len(unit))

@@ -20,6 +20,8 @@ _SQUARED, _PINBALL, _TWEEDIE, _LOG_LOSS, _HUBER, _LOGISTIC = range(6)
 _MAX_LOG_RATE: Any = np.float32(30)
 # A class without weight would be shifted down for ever.
 _MAX_SHIFT = 30.0
+# Trees that seek a farther quantile than this cut out single rows.
+_MILD_TAIL = 0.15
 # A curvature is at least this, so that a Newton step stays finite.
 _LEAST_CURVATURE: Any = np.float32(1e-5)
 _BOTH_SIGNS = np.array([-1.0, 1.0])
@@ -152,6 +154,10 @@ class Loss(ABC):
         """Return the second derivative in each raw output, or its expected value."""
         return np.ones_like(gradient)
 
+    def guide(self, raw: Array, y: Array) -> Array | None:
+        """Return a gradient to place a tree's cuts by, if too few rows tell of the true one."""
+        return None
+
     def temperature(self, loss_at: Callable[[float], float]) -> float:
         """Return the best divisor of the raw outputs, given the held-out loss of any."""
         return 1.0
@@ -194,6 +200,12 @@ class Pinball(Loss):
         # The errors' density at the quantile, were they Laplace's with the present median.
         size = np.median(abs(raw - y), axis=0) / np.log(2) + 1e-3
         return np.ones_like(gradient) * (self.tail / size).astype(raw.dtype)
+
+    def guide(self, raw: Array, y: Array) -> Array | None:
+        if self.tail >= _MILD_TAIL:
+            return None
+        share = _MILD_TAIL if self.option < 0.5 else 1 - _MILD_TAIL
+        return (np.quantile(y - raw, share, axis=0) > y - raw) - share
 
 
 class Huber(Loss):

@@ -97,7 +97,6 @@ def test_no_rare_name_or_word_is_stored(model):
         assert not found, form
 
 
-@pytest.mark.xfail(reason="Encoder and Imputer keep a few quantiles.", strict=False)
 @each()
 def test_no_rows_number_or_target_is_stored(model):
     X, cost, _ = patients()

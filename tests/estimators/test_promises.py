@@ -16,7 +16,7 @@ from threadpoolctl import threadpool_info, threadpool_limits
 
 from sktransfer import BiradialRBFClassifier, BiradialRBFRegressor, TAMLPClassifier
 from tests import callbacks
-from tests.estimators.quick import each, outputs, problem, stream_options
+from tests.estimators.quick import bent_problem, each, outputs, problem, stream_options
 
 
 @each()
@@ -40,7 +40,7 @@ def test_one_seed_gives_one_model_whatever_the_threads(model):
     indirect=True,
 )
 def test_dropout_too_is_the_same_on_any_threads_and_with_any_listener(model, capsys):
-    X, y = problem(model, 700)
+    X, y = bent_problem(model)
     one = outputs(model.set_params(n_jobs=1, random_state=0).fit(X, y), X)
     assert_array_equal(outputs(model.set_params(n_jobs=3, verbose=1).fit(X, y), X), one)
     if "dropout" in model.get_params():

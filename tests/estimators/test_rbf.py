@@ -168,7 +168,7 @@ def test_the_model_says_what_auto_chose():
     model = BiradialRBFRegressor(effort="quick", random_state=0)
     assert set(model.fit(X, y).transfer_) <= {kind.name for kind in KINDS}
     assert sum(model.transfer_.values()) == pytest.approx(1)
-    assert model.recipe_["observations"] == model.recipe_["held-out rows"] == 200
+    assert model.recipe_["held-out rows"] == 200 * model.recipe_["folds"] / 5
     parts = [model.recipe_[name] for name in model.transfer_]
     assert sum(part["units"] for part in parts) == model.n_units_
     model.set_params(transfer="biradial", n_units=4, max_iter=2)

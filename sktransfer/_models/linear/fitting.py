@@ -23,6 +23,8 @@ _SETTLED = 3.0
 _MAX_CHANGE = 6.0
 # Trends add at most this many times the range of the training rows' outputs.
 _MAX_TREND = 4.0
+# A trend goes on for one to this many times its column's range.
+_MOST_REACH = 10.0
 
 
 def fit_linear(data: Data, roles: Roles) -> Linear:
@@ -242,14 +244,25 @@ class _Fit:
                     self.curvature,
                     self.dispersion,
                 )
+        # The noisier the fit, the sooner a far cell counts as wild. A date is seldom wild.
+        fitted = self.raw - self.data.constant()
+        signal = np.vdot(self.curvature, fitted**2) / fitted.size / self.dispersion
+        reach = np.where(
+            np.isin(ramps.fields, self.roles.dates),
+            _MOST_REACH,
+            np.clip(2 * signal**0.5, 1, _MOST_REACH),
+        )
         is_used = self.design.by_term(model.effects.any(axis=1))
         return replace(
             model,
             ramps=replace(
-                ramps, below=factors[0], above=factors[1], fades=self.signs == 0
+                ramps,
+                below=factors[0],
+                above=factors[1],
+                fades=self.signs == 0,
+                reach=reach,
             ),
-            limits=_MAX_TREND
-            * np.ptp(self.raw - self.data.constant(), axis=0).astype(float),
+            limits=_MAX_TREND * np.ptp(fitted, axis=0).astype(float),
             slopes=model.slopes.astype(float),
             intercept=model.slopes[-1].astype(float),
             terms=model.terms[is_used],

@@ -72,6 +72,10 @@ def promising_terms(
             )
 
     def is_allowed(term: tuple[int, int, int]) -> bool:
+        # In a short ramp a season occurs once or twice, and would only learn those periods.
+        is_short = term[2] != NONE and fields[term[2]] in fields[: term[2]]
+        if is_short and model.categories[term[0]] in roles.seasons:
+            return False
         other = fields[term[2]] if term[1] == NONE else model.categories[term[1]]
         return roles.constraints.allow([model.categories[term[0]], other])
 

@@ -10,8 +10,6 @@ from ..._runtime.typing import Array
 
 #: In a term, the place of a category or of a ramp that the term does without.
 NONE = -1
-# A trend goes on for this many times its column's range. A cell further out is wild.
-_REACH = 10.0
 
 
 def as_constant(values: Array, beside: Any) -> Any:
@@ -36,7 +34,7 @@ class Ramps(Record, tag="ramps"):
         The factors on the slope below, in and above the range. With 0 it levels off.
     fades : ndarray
         Whether a trend falls back to nothing between `reach` and twice that.
-    reach : float
+    reach : ndarray
         How far a trend goes on, as a multiple of high - low.
     """
 
@@ -50,7 +48,7 @@ class Ramps(Record, tag="ramps"):
     within: Array
     above: Array
     fades: Array
-    reach: float = _REACH
+    reach: Array
 
     def split(self, cells: Any) -> tuple[Any, Any]:
         """Return z, and how far x lies past its range, each of shape (n_rows, n_ramps)."""

@@ -31,9 +31,10 @@ def find_ramps(cells: Array, numbers: Array, dates: Array, flags: Array) -> Ramp
     lows, low, high, highs = np.take_along_axis(
         values.clip(-1e150, 1e150), np.array([0 * last, inner, last - inner, last]), 0
     )
-    reach = _WILD * (high - low)
-    lows = np.where((low - lows > reach) & (reach > 0), low, lows)
-    highs = np.where((highs - high > reach) & (reach > 0), high, highs)
+    # In place of a wild cell, an end lies a margin past the others.
+    reach, margin = _WILD * (high - low), np.ldexp(0.3, np.frexp(high - low)[1])
+    lows = np.where((low - lows > reach) & (reach > 0), low - margin, lows)
+    highs = np.where((highs - high > reach) & (reach > 0), high + margin, highs)
 
     is_date = np.isin(numbers, dates)
     starts = highs[is_date, None] - np.outer((highs - lows)[is_date], _RECENT)
@@ -50,7 +51,7 @@ def find_ramps(cells: Array, numbers: Array, dates: Array, flags: Array) -> Ramp
     )
     spans, level = np.where(highs > lows, highs - lows, 1), np.zeros(len(fields))
     ramps = Ramps(
-        fields, lows, highs, lows, spans, is_flag, level, level + 1, level, level
+        fields, lows, highs, lows, spans, is_flag, level, level + 1, level, level, level
     )
     shares, present = ramps.split(cells)[0], is_flag | ~np.isnan(cells[:, fields])
     means = shares.sum(axis=0) / present.sum(axis=0)

@@ -28,6 +28,8 @@ class Roles(NamedTuple):
         have an effect where they are missing.
     categories, sizes : ndarray
         The categories and seasons, and their numbers of levels, with "missing".
+    seasons : ndarray
+        Those that are parts of a date.
     constraints : Constraints
     """
 
@@ -37,6 +39,7 @@ class Roles(NamedTuple):
     flags: Array
     categories: Array
     sizes: Array
+    seasons: Array
     constraints: Constraints
 
     @classmethod
@@ -66,6 +69,7 @@ class Roles(NamedTuple):
             numbers[np.isin(numbers, firsts)],
             np.flatnonzero(is_category),
             sizes[is_category] + 1,
+            np.flatnonzero(is_category & np.not_equal(parts, "")),
             constraints,
         )
 

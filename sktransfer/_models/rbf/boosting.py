@@ -230,6 +230,8 @@ class _Rounds:
             boosting.constraints,
             gradient.shape[1],
         )
+        if (guide := self.data.loss.guide(self.raw, self.data.y)) is not None:
+            gradient = guide * self.data.weights[:, None]
         if n_outputs > _MAX_OUTPUTS:
             gradient = gradient @ rng.standard_normal(
                 (n_outputs, _MAX_OUTPUTS), np.float32

@@ -97,10 +97,7 @@ class Blend(OneLayer):
     """Networks of several kinds, to which the user's networks are dealt in turn."""
 
     def candidates(self) -> list[Candidate]:
-        is_free = not (
-            self.constraints.directions.any() or self.constraints.limits_interactions
-        )
-        kinds = KINDS if is_free else KINDS[:2]
+        kinds = KINDS if self.constraints.are_free else KINDS[:2]
         gains = dict(zip(KINDS[2:], self.effort.least_gains, strict=True))
         count = len(kinds) * (self.recipe.n_networks if is_auto(self.n_units) else 1)
         if not is_auto(self.n_networks):
@@ -160,7 +157,10 @@ class Blend(OneLayer):
                 if is_auto(self.n_units)
                 else min(self._most_units, self.n_units - self._most_units)
             )
-            return Boosting(self.data, self.constraints, self.recipe, most).plan()
+            # Under constraints the boxes have the time that two more kinds would take.
+            stages = self.recipe.tree_stages + (not self.constraints.are_free)
+            recipe = self.recipe._replace(tree_stages=stages)
+            return Boosting(self.data, self.constraints, recipe, most).plan()
         plan = OneLayer.plan(replace(self, solver="adam"), model)
 
         def grow_and_train(

@@ -195,7 +195,7 @@ def test_size_follows_the_signal_and_the_effort():
         BiradialRBFRegressor(effort=e, random_state=0) for e in ("quick", "normal")
     )
     widths = [
-        model.fit(X[:4000], target[:4000]).n_units_ / model.n_networks_
+        max(model.fit(X[:4000], target[:4000])._smooth.sizes)
         for model, target in [(normal, noisy), (normal, y), (quick, y)]
     ]
     assert widths[1] > 1.5 * max(widths[0], widths[2])
