@@ -151,6 +151,10 @@ class BatchEstimator(EncodedEstimator):
         if linear and table.hidden and not roles.constraints.limits_interactions:
             self._learn_new_levels(table, roles, workers)
         fitted = self._calibrate(table, workers, result)
+        if given:  # The final model has not seen these rows, so it is the one to judge.
+            result.raw = given.plus_offset(
+                by_blocks(self._model.raw, given.cells, workers)
+            )
         self.n_units_, self.search_curve_ = result.network.n_units, result.main.curve
         self.loss_curve_, self.n_iter_ = result.loss_curve, len(result.loss_curve)
         self.recipe_ = _describe(family, result)

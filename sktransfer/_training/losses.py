@@ -154,7 +154,7 @@ class Loss(ABC):
         """Return the second derivative in each raw output, or its expected value."""
         return np.ones_like(gradient)
 
-    def guide(self, raw: Array, y: Array) -> Array | None:
+    def guide(self, raw: Array, y: Array, rng: np.random.Generator) -> Array | None:
         """Return a gradient to place a tree's cuts by, if too few rows tell of the true one."""
         return None
 
@@ -197,15 +197,19 @@ class Pinball(Loss):
         return np.quantile(y, self.option, 0, weights=weights, method="inverted_cdf")
 
     def curvature(self, raw: Array, y: Array, gradient: Array) -> Array:
-        # The errors' density at the quantile, were they Laplace's with the present median.
-        size = np.median(abs(raw - y), axis=0) / np.log(2) + 1e-3
+        # The errors' density at the quantile, were their tail exponential.
+        shares = max(self.tail, _MILD_TAIL) * np.array([1, 0.5])
+        ends = np.quantile(y - raw, shares if self.option < 0.5 else 1 - shares, axis=0)
+        size = abs(ends[1] - ends[0]) / np.log(2) + 0.02
         return np.ones_like(gradient) * (self.tail / size).astype(raw.dtype)
 
-    def guide(self, raw: Array, y: Array) -> Array | None:
+    def guide(self, raw: Array, y: Array, rng: np.random.Generator) -> Array | None:
         if self.tail >= _MILD_TAIL:
             return None
         share = _MILD_TAIL if self.option < 0.5 else 1 - _MILD_TAIL
-        return (np.quantile(y - raw, share, axis=0) > y - raw) - share
+        # A milder quantile varies less than this one, by an unknown factor.
+        errors = y - rng.random() * raw
+        return (np.quantile(errors, share, axis=0) > errors) - share
 
 
 class Huber(Loss):

@@ -152,6 +152,14 @@ class Recipe(NamedTuple):
             tree_stages=min(7, effort.schedule.n_stages + 1),
         )
 
+    def slowed(self) -> "Recipe":
+        """Return the recipe under constraints, where no later box can undo a long step."""
+        rows, features = (
+            round(_TREE_SHARE * n) for n in (self.tree_rows, self.tree_features)
+        )
+        steps = {"rate": self.rate / 2, "first_trees": 2 * self.first_trees}
+        return self._replace(tree_rows=rows, tree_features=features, **steps)
+
 
 def _work(data: Data) -> float:
     """Return the rows, each counted several times if there are many outputs."""

@@ -143,7 +143,9 @@ class _Rounds:
         # The curvature of an average row. Uneven weights make a row count for less.
         self.per_row = curvature.sum() / len(self.rows) / curvature.shape[1]
         noise = self.data.dispersion(gradient, curvature) / data.weights.mean()
-        self.penalty = _PRIOR_ROWS * self.per_row * noise
+        # A far quantile needs many rows for one to lie beyond it.
+        self.least = _LEAST_ROWS * self.per_row * 0.5 / data.loss.tail
+        self.penalty = _PRIOR_ROWS * self.per_row * noise * 0.5 / data.loss.tail
 
         n_boxes, n_stats = (
             2 * recipe.tree_units - 1,
@@ -230,7 +232,7 @@ class _Rounds:
             boosting.constraints,
             gradient.shape[1],
         )
-        if (guide := self.data.loss.guide(self.raw, self.data.y)) is not None:
+        if (guide := self.data.loss.guide(self.raw, self.data.y, rng)) is not None:
             gradient = guide * self.data.weights[:, None]
         if n_outputs > _MAX_OUTPUTS:
             gradient = gradient @ rng.standard_normal(
@@ -251,7 +253,7 @@ class _Rounds:
         )
         chosen = features, starts, boosting.signs[features], sets
         limits = np.array(
-            [self.penalty, _LEAST_ROWS * self.per_row, 1e-4 * self.per_row, in_pairs],
+            [self.penalty, self.least, 1e-4 * self.per_row, in_pairs],
             np.float32,
         )
         n_boxes = 2 * int(min(recipe.tree_units, room)) - 1

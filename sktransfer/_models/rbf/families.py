@@ -157,9 +157,7 @@ class Blend(OneLayer):
                 if is_auto(self.n_units)
                 else min(self._most_units, self.n_units - self._most_units)
             )
-            # Under constraints the boxes have the time that two more kinds would take.
-            stages = self.recipe.tree_stages + (not self.constraints.are_free)
-            recipe = self.recipe._replace(tree_stages=stages)
+            recipe = self.recipe if self.constraints.are_free else self.recipe.slowed()
             return Boosting(self.data, self.constraints, recipe, most).plan()
         plan = OneLayer.plan(replace(self, solver="adam"), model)
 
