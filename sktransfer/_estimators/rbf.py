@@ -21,7 +21,7 @@ from .._runtime.typing import Array
 from .._tables.targets import is_multilabel
 from .._training.adam import AdamState, stream_pass
 from .._training.driver import Family, Result, resume
-from .._training.leakage import without_own_targets
+from .._training.leakage import discounted, without_own_targets
 from .._training.losses import Huber
 from .._training.objective import Data, Trainee, by_blocks
 from .._training.plan import DEFAULT_ALPHA, EFFORTS, SOLVERS, choose_dropout
@@ -268,7 +268,7 @@ class _BiradialRBF(UnitsMixin, ExplainedEstimator):
             data.loss.follow(data.y - data.predict(network, workers))
             found = {"threshold": np.ravel(data.loss.option).tolist()}
             self.recipe_ = getattr(self, "recipe_", {}) | found
-        data = data.discounting(is_learned, network, workers)
+        data = discounted(data, is_learned, network, workers)
         self.alpha_ = self.alpha_ if is_auto(self.alpha) else float(self.alpha)
         # The joined network holds the weights of several.
         return Trainee.start(network, data, self._rng(), self.alpha_ / self.n_networks_)

@@ -1,7 +1,7 @@
-"""Training further on rows from which a text's or a sparse matrix's scores were learned.
+"""Training further on rows from which levels' effects or texts' scores were learned.
 
-A model keeps no trace of which rows those were. They show as a batch, by scores that
-predict better than the model has learned to expect from rows that the scores never saw.
+A model keeps no trace of which rows those were. They show as a batch, by features that
+predict better than the model has learned to expect from rows that those never saw.
 """
 
 from typing import Any
@@ -19,6 +19,10 @@ from .objective import Data, by_blocks
 # Scores are corrected if they beat that expectation by this many standard errors.
 _LEAST_ERRORS = 2.0
 _MAX_LEVERAGE = 0.95
+# No row's own class has moved its logits by more than this.
+_MAX_PULL = 8.0
+# Half Newton steps, as with several classes whole ones overshoot.
+_N_STEPS = 8
 
 
 def without_own_targets(
@@ -57,3 +61,28 @@ def without_own_targets(
     if gains(leverage).sum() < 0:
         leverage = brentq(lambda h: gains(h).sum(), 0, leverage, xtol=0.005)
     return cells_less(errors * leverage / (1 - leverage))
+
+
+def discounted(data: Data, is_learned: Array, network: Any, workers: Workers) -> Data:
+    """Return some rows with an offset that leaves their learned features no gain."""
+    if not is_learned.any():
+        return data
+    X = np.nan_to_num(data.X[:, is_learned]).astype(float)
+    X -= X.mean(axis=0)
+    raw = start = data.predict(network, workers)
+    if data.loss.has_classes:
+        # A row's own class has pulled its logits against the gradient. Left in, that
+        # makes the classes look separable, and the network grows too sure of everything.
+        effects, pulls = X @ np.linalg.lstsq(X, raw)[0], data.loss(raw, data.y)[1]
+
+        def slope(size: float) -> float:
+            gradient = data.mean_loss_and_gradient(start + size * pulls)[1]
+            return float(np.vdot(gradient, effects + size * pulls))
+
+        if slope(0) < 0 < slope(_MAX_PULL):
+            raw = raw + brentq(slope, 0, _MAX_PULL, xtol=0.01) * pulls
+    for _ in range(_N_STEPS):
+        gradient, curvature = data.derivatives(raw)
+        gram = (X.T * curvature.max(axis=1)) @ X + np.eye(X.shape[1])
+        raw = raw - X @ np.linalg.solve(gram, X.T @ gradient) / 2
+    return data.starting_from(raw - start)

@@ -183,20 +183,6 @@ class Data:
         """Return the raw outputs for all the rows."""
         return self.plus_offset(self.outputs(model, workers, dtype))
 
-    def discounting(self, is_learned: Array, model: Any, workers: Workers) -> "Data":
-        """Return a copy whose offset takes up whatever some features could still gain.
-
-        Those features were learned from the target, perhaps from these very rows, which
-        would teach a model to trust them too much.
-        """
-        if not is_learned.any():
-            return self
-        X = np.nan_to_num(self.X[:, is_learned]).astype(float)
-        X -= X.mean(axis=0)
-        gradient, curvature = self.derivatives(self.predict(model, workers, np.float32))
-        gram = (X.T * curvature.mean(axis=1)) @ X + np.eye(X.shape[1])
-        return self.starting_from(-X @ np.linalg.solve(gram, X.T @ gradient))
-
     def take(self, rows: Array) -> "Data":
         """Return a copy of some rows, without their cells."""
         sample = self.sample and self.sample.take(rows)
