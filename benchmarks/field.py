@@ -23,12 +23,17 @@ from threadpoolctl import threadpool_limits
 import sktransfer
 
 #: The network's defaults were chosen without looking at these.
-SET_ASIDE = ("compas", "connect_4", "house_16h", "mfeat_factors", "norauto")
-DATES = {
-    "bike_dated": "date",
-    "employee_salaries": "date_first_hired",
-    "flights": "time_hour",
-}
+SET_ASIDE = (
+    "bird_strikes",
+    "compas",
+    "connect_4",
+    "deliveries",
+    "house_16h",
+    "mfeat_factors",
+    "norauto",
+    "votes",
+)
+_DATES = ("date", "time_hour", "date_first_hired")
 _POWERS = {"poisson": 1.0, "tweedie": 1.5}
 
 
@@ -85,13 +90,14 @@ class FieldTable:
 
     def with_dates_as_numbers(self) -> pd.DataFrame:
         """Return the frame with its date as five parts and the days elapsed."""
-        if self.name not in DATES:
+        date = next((name for name in _DATES if name in self.X), None)
+        if date is None:
             return self.X
-        when = pd.to_datetime(self.X[DATES[self.name]]).dt.tz_localize(None)
+        when = pd.to_datetime(self.X[date]).dt.tz_localize(None)
         names = ("year", "month", "day", "hour", "day_of_week")
         parts = {name: getattr(when.dt, name) for name in names}
         days = (when - pd.Timestamp(0)) / pd.Timedelta(days=1)
-        return self.X.drop(columns=DATES[self.name]).assign(**parts, days=days)
+        return self.X.drop(columns=date).assign(**parts, days=days)
 
     def for_trees(self) -> pd.DataFrame:
         """Return the frame as CatBoost and LightGBM take it, with text as categories."""
@@ -145,6 +151,18 @@ def make_catboost(table: FieldTable, **options: Any) -> Any:
     return getattr(catboost, f"CatBoost{kind}")(cat_features=categories, **options)
 
 
+def make_chimeraboost(table: FieldTable) -> Any:
+    """Return ChimeraBoost at its defaults, on one thread."""
+    import chimeraboost
+
+    losses = {"poisson": "Poisson", "tweedie": "Tweedie"}
+    options = {"loss": losses[table.task]} if table.task in losses else {}
+    kind = "Classifier" if table.has_classes else "Regressor"
+    categories = list(table.for_trees().select_dtypes("category"))
+    model = getattr(chimeraboost, f"ChimeraBoost{kind}")
+    return model(cat_features=categories, thread_count=1, random_state=0, **options)
+
+
 def measure(
     make: Callable[[], Any], table: FieldTable, X: pd.DataFrame, **per_row: Any
 ) -> pd.Series:
@@ -194,6 +212,7 @@ def main() -> None:
     parser.add_argument("--numeric-dates", action="store_true", help="as the peers get")
     parser.add_argument("--times", action="store_true", help="pass the rows' dates")
     parser.add_argument("--catboost", action="store_true")
+    parser.add_argument("--chimeraboost", action="store_true", help="as a further peer")
     arguments = parser.parse_args()
     stored = json.loads((arguments.data / "field" / "catboost.json").read_text())
 
@@ -230,7 +249,12 @@ def main() -> None:
             "LightGBM": light.error / best,
             "our time": own.seconds / light.seconds,
             "totals": 1 + max(run.total for run in runs),
+            "worst seed": max(r.error for r in runs) / min(r.error for r in runs),
         }
+        if arguments.chimeraboost:
+            other = measure(partial(make_chimeraboost, table), table, trees)
+            results[table.name]["ChimeraBoost"] = other.error / best
+            results[table.name]["its time"] = other.seconds / light.seconds
         print(
             f"{table.name:18}",
             *(f"{v:8.3f}" for v in results[table.name].values()),

@@ -92,7 +92,10 @@ def draw_law(seed: int, most_rows: int = 5000) -> Law:
         rng.integers(1, 8, n_rows) if form == "copies" else 1
     )
     weights = np.ceil(between(5, 2000) * rng.lognormal(0, 0.7, n_rows))
-    about = f"{task}, {form}, {n_rows} x {X.shape[1]}{' discrete' * is_discrete}, {n_levels} levels, {'+'.join(used)} x {strength:.1f}"
+    about = (
+        f"{task}, {form}, {n_rows} x {X.shape[1]}{' discrete' * is_discrete}, "
+        f"{n_levels} levels, {'+'.join(used)} x {strength:.1f}"
+    )
     return Law(
         task,
         about,
@@ -172,9 +175,8 @@ def main() -> None:
             regret(law, peer_losses(law), arguments.family, **arguments.options)
         )
         print(f"{seed:4} {found[-1]:+.4f}  {law.about}", flush=True)
-    print(
-        f"{np.sum(np.array(found) > 0.05)} of {len(found)} over 0.05; mean {np.mean(found):+.4f}, worst {max(found):+.3f}"
-    )
+    n_over, mean, worst = sum(r > 0.05 for r in found), np.mean(found), max(found)
+    print(f"{n_over} of {len(found)} over 0.05; mean {mean:+.4f}, worst {worst:+.3f}")
 
 
 if __name__ == "__main__":

@@ -98,7 +98,7 @@ class BatchEstimator(EncodedEstimator):
             self._check_params(resuming=resuming)
             if not resuming:
                 self.__dict__.pop("classes_", None)
-                self.loss_curve_ = []
+                self.loss_curve_: list[float] = []
             table = self._prepare(
                 X,
                 y,
@@ -207,7 +207,9 @@ class BatchEstimator(EncodedEstimator):
             partial(self._model.raw, dtype=self._trained_dtype(result)),
         )
         fitted = data.plus_offset(by_blocks(raw, table.cells, workers).astype(float))
-        shift = best_shift(data, fitted, result and (result.validation, result.raw))
+        shift = best_shift(
+            data, fitted, (result.validation, result.raw) if result else None
+        )
         self._model = self._model.shifted(shift)
         return fitted + shift
 

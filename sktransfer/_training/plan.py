@@ -142,7 +142,9 @@ class Recipe(NamedTuple):
             n_networks=int(np.clip(effort.fold_rows / _work(data), *effort.n_networks)),
             first_units=round(effort.width * first),
             most_units=round(effort.width * max(first, 2 * n_rows**0.5)),
-            tree_units=max(2, round(_TREE_UNITS * n_rows**0.35)),
+            tree_units=max(
+                2, round(_TREE_UNITS * (2 * data.loss.tail * n_rows) ** 0.35)
+            ),
             tree_rows=round(min(_TREE_SHARE * n_rows, _TREE_ROWS * n_rows**0.5)),
             tree_features=math.ceil(
                 min(_TREE_SHARE * n_features, _TREE_FEATURES * n_features**0.5)
@@ -157,8 +159,12 @@ class Recipe(NamedTuple):
         rows, features = (
             round(_TREE_SHARE * n) for n in (self.tree_rows, self.tree_features)
         )
-        steps = {"rate": self.rate / 2, "first_trees": 2 * self.first_trees}
-        return self._replace(tree_rows=rows, tree_features=features, **steps)
+        return self._replace(
+            tree_rows=rows,
+            tree_features=features,
+            first_trees=2 * self.first_trees,
+            rate=self.rate / 2,
+        )
 
 
 def _work(data: Data) -> float:

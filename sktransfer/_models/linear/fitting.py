@@ -167,7 +167,8 @@ class _Fit:
     def descend(self) -> float:
         """Take preconditioned conjugate gradients, and return the log likelihood gained."""
         model, gradient, n_slopes = self.model, self.gradient, len(self.inverse)
-        direction, last, last_size, total = 0.0, 0.0, np.inf, 0.0
+        direction = last = np.zeros(1)
+        last_size, total = np.inf, 0.0
         for _ in range(_MAX_STEPS):
             downhill = -self.penalties * np.vstack([model.slopes, model.effects])
             downhill[:n_slopes] -= self.z.T @ gradient
@@ -227,7 +228,7 @@ class _Fit:
             if not len(own):
                 continue
             slopes, spans = (
-                np.array([slopes_of(k) for k in own]),
+                np.array([slopes_of(k) for k in own.tolist()]),
                 (ramps.highs - ramps.lows)[own],
             )
             effects = residuals + np.einsum("rk,kro->ro", self.z[:, own], slopes)
@@ -252,7 +253,7 @@ class _Fit:
             _MOST_REACH,
             np.clip(2 * signal**0.5, 1, _MOST_REACH),
         )
-        is_used = self.design.by_term(model.effects.any(axis=1))
+        is_used = self.design.by_term(np.count_nonzero(model.effects, axis=1))
         return replace(
             model,
             ramps=replace(

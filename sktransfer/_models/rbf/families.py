@@ -2,6 +2,7 @@
 
 from dataclasses import KW_ONLY, dataclass, replace
 from functools import cached_property, partial
+from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -195,14 +196,10 @@ class Blend(OneLayer):
 
     def join(self, networks: list[Any], weights: Array) -> Any:
         is_smooth = np.array([isinstance(network, Network) for network in networks])
-        pairs = list(zip(networks, weights, strict=True))
-        smooth = average(
-            [n for n, _ in pairs if isinstance(n, Network)], weights[is_smooth]
-        )
-        boxes = [n.rescaled(w, 0) for n, w in pairs if isinstance(n, BoostedBoxes)]
-        smooth = smooth.rescaled(weights[is_smooth].sum() / weights.sum(), np.zeros(1))
-        return (
-            Blended(smooth, added(boxes).rescaled(1 / weights.sum(), np.zeros(1)))
-            if boxes
-            else smooth
-        )
+        shares, zero = weights / weights.sum(), np.zeros(1)
+        smooth = average(list(compress(networks, is_smooth)), shares[is_smooth])
+        smooth = smooth.rescaled(shares[is_smooth].sum(), zero)
+        boxes = [
+            networks[k].rescaled(shares[k], zero) for k in np.flatnonzero(~is_smooth)
+        ]
+        return Blended(smooth, added(boxes)) if boxes else smooth

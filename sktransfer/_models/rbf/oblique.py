@@ -227,8 +227,8 @@ class ObliqueBoxes(Record, Kind, tag="oblique_boxes"):
             return units, np.r_[shared, with_blocks(positions, log_width)]
 
         def covers(log_width: float) -> bool:
-            units, params = build(log_width)
-            outputs = units._evaluate(params.astype(np.float32), rows)[0]
+            built: Any = build(log_width)
+            outputs = built[0]._evaluate(built[1].astype(np.float32), rows)[0]
             return bool(outputs.mean() > _COVERAGE * peak)
 
         return build(covering_width(covers))
