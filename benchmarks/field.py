@@ -33,7 +33,14 @@ SET_ASIDE = (
     "norauto",
     "votes",
 )
-_DATES = ("date", "time_hour", "date_first_hired")
+DATES = {
+    "bike_dated": "date",
+    "bird_strikes": "date",
+    "employee_salaries": "date_first_hired",
+    "flights": "time_hour",
+    "hotel_rates": "date",
+    "visibility": "time_hour",
+}
 _POWERS = {"poisson": 1.0, "tweedie": 1.5}
 
 
@@ -90,7 +97,7 @@ class FieldTable:
 
     def with_dates_as_numbers(self) -> pd.DataFrame:
         """Return the frame with its date as five parts and the days elapsed."""
-        date = next((name for name in _DATES if name in self.X), None)
+        date = DATES.get(self.name)
         if date is None:
             return self.X
         when = pd.to_datetime(self.X[date]).dt.tz_localize(None)
