@@ -178,7 +178,11 @@ def _problem(teaching: Teaching, donors: Array) -> Problem:
     loss, rows, weights = teaching.loss, teaching.sample.rows, teaching.sample.weights
     targets, share = teaching.targets(_TEACHER_SHARE), len(rows) / _FULL_TABLE
     if len(donors):
-        targets = np.vstack([targets, teaching.ask(rows[donors[:, 1:]])])
+        taught = teaching.ask(rows[donors[:, 1:]])
+        # Mixing columns that go together makes rows unlike any real one. The teacher's
+        # answers then vary more than the targets do, and count for that much less.
+        ratio = teaching.observed.var(axis=0).sum() / (taught.var(axis=0).sum() + 1e-12)
+        targets, share = np.vstack([targets, taught]), share * min(1, ratio) ** 2
         added = _SYNTHETIC_WEIGHT * share * weights[donors[:, 0]]
         weights = np.append(weights, added) / (1 + added.sum() / weights.sum())
     return Problem(
