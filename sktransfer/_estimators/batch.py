@@ -202,14 +202,11 @@ class BatchEstimator(EncodedEstimator):
         self, table: Table, workers: Workers, result: Result | None = None
     ) -> Array:
         """Shift the model so that its totals are right, and return the rows' raw outputs."""
-        data, raw = (
-            table.data,
-            partial(self._model.raw, dtype=self._trained_dtype(result)),
-        )
+        data, dtype = table.data, self._trained_dtype(result)
+        raw = partial(self._model.raw, dtype=dtype)
         fitted = data.plus_offset(by_blocks(raw, table.cells, workers).astype(float))
-        shift = best_shift(
-            data, fitted, (result.validation, result.raw) if result else None
-        )
+        held_out = (result.validation, result.raw) if result else None
+        shift = best_shift(data, fitted, held_out)
         self._model = self._model.shifted(shift)
         return fitted + shift
 

@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass
+from itertools import compress
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -121,77 +122,72 @@ def train(
     n_folds = count_folds(data, max(candidate.n_networks for candidate in candidates))
     validation = Validation.of(data, given, n_folds, family.rng, family.holds_out())
     start = LinearStart.fit(validation, fit_linear, workers)
-
-    cheap, linear_loss = (
-        [c for c in candidates if not c.least_gain],
-        validation.loss(start.alone),
-    )
-    found = _search(
-        family, cheap, start, progress, linear_loss if candidates[1:] else np.inf
-    )
-    lowest = min(own.loss for own in found.values())
-    is_blind = not any(own.has_learned() for own in found.values())
-    gain = np.inf if is_blind else 1 - lowest / (linear_loss + 1e-30)
-    found |= _search(
-        family,
-        [c for c in candidates if c not in cheap and c.least_gain < gain],
-        start,
-        progress,
-        lowest,
-    )
-    first_loss = (first := found[cheap[0]]).loss
-    if richer := family.extend(first):
-        search([richer], workers, progress)
-        found[cheap[0]] = (
-            richer if richer.loss < first_loss or not validation else first
-        )
+    found, first_loss = _search_all(family, candidates, start, progress)
 
     # The linear part alone is one more candidate, and the last.
-    searches, outputs = list(found.values()), [own.raw for own in found.values()]
-    outputs += [start.alone] * bool(fit_linear and validation)
-    kept = family.select(searches, weigh(outputs, validation)[: len(searches)])
-    found = {
-        c: own for (c, own), is_kept in zip(found.items(), kept, strict=True) if is_kept
-    }
-    outputs = [own.raw for own in found.values()] + outputs[len(searches) :]
+    last = [start.alone] * bool(fit_linear and validation)
+    weights = weigh([own.raw for own in found.values()] + last, validation)
+    is_kept = family.select(list(found.values()), weights[: len(found)])
+    kept = list(compress(found, is_kept))
+    searches = [found[candidate] for candidate in kept]
+    outputs = [own.raw for own in searches] + last
     weights = weigh(outputs, validation)
-    alone, raw = weights[len(found) :].sum(), np.tensordot(weights, outputs, 1)
-    linear = start.linear(
-        alone + np.dot(weights[: len(found)], [c.on_linear for c in found])
-    )
+    raw, shares = np.tensordot(weights, outputs, 1), weights[: len(kept)]
+    alone = weights[len(kept) :].sum()
+    linear = start.linear(alone + np.dot(shares, [c.on_linear for c in kept]))
 
-    members = [
-        (own, trainee)
-        for own in found.values()
-        for trainee in own.best[: own.n_networks]
-    ]
-    counts = [own.n_networks for own in found.values()]
+    members = [(own, t) for own in searches for t in own.best[: own.n_networks]]
+    counts = [own.n_networks for own in searches]
 
     def join() -> Any:
         networks = [own.shrunk(trainee) for own, trainee in members]
-        joined = family.join(networks, (weights[: len(found)] / counts).repeat(counts))
+        joined = family.join(networks, (shares / counts).repeat(counts))
         return joined.rescaled(1 - alone, 0 * data.baseline)
 
     searched = join()
-    is_penalised = [own.plan.name != "boosting" for own in found.values()]
-    main = list(found.values())[np.argmax(weights[: len(found)] * is_penalised)]
+    main = searches[np.argmax(shares * [s.plan.name != "boosting" for s in searches])]
     length = main.refit_length
     with progress.phase("training", length, lambda: record(join(), linear)) as report:
         curve = _refit(members, main, workers, report)
     network = join()
     if given is not None:  # The refit has not seen these rows, so they can undo it.
         rows = given.starting_from(linear.predict(given.cells)) if linear else given
-        both = [
-            (one, rows.predict(one, workers, main.best[0].params.dtype))
-            for one in (network, searched)
-        ]
-        network, raw = min(both, key=lambda one: rows.mean_loss(one[1]))
-    names = [candidate.name for candidate in found]
-    shares = dict(zip([*names, "linear"], weights.tolist(), strict=False))
-    by_name = dict(zip(names, found.values(), strict=True))
+        network = _better(network, searched, rows, workers)
+    by_name = {c.name: own for c, own in zip(kept, searches, strict=True)}
+    named = dict(zip([*by_name, "linear"], weights.tolist(), strict=False))
     return Result(
-        network, linear, by_name, shares, main, curve, first_loss, validation, raw
+        network, linear, by_name, named, main, curve, first_loss, validation, raw
     )
+
+
+def _better(first: Any, second: Any, rows: Data, workers: Workers) -> Any:
+    return min(
+        first, second, key=lambda one: rows.mean_loss(rows.predict(one, workers))
+    )
+
+
+def _search_all(
+    family: Family, candidates: list[Candidate], start: LinearStart, progress: Progress
+) -> tuple[dict[Candidate, Search], float]:
+    """Search the cheap candidates, then the costly ones that promise to pay, then any
+    extension. Return the first candidate's loss before that, too."""
+    cheap = [c for c in candidates if not c.least_gain]
+    linear_loss = start.plain.loss(start.alone)
+    rival = linear_loss if len(candidates) > 1 else np.inf
+    found = _search(family, cheap, start, progress, rival)
+
+    lowest = min(own.loss for own in found.values())
+    has_learned = any(own.has_learned() for own in found.values())
+    gain = 1 - lowest / (linear_loss + 1e-30) if has_learned else np.inf
+    costly = [c for c in candidates if c not in cheap and c.least_gain < gain]
+    found |= _search(family, costly, start, progress, lowest)
+
+    first = found[cheap[0]]
+    if richer := family.extend(first):
+        search([richer], family.workers, progress)
+        if richer.loss < first.loss or not start.plain:
+            found[cheap[0]] = richer
+    return found, first.loss
 
 
 def _search(
@@ -269,9 +265,5 @@ def resume(
         "training", length, lambda: record(trainee.trained())
     ) as report:
         curve = plan.refit([trainee], length, workers, report)
-    if given is None:
-        return trainee.trained(), curve
-    both = trainee.trained(), before
-    return min(
-        both, key=lambda one: given.mean_loss(given.predict(one, workers))
-    ), curve
+    after = trainee.trained()
+    return (after if given is None else _better(after, before, given, workers)), curve

@@ -72,10 +72,6 @@ def end_factor(
     x, weights, slopes = x[rows, None], weights[rows], slopes[rows]
     trend = slopes * (x - (weights * x).sum(axis=0) / (weights.sum(axis=0) + 1e-30))
     residuals = effects[rows] - slopes * x
-    prior = dispersion / _DOUBT**2
-    agreement = np.vdot(weights * trend, residuals)
-    return float(
-        np.clip(
-            1 + agreement / (np.vdot(weights * trend, trend) + prior), 0, _MAX_FACTOR
-        )
-    )
+    information = np.vdot(weights * trend, trend) + dispersion / _DOUBT**2
+    excess = np.vdot(weights * trend, residuals) / information
+    return float(np.clip(1 + excess, 0, _MAX_FACTOR))
