@@ -31,7 +31,7 @@ from .batch import SHARED_PARAMETERS
 from .contributions import ExplainedEstimator
 from .encoded import Table
 from .intervals import IntervalRegression
-from .tasks import LOSS_PARAMETERS, NetworkClassification
+from .tasks import LOSS_PARAMETERS, SHARED_ATTRIBUTES, NetworkClassification
 from .units import UnitsMixin
 
 _PARAMETERS = f"""transfer : "auto", str, Transfer, or a tuple of them, default="auto"
@@ -75,7 +75,7 @@ _PARAMETERS = f"""transfer : "auto", str, Transfer, or a tuple of them, default=
         Whether `fit` goes on training the fitted network, with the same encoding.
     {SHARED_PARAMETERS}"""
 
-_ATTRIBUTES = """transfer_ : dict
+_ATTRIBUTES = f"""transfer_ : dict
         The name of each kind of unit in the model, with its weight.
     recipe_ : dict
         All that `fit` chose: the folds, and each part's weight, size and penalty.
@@ -88,13 +88,7 @@ _ATTRIBUTES = """transfer_ : dict
         The iterations in the final training, or the calls of `partial_fit` too.
     loss_curve_ : list of float
         The penalised loss after each of them, on a standardised target.
-    search_curve_ : dict of list
-        "alpha", "training_loss" and "validation_loss" after each stage of the search.
-    feature_importances_ : ndarray of shape (n_features,)
-        Each column's share of the squared change in the raw output when the column is
-        shuffled among training rows. `partial_fit` measures it on its last batch.
-    n_features_in_ : int
-    feature_names_in_ : ndarray of shape (n_features,)"""
+    {SHARED_ATTRIBUTES}"""
 
 # What a fitted network cannot change.
 _STRUCTURE = (
@@ -141,9 +135,7 @@ class _BiradialRBF(UnitsMixin, ExplainedEstimator):
         if is_auto(self.transfer):
             return [Biradial()]
         mixed = isinstance(self.transfer, tuple | list) and len(self.transfer) > 0
-        return [
-            get_transfer(one) for one in (self.transfer if mixed else [self.transfer])
-        ]
+        return list(map(get_transfer, self.transfer if mixed else [self.transfer]))
 
     def _check_params(self, *, resuming: bool) -> None:
         for name in ("n_units", "n_networks", "max_iter"):
@@ -156,9 +148,7 @@ class _BiradialRBF(UnitsMixin, ExplainedEstimator):
         checks.check_auto_or_below("dropout", self.dropout, 1)
         if resuming:
             self._refuse_changes()
-            if not np.array_equal(
-                self._constraints().directions[:-1], self.monotonic_cst_
-            ):
+            if (self._constraints().directions[:-1] != self.monotonic_cst_).any():
                 raise ValueError("monotonic_cst cannot change without a new fit.")
         else:
             self._fix(_STRUCTURE)
@@ -170,20 +160,16 @@ class _BiradialRBF(UnitsMixin, ExplainedEstimator):
         """Return the fields that every family of one layer has."""
         constraints = self._constraints()
         self.monotonic_cst_: Array = constraints.directions[:-1]
-        if (
-            self.monotonic_cst_.any()
-            and data.y.dtype.kind != "f"
-            and len(data.baseline) > 1
-        ):
+        is_multiclass = data.y.dtype.kind != "f" and len(data.baseline) > 1
+        if self.monotonic_cst_.any() and is_multiclass:
             raise ValueError("monotonic_cst needs a regressor, or two classes.")
         constraints = constraints.take(self._encoder.columns)
+        directions = constraints.directions * self._encoder.rising
         names = ("n_units", "n_networks", "solver", "alpha", "max_iter", "dropout")
         return {name: getattr(self, name) for name in names} | {
             "stand_ins": self._encoder.stand_ins,
             "effort": EFFORTS[self.effort],
-            "constraints": constraints._replace(
-                directions=constraints.directions * self._encoder.rising
-            ),
+            "constraints": constraints._replace(directions=directions),
             "linear": bool(self.linear_term),
             "frozen": not self.train_geometry,
         }
@@ -193,14 +179,10 @@ class _BiradialRBF(UnitsMixin, ExplainedEstimator):
     ) -> Family:
         """Return the family of a fresh model, with `changes` to the user's parameters."""
         options = self._options(data) | changes
-        constraints, takes_adam = (
-            options["constraints"],
-            options["solver"] in ("auto", "adam"),
-        )
+        constraints, count = options["constraints"], options["n_networks"]
+        takes_adam = options["solver"] in ("auto", "adam")
         is_constrained = not constraints.are_free
-        is_plain = options["n_networks"] == 1 or not (
-            takes_adam and self.train_geometry
-        )
+        is_plain = count == 1 or not (takes_adam and self.train_geometry)
         if is_auto(self.transfer) and is_constrained and not takes_adam:
             raise ValueError(
                 f'Under constraints, transfer="auto" needs Adam; got solver={self.solver!r}. '
@@ -218,15 +200,11 @@ class _BiradialRBF(UnitsMixin, ExplainedEstimator):
         self, table: Table, family: Family, result: Result, fitted: Array
     ) -> None:
         super()._finish(table, family, result, fitted)
-        total = sum(result.weights[name] for name in result.searches)
-        self.transfer_ = {
-            name: result.weights[name] / total for name in result.searches
-        }
+        weights = {name: result.weights[name] for name in result.searches}
+        self.transfer_ = {n: w / sum(weights.values()) for n, w in weights.items()}
         self.n_networks_: int = sum(own.n_networks for own in result.searches.values())
-        self.solver_, self._adam = (
-            result.main.plan.name,
-            AdamState().having_seen(table.data),
-        )
+        self.solver_ = result.main.plan.name
+        self._adam = AdamState().having_seen(table.data)
         self.alpha_: float = result.main.best[0].alpha
 
     @property
@@ -236,13 +214,9 @@ class _BiradialRBF(UnitsMixin, ExplainedEstimator):
 
     def _with_smooth(self, network: Any) -> Any:
         """Return the fitted record with other such units."""
-        old = self._network
-        return replace(
-            self._model,
-            network=replace(old, smooth=network)
-            if isinstance(old, Blended)
-            else network,
-        )
+        if isinstance(self._network, Blended):
+            network = replace(self._network, smooth=network)
+        return replace(self._model, network=network)
 
     def _on_the_rest(self, data: Data, workers: Workers) -> Data:
         """Return some rows with all of the model but those units as their offset."""
@@ -285,9 +259,8 @@ class _BiradialRBF(UnitsMixin, ExplainedEstimator):
             )
         options = self._options(table.data)
         options["solver"] = "adam" if is_blend and is_auto(self.solver) else self.solver
-        plan = OneLayer(trainee.data, trainee.rng, workers, **options).plan(
-            trainee.model
-        )
+        family = OneLayer(trainee.data, trainee.rng, workers, **options)
+        plan = family.plan(trainee.model)
         given = given and self._on_the_rest(given, workers)
         network, curve = resume(
             trainee, plan, given, workers, progress, self._with_smooth
@@ -305,9 +278,8 @@ class _BiradialRBF(UnitsMixin, ExplainedEstimator):
         data, self.loss_curve_, self.search_curve_ = table.data, [], {}
         if self._has_linear_part():
             # Only what levels and texts add, which later batches cannot teach the units.
-            roles = Roles.of(
-                self._schema, self._encoder.columns, self._constraints()
-            ).in_a_stream(self._schema)
+            roles = Roles.of(self._schema, self._encoder.columns, self._constraints())
+            roles = roles.in_a_stream(self._schema)
             self._model = replace(self._model, linear=fit_linear(data, roles))
             data = self._on_the_rest(data, workers)
         rng = self._rng()
@@ -346,11 +318,8 @@ class _BiradialRBF(UnitsMixin, ExplainedEstimator):
         """Return units' outputs times the size of their weights, for plots and rules."""
         network, features = self._smooth, self._features(cells)
         weights = network.split(network.params)[1][: network.n_units]
-        effects = (
-            network.unit_outputs(features)
-            * network.gains
-            * np.linalg.norm(weights, axis=1)
-        )
+        sizes = network.gains * np.linalg.norm(weights, axis=1)
+        effects = network.unit_outputs(features) * sizes
         if not isinstance(self._network, Blended):
             return effects
         boxes = self._network.boxes.first(_SHOWN_BOXES)

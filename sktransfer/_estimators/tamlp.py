@@ -23,12 +23,19 @@ from .batch import SHARED_PARAMETERS
 from .contributions import ExplainedEstimator
 from .encoded import Table
 from .intervals import IntervalRegression
-from .tasks import LOSS_PARAMETERS, NetworkClassification
+from .tasks import LOSS_PARAMETERS, SHARED_ATTRIBUTES, NetworkClassification
 
 _CLASSIFIER_UNITS, _REGRESSOR_UNITS = 64, 24
 _AUTO_NETWORKS = 3
 
-_PARAMETERS = f"""transfer : str or Transfer, default="tanh"
+_DESCRIPTION = f"""A multilayer perceptron whose units learn their activation functions.
+
+    A unit's output is sigma(a) + k(a) + P(h|x) g(a), where k and g are small networks
+    of its pre-activation a, and P(h|x) is its relevance to the row.
+
+    Parameters
+    ----------
+    transfer : str or Transfer, default="tanh"
         The outer MLP's units: a fan-in function with a gradient, "circular" or "conic".
     n_units : int, tuple of int or "auto", default="auto"
         The units in each hidden layer. "auto" is one layer of 64 for a classifier,
@@ -52,7 +59,7 @@ _PARAMETERS = f"""transfer : str or Transfer, default="tanh"
         The passes, or staged rounds, in the final training on all rows.
     {SHARED_PARAMETERS}"""
 
-_ATTRIBUTES = """n_units_ : int
+_ATTRIBUTES = f"""n_units_ : int
         The units in all hidden layers together.
     layer_sizes_ : tuple of int
         The networks' units stand side by side here, and in the methods below.
@@ -67,12 +74,7 @@ _ATTRIBUTES = """n_units_ : int
         infinite if there were too few rows to hold any out.
     fell_back_ : bool
         Whether the learned activations were no better, so that the outer MLP was kept.
-    search_curve_ : dict of list
-        "alpha", "training_loss" and "validation_loss" after each stage of the search.
-    feature_importances_ : ndarray of shape (n_features,)
-        Each column's share of the squared change in the raw output when it is shuffled.
-    n_features_in_ : int
-    feature_names_in_ : ndarray of shape (n_features,)"""
+    {SHARED_ATTRIBUTES}"""
 
 
 @parameters
@@ -105,10 +107,8 @@ class _TAMLP(ExplainedEstimator):
         checks.check_choice("training", self.training, ("joint", "staged"))
         methods = ("pseudo_inverse", "backpropagation")
         checks.check_choice("hidden_targets", self.hidden_targets, methods)
-        if self.relevance is not None:
-            checks.check_choice(
-                "relevance", self.relevance, ("unsupervised", "supervised")
-            )
+        if (relevance := self.relevance) is not None:
+            checks.check_choice("relevance", relevance, ("unsupervised", "supervised"))
         if self.training == "joint" and self.hidden_targets != methods[0]:
             checks.warn_unused("hidden_targets", 'training="staged"')
         self._sizes()
@@ -157,13 +157,8 @@ class _TAMLP(ExplainedEstimator):
         return layer
 
     def _layer_values(self, X: Any, layer: int, name: str) -> Array:
-        depth = self._depth(layer)
-        return self._map_rows(
-            X,
-            lambda cells: self._network.layer_values(
-                self._features(cells), depth, name
-            ),
-        )
+        depth, values = self._depth(layer), self._network.layer_values
+        return self._map_rows(X, lambda rows: values(self._features(rows), depth, name))
 
     def _unit_effects(self, cells: Array) -> Array:
         """Return each unit's output times the size of its weights, for plots."""
@@ -188,11 +183,9 @@ class _TAMLP(ExplainedEstimator):
         ndarray of shape (n_points, n_units in the layer)
         """
         depth = self._depth(layer)
-        points = check_array(
-            grid, ensure_2d=False, dtype=float, input_name="grid"
-        ).ravel()
+        points = check_array(grid, ensure_2d=False, dtype=float, input_name="grid")
         share = 1 / self.layer_sizes_[depth] if relevance is None else relevance
-        return self._network.activation_functions(points, depth, share)
+        return self._network.activation_functions(points.ravel(), depth, share)
 
     def pre_activations(self, X: Any, layer: int = 0) -> Array:
         """Return what goes into each unit's activation function.
@@ -225,14 +218,7 @@ class _TAMLP(ExplainedEstimator):
 
 @parameters
 class TAMLPClassifier(NetworkClassification, _TAMLP):
-    __doc__ = f"""A multilayer perceptron whose units learn their activation functions.
-
-    A unit's output is sigma(a) + k(a) + P(h|x) g(a), where k and g are small networks
-    of its pre-activation a, and P(h|x) is its relevance to the row.
-
-    Parameters
-    ----------
-    {_PARAMETERS}
+    __doc__ = f"""{_DESCRIPTION}
     class_weight : dict, "balanced" or None, default=None
 
     Attributes
@@ -254,14 +240,7 @@ class TAMLPClassifier(NetworkClassification, _TAMLP):
 
 @parameters
 class TAMLPRegressor(IntervalRegression, _TAMLP):
-    __doc__ = f"""A multilayer perceptron whose units learn their activation functions.
-
-    A unit's output is sigma(a) + k(a) + P(h|x) g(a), where k and g are small networks
-    of its pre-activation a, and P(h|x) is its relevance to the row.
-
-    Parameters
-    ----------
-    {_PARAMETERS}
+    __doc__ = f"""{_DESCRIPTION}
     {LOSS_PARAMETERS}
 
     Attributes

@@ -27,6 +27,14 @@ LOSS_PARAMETERS = """loss : str, default="squared_error"
         The quantile that ``loss="quantile"`` predicts.
     power : float from 1 to 2, default=1.5
         With ``loss="tweedie"``, the variance is taken to grow as the mean to this power."""
+#: The end of the list of attributes.
+SHARED_ATTRIBUTES = """search_curve_ : dict of list
+        "alpha", "training_loss" and "validation_loss" after each stage of the search.
+    feature_importances_ : ndarray of shape (n_features,)
+        Each column's share of the squared change in the raw output when the column is
+        shuffled among training rows. `partial_fit` measures it on its last batch.
+    n_features_in_ : int
+    feature_names_in_ : ndarray of shape (n_features,)"""
 
 
 class Classification(LogitsMixin, BatchEstimator):
@@ -77,9 +85,8 @@ class _TakesOffset:
         float
         """
         metric = accuracy_score if is_classifier(self) else r2_score
-        return float(
-            metric(y, self.predict(X, offset=offset), sample_weight=sample_weight)
-        )
+        predicted = self.predict(X, offset=offset)
+        return float(metric(y, predicted, sample_weight=sample_weight))
 
 
 class NetworkClassification(_TakesOffset, Classification):

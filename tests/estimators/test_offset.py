@@ -151,3 +151,13 @@ def test_a_bad_offset_is_refused(match, given):
     X, effect, *_ = problem(20)
     with pytest.raises(ValueError, match=match):
         clone(REGRESSOR).fit(X, effect, **given)
+
+
+@pytest.mark.parametrize("size", [1, 1e7])
+def test_an_interval_moves_with_the_offset(size):
+    X, effect, offset, rng = problem(3000)
+    y, offset = size * offset + effect + 0.3 * rng.normal(size=3000), size * offset
+    model = clone(REGRESSOR).fit(X[:1500], y[:1500], offset=offset[:1500])
+    low, high = model.predict_interval(X[1500:], offset=offset[1500:]).T
+    assert 0.84 < np.mean((low < y[1500:]) & (y[1500:] < high)) < 0.96
+    assert np.mean(high - low) < 1.3
