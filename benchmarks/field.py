@@ -245,10 +245,8 @@ def main() -> None:
             for seed in arguments.seeds
         ]
         own, trees = pd.DataFrame(runs).mean(), table.for_trees()
-        light, best = (
-            measure(partial(make_lightgbm, table), table, trees),
-            stored[table.name][0],
-        )
+        light = measure(partial(make_lightgbm, table), table, trees)
+        best = stored[table.name][0]
         if arguments.catboost:
             best = measure(partial(make_catboost, table), table, trees).error
         results[table.name] = {

@@ -45,11 +45,9 @@ def draw_law(seed: int, most_rows: int = 5000) -> Law:
     def between(low: float, high: float) -> int:
         return round(np.exp(rng.uniform(np.log(low), np.log(high))))
 
-    n_rows, n_columns, n_levels = (
-        between(120, most_rows),
-        between(2, 30),
-        between(2, 300),
-    )
+    n_rows = between(120, most_rows)
+    n_columns = between(2, 30)
+    n_levels = between(2, 300)
     total = n_rows + _NEW_ROWS
     is_discrete = form == "discrete" or (form != "plain" and rng.random() < 0.5)
     z = rng.normal(size=(total, n_columns))

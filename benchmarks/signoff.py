@@ -130,10 +130,8 @@ def fifths(arguments: argparse.Namespace) -> None:
         if not results:  # The first fit loads or compiles the kernels.
             model.fit(X, y)
         added = share_of_bands(model, X.iloc[train], y[train], **options)
-        predicted, bounds = (
-            model.predict(X.iloc[test]),
-            model.predict_interval(X.iloc[test]),
-        )
+        predicted = model.predict(X.iloc[test])
+        bounds = model.predict_interval(X.iloc[test])
         orders = {"prediction": predicted} | (
             {"horizon": np.arange(len(test))} if is_forecast else {}
         )

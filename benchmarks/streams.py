@@ -124,11 +124,9 @@ def rows_a_second(table: Table) -> dict[str, float]:
 
     X, y = make_encoder().fit_transform(table.X), table.y
     if table.task == "classification":
-        ours, forest, options = (
-            IncNetClassifier,
-            ARFClassifier,
-            {"classes": np.unique(y)},
-        )
+        ours = IncNetClassifier
+        forest = ARFClassifier
+        options = {"classes": np.unique(y)}
     else:
         ours, forest, options = IncNetRegressor, ARFRegressor, {}
         y = (y - y.mean()) / y.std()

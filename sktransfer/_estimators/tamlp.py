@@ -140,10 +140,8 @@ class _TAMLP(ExplainedEstimator):
         networks = result.network.networks
         self.layer_sizes_, self.n_networks_ = result.network.sizes, len(networks)
         self.n_params_ = sum(len(network.params) for network in networks)
-        self.alpha_, self.validation_loss_ = (
-            result.main.best[0].alpha,
-            result.validation.loss(result.raw),
-        )
+        self.alpha_ = result.main.best[0].alpha
+        self.validation_loss_ = result.validation.loss(result.raw)
         self.outer_validation_loss_ = result.first_loss
         self.fell_back_ = networks[0].n_inner < self.n_inner_units
 

@@ -92,10 +92,8 @@ class Imputer(Record, tag="cell_imputer"):
         )
         direction = residual = 0 - missing * (z @ self.precision)
         for _ in range(_N_STEPS):
-            image, size = (
-                missing * (direction @ self.precision),
-                dot(residual, residual),
-            )
+            image = missing * (direction @ self.precision)
+            size = dot(residual, residual)
             length = size / dot(direction, image)
             z, residual = z + length * direction, residual - length * image
             direction = residual + dot(residual, residual) / size * direction

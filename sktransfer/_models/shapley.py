@@ -144,10 +144,8 @@ class Walks:
             doubts, parts = parts.var(axis=1), parts.mean(axis=1)
             gaps = output - mean - parts.sum(axis=1, keepdims=True)
             parts += gaps * _shares(doubts + 1e-6 * parts**2)
-            values, error = (
-                parts.mean(axis=0),
-                parts.var(axis=0, ddof=1).sum() / _N_PARTS,
-            )
+            values = parts.mean(axis=0)
+            error = parts.var(axis=0, ddof=1).sum() / _N_PARTS
             size = (np.square(values).sum() + variance) / 2
             if error <= _TOLERANCE**2 * size or len(steps) == len(self.ranks):
                 break

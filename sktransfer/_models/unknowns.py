@@ -92,10 +92,8 @@ class Unknowns(Record, tag="unknowns"):
 
         raw = partial(replace(model, imputer=None).raw, dtype=np.float32)
         ranges = Ranges(model.ranges.lows[fields], model.ranges.highs[fields])
-        noise, links = (
-            noise_of(probes, before := raw(probes)),
-            _links(model.imputer, fields),
-        )
+        noise = noise_of(probes, before := raw(probes))
+        links = _links(model.imputer, fields)
         changes = np.array([raw(changed(j, np.nan)) - before for j in fields])
         variances = np.square(changes / noise).mean(axis=1) * links.diagonal()[:, None]
         growth = variances[:, None] * _DISTANCES[:, None] ** 2

@@ -14,11 +14,9 @@ def dot_rows(a: Array, b: Array, out: Array) -> None:
     """
     height, width = out.shape
     for i in range(0, height, 4):
-        i1, i2, i3 = (
-            min(i + 1, height - 1),
-            min(i + 2, height - 1),
-            min(i + 3, height - 1),
-        )
+        i1 = min(i + 1, height - 1)
+        i2 = min(i + 2, height - 1)
+        i3 = min(i + 3, height - 1)
         for j in range(0, width, 2):
             j1 = min(j + 1, width - 1)
             s0 = s1 = s2 = s3 = t0 = t1 = t2 = t3 = ZERO

@@ -106,10 +106,8 @@ class Encoder(Record, tag="encoder"):
         table's columns that have a monotonic constraint.
         """
         rows, shares = sample.rows, sample.weights / sample.weights.sum()
-        drawn, sizes = (
-            draw_evenly(shares, len(schema.fields)),
-            [len(levels or ()) for levels in schema.levels],
-        )
+        drawn = draw_evenly(shares, len(schema.fields))
+        sizes = [len(levels or ()) for levels in schema.levels]
         categorical = schema.categorical
         is_number = ~categorical | (schema.ordered & np.greater(sizes, 2))
         # A column's further fields are missing when its first is.

@@ -26,8 +26,6 @@ from .folds import MIN_OBSERVATIONS
 from .observations import Observed
 from .telling import Texts
 
-#: A category with up to this many levels is small.
-FEW_LEVELS = 32
 EMPTY = "empty in training"
 # A far value is a placeholder if it fills this share of its column.
 _PLACEHOLDER_SHARE = 0.05

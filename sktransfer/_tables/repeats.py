@@ -86,10 +86,8 @@ def count_draws(
     has_classes : bool
     """
     n_further = len(alike) - (alike.max() + 1)  # The targets beyond each set's first.
-    totals, copies = (
-        np.bincount(equal, weights),
-        _whole(np.bincount(equal), n_further > 0),
-    )
+    totals = np.bincount(equal, weights)
+    copies = _whole(np.bincount(equal), n_further > 0)
     multiples = np.minimum(weights / weights.min(), 1e6)
     if np.allclose(multiples, multiples.round(), 0, 1e-6):  # The weights count copies.
         repeats = _whole(np.bincount(equal, multiples), n_further > 0)

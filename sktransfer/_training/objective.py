@@ -141,10 +141,8 @@ class Data:
         """Return the weighted loss's gradient and curvature in each raw output."""
         raw = raw.astype(np.float32, copy=False)
         gradient = self.loss.validation_loss(raw, self.y)[1]
-        curvature, weights = (
-            self.loss.curvature(raw, self.y, gradient),
-            self.weights[:, None],
-        )
+        curvature = self.loss.curvature(raw, self.y, gradient)
+        weights = self.weights[:, None]
         return np.multiply(gradient, weights, order="C"), np.multiply(
             curvature, weights, order="C"
         )

@@ -111,10 +111,8 @@ def plot_interval_calibration(
     k = find_output(estimator, output, bounds.shape[-1])
     low, high = bounds[:, 0, :, k], bounds[:, 1, :, k]
     truth = targets.read_values(y, len(low)).reshape(len(low), -1)[:, [k]]
-    holds, weights = (
-        (low <= truth) & (truth <= high),
-        check_weights(sample_weight, len(low)),
-    )
+    holds = (low <= truth) & (truth <= high)
+    weights = check_weights(sample_weight, len(low))
     rows = np.flatnonzero(weights)
     rows = rows[np.argsort((high - low)[rows].mean(axis=1), kind="stable")]
     parts = {

@@ -227,10 +227,8 @@ def _slices(
 ) -> dict[int, Array]:
     """Return the effects on the grid of the units that vary most, by their numbers."""
     probes = cells[some_rows(len(cells), _PROBE_ROWS)]
-    effects, grid = (
-        estimator._unit_effects(probes),
-        np.stack(np.meshgrid(*lines), axis=-1),
-    )
+    effects = estimator._unit_effects(probes)
+    grid = np.stack(np.meshgrid(*lines), axis=-1)
     slices = {}
     for unit in np.argsort(-effects.std(axis=0), kind="stable")[: 5 * count]:
         rows = np.tile(probes[effects[:, unit].argmax()], (grid[..., 0].size, 1))

@@ -127,11 +127,9 @@ def best_condition(
     add to the best set so far, at that set's mean.
     """
     (codes, n_bins, kinds), (by_column, edge_price, level_price) = table, charges
-    (sums, below, sets, slopes), (scores, gains), (order, filled, mask) = (
-        (work[0][0], work[0][1], work[0][2], work[0][3]),
-        (work[1][0][:2], work[1][1]),
-        (work[2][0], work[2][1], work[2][2]),
-    )
+    sums, below, sets, slopes = work[0][0], work[0][1], work[0][2], work[0][3]
+    scores, gains = work[1][0][:2], work[1][1]
+    order, filled, mask = work[2][0], work[2][1], work[2][2]
     width, best_column, best, best_charge = len(whole), -1, -np.inf, 0.0
     scores = scores[: 2 if whole[WEIGHT] > 0 else 1]
     for j in columns:

@@ -117,11 +117,9 @@ class Task:
 
     def _shift(self, raw: Array, rows: Array) -> Array:
         """Return what puts some rows' raw outputs, on the search's scale, right on average."""
-        loss, raw, rows = (
-            self.loss,
-            raw[self.weights[rows] > 0],
-            rows[self.weights[rows] > 0],
-        )
+        loss = self.loss
+        raw = raw[self.weights[rows] > 0]
+        rows = rows[self.weights[rows] > 0]
         if self.scale and loss.is_squared:
             loss = SquaredError(self.scale.apply(self.scale.floors[None])[0])
         weights = (self.weights * self.factors)[rows]

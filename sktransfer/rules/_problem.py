@@ -85,11 +85,9 @@ class Problem:
     def statistics(self, weights: Array, sums: Array) -> Array:
         """Return the statistics, as `_cuts` has them, of rows with no score of their own."""
         stats = np.zeros((len(weights), SUMS + sums.shape[1]))
-        stats[:, COUNT], stats[:, WEIGHT], stats[:, SUMS:] = (
-            self.observations,
-            weights,
-            sums,
-        )
+        stats[:, COUNT] = self.observations
+        stats[:, WEIGHT] = weights
+        stats[:, SUMS:] = sums
         return stats
 
     @cached_property

@@ -137,10 +137,8 @@ def describe_rules(content: Content, counts: Counts) -> list[Rule]:
         else:
             lifts = np.where(content.never_negative, lifts, np.nan)
         if content.labels:
-            label, precision = (
-                classes[content.labels[k]],
-                all_rates[k, content.labels[k]],
-            )
+            label = classes[content.labels[k]]
+            precision = all_rates[k, content.labels[k]]
             risk = f"{values[shown[0]]:.1%} risk of {show(rated)}"
             outcome = risk if shows_risk(content) else show(label)
         rows = None if np.isnan(counts.rows).any() else int(counts.rows[k])

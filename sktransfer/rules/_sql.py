@@ -330,10 +330,8 @@ class Writer:
         """Return each row's class."""
         if content.form == "list":
             return self.first_of(content, [content.classes[k] for k in content.labels])
-        points, labels = (
-            np.array(content.values).T,
-            list(map(self.literal, content.classes)),
-        )
+        points = np.array(content.values).T
+        labels = list(map(self.literal, content.classes))
         if len(labels) == 2:
             odds = self._total(content, (points[1] - points[0]).round(TIE_DIGITS))
             test = f"ROUND({odds}, {TIE_DIGITS}) > 0"

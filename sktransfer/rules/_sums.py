@@ -139,11 +139,9 @@ class SumFit(Fit):
 
     def tidied(self) -> tuple[list[Box], Array]:
         # The bands of a scorecard come first, column by column.
-        bins, base, rules = (
-            self.problem.bins,
-            self.points[-1],
-            list[tuple[Box, Array]](),
-        )
+        bins = self.problem.bins
+        base = self.points[-1]
+        rules = list[tuple[Box, Array]]()
         for j, (own, bands) in sorted(self._bands.items()):
             *points, rest = np.dot(bands.holding, self.points[own])
             boxes = [bins.box([bins.cut(j, mask, 0.0)]) for mask in bands.masks]

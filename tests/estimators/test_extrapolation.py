@@ -63,10 +63,8 @@ def test_a_forecast_from_a_counter_and_a_calendar_keeps_up_with_trees():
 
 
 def test_the_swings_of_a_growing_amount_grow_with_it():
-    rng, when = (
-        np.random.default_rng(0),
-        pd.date_range("2024", periods=24 * 130, freq="h"),
-    )
+    rng = np.random.default_rng(0)
+    when = pd.date_range("2024", periods=24 * 130, freq="h")
     days, hours = np.arange(len(when)) / 24, when.hour.to_numpy()
     truth, past = (20 + days) * (1.1 + np.sin(hours * np.pi / 12)), days < 100
     X = pd.DataFrame({"when": when})
@@ -77,10 +75,8 @@ def test_the_swings_of_a_growing_amount_grow_with_it():
 
 @pytest.mark.parametrize("kind", [BiradialRBFRegressor, TAMLPRegressor])
 def test_a_falling_series_goes_on_falling_into_a_new_year(kind):
-    rng, X = (
-        np.random.default_rng(1),
-        pd.DataFrame({"week": pd.date_range("2019-01-06", periods=180, freq="W")}),
-    )
+    rng = np.random.default_rng(1)
+    X = pd.DataFrame({"week": pd.date_range("2019-01-06", periods=180, freq="W")})
     truth = 900 - 2.0 * np.arange(180)
     model = kind(random_state=0).fit(X[:156], truth[:156] + 5 * rng.normal(size=156))
     assert abs(model.predict(X[156:]) - truth[156:]).max() < 8

@@ -66,10 +66,8 @@ def test_uneven_copies_are_one_observation_and_chance_repeats_are_many():
 def test_uneven_copies_of_noisy_rows_are_not_learned_by_heart(model):
     rng = np.random.default_rng(0)
     X, new = rng.normal(size=(2, 250, 4))
-    y, copies = (
-        target(model, X[:, 0] + 0.7 * rng.normal(size=250)),
-        rng.integers(4, 12, 250),
-    )
+    y = target(model, X[:, 0] + 0.7 * rng.normal(size=250))
+    copies = rng.integers(4, 12, 250)
     once, joined = (
         clone(model)
         .fit(X.repeat(k, 0), y.repeat(k))
@@ -213,10 +211,8 @@ def test_survey_weights_are_not_counts(n_columns, typical):
     rng = np.random.default_rng(0)
     X = rng.integers(4, size=(5000, n_columns))
     chances = 0.3 + 0.1 * X[:, 0]
-    y, weights = (
-        rng.random(5000) < chances,
-        np.ceil(typical * rng.lognormal(0, 0.8, 900)),
-    )
+    y = rng.random(5000) < chances
+    weights = np.ceil(typical * rng.lognormal(0, 0.8, 900))
     model = BiradialRBFClassifier(effort="quick", random_state=0).fit(
         X[:900], y[:900], sample_weight=weights
     )

@@ -158,10 +158,8 @@ def learn_table(
     lows, highs = stream.encoder.lows, stream.encoder.highs
     margins = 2 * (highs / len(cells) - lows / len(cells))
     lows[:], highs[:] = lows - margins, highs + margins
-    probes, numeric = (
-        cells[rng.permutation(some)[:_QUANTILE_ROWS]],
-        stream.encoder.scales > 0,
-    )
+    probes = cells[rng.permutation(some)[:_QUANTILE_ROWS]]
+    numeric = stream.encoder.scales > 0
     stream.trends = Trends.fit(stream.raw, probes, numeric, _TREND_ROWS)
     if np.isfinite(unseen_loss).all() and not stream.is_classifier:
         # Errors on rows that were learned before understate the noise.

@@ -18,10 +18,8 @@ class Design:
     def __init__(self, model: Linear, levels: Array, z: Array) -> None:
         self.terms, self.sizes = model.terms, model.table_sizes(model.terms)
         self.places = model.places(levels, model.terms).astype(np.int32, order="C")
-        factors, places = (
-            model.factors(z).astype(np.float32).ravel(),
-            self.places.ravel(),
-        )
+        factors = model.factors(z).astype(np.float32).ravel()
+        places = self.places.ravel()
         starts = np.arange(len(z) + 1, dtype=np.int32 if len(places) < 2**31 else int)
         layout, shape = (places, starts * len(self.terms)), (len(z), self.sizes.sum())
         self.matrix = sparse.csr_array((factors, *layout), shape)

@@ -227,10 +227,8 @@ class _Fit:
             own = np.flatnonzero((ramps.fields == j) & ~ramps.is_flag)
             if not len(own):
                 continue
-            slopes, spans = (
-                np.array([slopes_of(k) for k in own.tolist()]),
-                (ramps.highs - ramps.lows)[own],
-            )
+            slopes = np.array([slopes_of(k) for k in own.tolist()])
+            spans = (ramps.highs - ramps.lows)[own]
             effects = residuals + np.einsum("rk,kro->ro", self.z[:, own], slopes)
             # With a date's later ramps, the trend is the mean slope over its whole range.
             for side, shares in enumerate([spans == spans[0], spans / spans[0]]):

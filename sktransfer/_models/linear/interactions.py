@@ -33,11 +33,9 @@ def promising_terms(
     n_rows, n_categories = levels.shape
     if not n_categories:
         return model.terms[:0]
-    levels, z, gradient = (
-        levels[:_MAX_ROWS],
-        z[:_MAX_ROWS],
-        gradient[:_MAX_ROWS].astype(float),
-    )
+    levels = levels[:_MAX_ROWS]
+    z = z[:_MAX_ROWS]
+    gradient = gradient[:_MAX_ROWS].astype(float)
     strengths = np.add.reduceat(
         np.square(model.effects[: model.sizes.sum()]).sum(axis=1),
         model.sizes.cumsum() - model.sizes,

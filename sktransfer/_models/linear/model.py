@@ -152,10 +152,8 @@ class Linear(Record, tag="linear"):
     def fields(self) -> Array:
         """The columns of the cells that it reads."""
         ramps = np.r_[np.flatnonzero(self.slopes.any(axis=1)), self.terms[:, 2]]
-        ramps, categories = (
-            ramps[(ramps != NONE) & (ramps < len(self.slopes) - 1)],
-            self.terms[:, :2],
-        )
+        ramps = ramps[(ramps != NONE) & (ramps < len(self.slopes) - 1)]
+        categories = self.terms[:, :2]
         return np.r_[
             self.ramps.fields[ramps], self.categories[categories[categories != NONE]]
         ]

@@ -37,11 +37,9 @@ def route(
             for place in range(
                 roots[tree], roots[tree + 1] if tree + 1 < len(roots) else len(links)
             ):
-                box, direction, threshold = (
-                    np.uint32(place),
-                    edges[place, 0],
-                    edges[place, 1],
-                )
+                box = np.uint32(place)
+                direction = edges[place, 0]
+                threshold = edges[place, 1]
                 if direction == 0:
                     continue
                 x, first = X[links[box, 0], start : start + _BLOCK], links[box, 1]

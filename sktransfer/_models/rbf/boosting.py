@@ -134,10 +134,8 @@ class _Rounds:
         # The other rows come along without weight, which spares a copy of the features.
         weights = np.zeros(len(data), np.float32)
         weights[self.rows] = data.weights[self.rows]
-        self.data, self.raw = (
-            replace(data, weights=weights),
-            data.constant().astype(float),
-        )
+        self.data = replace(data, weights=weights)
+        self.raw = data.constant().astype(float)
         self.parts, self.n_trees = [BoostedBoxes.empty(data.baseline.astype(float))], 0
         gradient, curvature = self.data.derivatives(self.raw)
         # The curvature of an average row. Uneven weights make a row count for less.
@@ -147,15 +145,11 @@ class _Rounds:
         self.least = _LEAST_ROWS * self.per_row * 0.5 / data.loss.tail
         self.penalty = _PRIOR_ROWS * self.per_row * noise * 0.5 / data.loss.tail
 
-        n_boxes, n_stats = (
-            2 * recipe.tree_units - 1,
-            2 if curvature.shape[1] == 1 else 1 + _MAX_OUTPUTS,
-        )
+        n_boxes = 2 * recipe.tree_units - 1
+        n_stats = 2 if curvature.shape[1] == 1 else 1 + _MAX_OUTPUTS
         n_bins = np.sort(boosting.counts)[-recipe.tree_features :].sum()
-        self.stats, self.boxes = (
-            np.zeros((len(data), n_stats), np.float32),
-            np.empty(len(data), np.uint32),
-        )
+        self.stats = np.zeros((len(data), n_stats), np.float32)
+        self.boxes = np.empty(len(data), np.uint32)
         self.draws = trainee.rng.random(
             2 * len(self.rows), np.float32
         ) < recipe.tree_rows / len(data)
@@ -200,10 +194,8 @@ class _Rounds:
         links, edges = tree or self._cut(gradient, curvature, room)
         values, root = np.empty((len(links), self.raw.shape[1])), np.zeros(1, np.uint32)
         route(boosting.columns, links, edges, root, values[:, :0], self.raw, self.boxes)
-        constants, work = (
-            np.array([self.penalty, _MAX_STEP, rate]),
-            np.empty((4, len(links))),
-        )
+        constants = np.array([self.penalty, _MAX_STEP, rate])
+        work = np.empty((4, len(links)))
         set_values(
             gradient,
             curvature,
@@ -227,11 +219,9 @@ class _Rounds:
     ) -> tuple[Array, Array]:
         """Return the links and edges of a tree, which sees some of the rows and features."""
         boosting, rng, n_rows = self.boosting, self.trainee.rng, len(self.rows)
-        recipe, (_, sets, in_pairs, _), n_outputs = (
-            boosting.recipe,
-            boosting.constraints,
-            gradient.shape[1],
-        )
+        recipe = boosting.recipe
+        _, sets, in_pairs, _ = boosting.constraints
+        n_outputs = gradient.shape[1]
         if (guide := self.data.loss.guide(self.raw, self.data.y, rng)) is not None:
             gradient = guide * self.data.weights[:, None]
         if n_outputs > _MAX_OUTPUTS:
@@ -257,10 +247,8 @@ class _Rounds:
             np.float32,
         )
         n_boxes = 2 * int(min(recipe.tree_units, room)) - 1
-        links, edges = (
-            np.empty((n_boxes, 2), np.uint32),
-            np.empty((n_boxes, 2), np.float32),
-        )
+        links = np.empty((n_boxes, 2), np.uint32)
+        edges = np.empty((n_boxes, 2), np.float32)
         count = cut_tree(
             self.stats, boosting.table, rows, chosen, limits, self.work, links, edges
         )

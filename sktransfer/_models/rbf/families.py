@@ -179,10 +179,8 @@ class Blend(OneLayer):
         sizes = [
             sum(t.model.n_units for t in own.best[: own.n_networks]) for own in searches
         ]
-        room, kept = (
-            (np.inf if is_auto(self.n_units) else self.n_units),
-            np.zeros(len(weights), bool),
-        )
+        room = np.inf if is_auto(self.n_units) else self.n_units
+        kept = np.zeros(len(weights), bool)
         for k in dict.fromkeys([main, *np.argsort(-weights).tolist()]):
             is_wanted = (
                 k == main or weights[k] >= _LEAST_WEIGHT or not is_auto(self.n_networks)

@@ -118,10 +118,8 @@ class Plain(OneLayer):
         # More networks than usual, by the user's choice or effort, take more time.
         budget = _BUDGET / np.clip(count if is_auto(self.n_networks) else 1, 2, 3)
         size = min(_MOST_UNITS, share * (_FEWEST_UNITS + budget / max(cost, 1)))
-        count, least = (
-            count if is_auto(self.n_networks) else self.n_networks,
-            len(self.transfers),
-        )
+        count = count if is_auto(self.n_networks) else self.n_networks
+        least = len(self.transfers)
         self._check_units(count, least, max(1, *counts))
         total = (
             count * max(round(size * self.effort.width), least)

@@ -131,10 +131,8 @@ class Ridges(Record, Kind, tag="ridges"):
         self, centers: Array, X: Array, seed: Seed, rng: np.random.Generator
     ) -> tuple[Self, Array]:
         """Return random planes through some centres, and the units with their `reads`."""
-        planes, (_, sets, in_pairs, _) = (
-            random_hyperplanes(centers, X, rng),
-            seed.constraints,
-        )
+        planes = random_hyperplanes(centers, X, rng)
+        _, sets, in_pairs, _ = seed.constraints
         if not seed.constraints.limits_interactions:
             return self, planes
         reads = np.any(

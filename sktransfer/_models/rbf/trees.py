@@ -43,10 +43,8 @@ def _best_edge(
                 low, d1 = low + h, d1 + (own[place, 1] - h * g1)
                 squares = d1 * d1
                 if n_stats > 2:
-                    d2, d3 = (
-                        d2 + (own[place, 2] - h * g2),
-                        d3 + (own[place, 3] - h * g3),
-                    )
+                    d2 = d2 + (own[place, 2] - h * g2)
+                    d3 = d3 + (own[place, 3] - h * g3)
                     squares += d2 * d2 + d3 * d3
                 sizes = (low + penalty) * (whole - low + penalty)
                 if squares > best_gain * sizes:
@@ -56,11 +54,9 @@ def _best_edge(
                         or signs[j] * d1 < 0
                     ):
                         continue
-                    best_gain, best_feature, best_bin = (
-                        squares / sizes,
-                        j,
-                        place + skipped,
-                    )
+                    best_gain = squares / sizes
+                    best_feature = j
+                    best_bin = place + skipped
                     goes_up = skipped if has_missing else low + low < whole
                     direction = -1 if goes_up else 1
     return best_gain * (whole + penalty + penalty), best_feature, best_bin, direction
@@ -102,12 +98,10 @@ def cut_tree(
     (bins, thresholds), (features, starts, signs, together) = table, chosen
     sums, boxes, gains, open_sets, spare = work
     is_open, n_stats = np.empty(len(features), np.bool_), stats.shape[1]
-    boxes[0, _START], boxes[0, _END], boxes[0, _DEPTH], boxes[0, _SLOT] = (
-        0,
-        len(rows),
-        0,
-        0,
-    )
+    boxes[0, _START] = 0
+    boxes[0, _END] = len(rows)
+    boxes[0, _DEPTH] = 0
+    boxes[0, _SLOT] = 0
     for k in range(together.shape[1]):
         open_sets[0, k] = True
     n_boxes, n_new, smaller, larger = 1, 1, 0, -1
@@ -120,12 +114,10 @@ def cut_tree(
             span = rows[boxes[smaller, _START] : boxes[smaller, _END]]
             for i in range(len(span)):
                 row = span[i]
-                h, g1, g2, g3 = (
-                    stats[row, 0],
-                    stats[row, 1],
-                    stats[row, -2],
-                    stats[row, -1],
-                )
+                h = stats[row, 0]
+                g1 = stats[row, 1]
+                g2 = stats[row, -2]
+                g3 = stats[row, -1]
                 for j in range(len(features) * (n_stats == 2)):
                     first = _TWO * (starts[j] + bins[row, features[j]])
                     flat[first] += h

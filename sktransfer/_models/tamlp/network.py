@@ -197,10 +197,8 @@ class AdaptiveNetwork(Record, tag="adaptive_network"):
             by_unit = np.dot(readout[:-1], weights.T)
             gradient = hidden_vjp((by_unit if mask is None else by_unit * mask).T)
             by_readout = self.split(gradient)[1]
-            by_readout[:-1], by_readout[-1] = (
-                np.dot(hidden, weights),
-                weights.sum(axis=0),
-            )
+            by_readout[:-1] = np.dot(hidden, weights)
+            by_readout[-1] = weights.sum(axis=0)
             return gradient
 
         return (np.dot(readout[:-1].T, hidden) + readout[-1:].T).T, vjp

@@ -105,10 +105,8 @@ def fit_mixture(
         init_params="k-means++",
         random_state=rng.integers(2**31),
     ).fit(np.resize(points, (max(len(points), size, 2), points.shape[1])))
-    means, precisions = (
-        mixture.means_[:, :n_features],
-        mixture.precisions_[:, :n_features],
-    )
+    means = mixture.means_[:, :n_features]
+    precisions = mixture.precisions_[:, :n_features]
     constants = (np.log(precisions) - np.square(means) * precisions).sum(axis=1) / 2
     params = np.column_stack(
         [

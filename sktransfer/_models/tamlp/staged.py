@@ -26,10 +26,8 @@ def _sensitivities(
     network: AdaptiveNetwork, params: Array, X: Array, depth: int
 ) -> Array:
     """Return d raw / d outputs of one layer, of shape (n_rows, n_outputs, n_units)."""
-    vjp, node = (
-        network.program(params, network.filled(X))[1],
-        network.layers[depth].outputs,
-    )
+    vjp = network.program(params, network.filled(X))[1]
+    node = network.layers[depth].outputs
     columns = network.split(params)[1][:-1].T
     return np.stack([vjp(np.tile(column, (len(X), 1)), node) for column in columns], 1)
 
@@ -85,11 +83,9 @@ def _train_layer(
     method: str,
     workers: Workers,
 ) -> float:
-    network, params, X = (
-        trainee.model,
-        trainee.params.astype(float),
-        data.X.astype(float),
-    )
+    network = trainee.model
+    params = trainee.params.astype(float)
+    X = data.X.astype(float)
     activations, relevance = (
         network.layer_values(params, X, depth, name)
         for name in ("activations", "relevance")

@@ -156,10 +156,8 @@ class Adaptive(Family):
     def extend(self, searched: Search) -> Search | None:
         if not self.n_inner:
             return None
-        plan, trainees = (
-            searched.plan,
-            list(map(self._with_inner_networks, searched.best)),
-        )
+        plan = searched.plan
+        trainees = list(map(self._with_inner_networks, searched.best))
         if self.training == "joint":
             return Search(
                 trainees,

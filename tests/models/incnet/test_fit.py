@@ -149,10 +149,8 @@ def test_a_pickle_does_not_grow_with_the_rows(rng):
 
 @pytest.mark.parametrize("growth", ["statistical", "distance"])
 def test_a_stream_goes_on_from_a_fit_and_follows_a_change(rng, growth):
-    X, model = (
-        rng.normal(size=(2500, 2)),
-        IncNetRegressor(growth=growth, max_iter=1, random_state=0),
-    )
+    X = rng.normal(size=(2500, 2))
+    model = IncNetRegressor(growth=growth, max_iter=1, random_state=0)
     model.fit(X[:203], X[:203, 0]).partial_fit(X[:1], X[:1, 0])
     assert model.feature_importances_[0] > 0.99
     y = 1e3 * abs(X[:, 1])

@@ -188,10 +188,8 @@ def awkward_stream():
 @given(cuts=st.sets(st.integers(1, 399), max_size=6))
 def test_cutting_and_pickling_a_stream_change_nothing(cuts):
     X, y = awkward_stream()
-    whole, model = (
-        IncNetRegressor(random_state=0).partial_fit(X, y),
-        IncNetRegressor(random_state=0),
-    )
+    whole = IncNetRegressor(random_state=0).partial_fit(X, y)
+    model = IncNetRegressor(random_state=0)
     for start, stop in pairwise(sorted({0, 1, *cuts, 400})):
         model = pickle.loads(
             pickle.dumps(model.partial_fit(X[start:stop], y[start:stop]))

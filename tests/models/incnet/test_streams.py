@@ -200,10 +200,8 @@ def test_a_sparse_stream_is_learned_as_the_dense_one(rng):
 @pytest.mark.parametrize("model", [IncNetRegressor, IncNetClassifier])
 def test_with_categories_the_kernels_agree_with_their_python(rng, monkeypatch, model):
     X, shop = shops(rng, 12, 3)
-    X.loc[5, "x"], options = (
-        np.nan,
-        {"classes": [0, 1, 2]} if model is IncNetClassifier else {},
-    )
+    X.loc[5, "x"] = np.nan
+    options = {"classes": [0, 1, 2]} if model is IncNetClassifier else {}
 
     def outputs():
         fitted = model(max_units=2, solver="fast_ekf", random_state=0)

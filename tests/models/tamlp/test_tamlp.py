@@ -138,10 +138,8 @@ def test_averaged_networks_read_as_one_wide_layer():
     model = TAMLPRegressor(n_units=5, n_networks=2, max_iter=5, random_state=0).fit(
         X, y
     )
-    activations, shares = (
-        model.pre_activations(X[:1])[0],
-        model.unit_relevance(X[:1])[0],
-    )
+    activations = model.pre_activations(X[:1])[0]
+    shares = model.unit_relevance(X[:1])[0]
     assert model.layer_sizes_ == activations.shape == (10,)
     assert shares.sum() == pytest.approx(1)
     found = [

@@ -100,10 +100,8 @@ class BoxValues:
 
     def predict(self, X: Array) -> Array:
         """Return the boxes' share of the raw outputs."""
-        rows, total = (
-            Rows.of(X, self.stand_ins),
-            np.zeros((self.weights.shape[1], len(X))),
-        )
+        rows = Rows.of(X, self.stand_ins)
+        total = np.zeros((self.weights.shape[1], len(X)))
         for units, own, weights in self.groups:
             outputs = units._evaluate(own.astype(X.dtype), rows)[0].T
             total += np.dot(weights.T.astype(X.dtype), outputs)

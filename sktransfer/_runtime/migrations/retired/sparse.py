@@ -58,10 +58,8 @@ def _backward(params: Array, block: Block, weights: Array, gradient: Array) -> N
                 break
             total = moment = missed = ZERO
             for row in range(X.shape[1]):
-                offset, pull = (
-                    X[j, row] - threshold,
-                    weights[unit, row] * out[unit, row],
-                )
+                offset = X[j, row] - threshold
+                pull = weights[unit, row] * out[unit, row]
                 share = pull * sigmoid(-slope * offset)
                 total += share if offset == offset else ZERO
                 moment += share * offset if offset == offset else ZERO
