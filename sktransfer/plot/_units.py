@@ -1,12 +1,14 @@
 """What a unit computes: alone, and in a fitted network."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from itertools import islice
 from typing import Any
 
 import numpy as np
 from sklearn.base import is_classifier
 from sklearn.utils.validation import check_is_fitted
 
+from .._models.rbf.blended import Blended
 from .._models.rbf.network import Network
 from .._runtime.checks import check_count
 from .._runtime.typing import Array
@@ -32,8 +34,9 @@ _REACH, _COVERAGE = 3.0, 0.3
 _JITTER = 0.6
 _GRID_POINTS = 60
 _PROBE_ROWS = 500
-# A network with more units is declined.
-_MOST_UNITS = 300
+# In a network of more units than this, a unit is left out if its output has this
+# correlation with that of a more influential one.
+_FEW_UNITS, _ALIKE = 30, 0.7
 _LABEL_BOX = {"color": "white", "alpha": 0.85, "pad": 1}
 
 
@@ -109,12 +112,12 @@ def plot_units(
     Over two features a unit is its contour at half its height. Over one it is its
     curve, scaled to a height of 1. The other columns are held at the row where that
     unit is most active. A unit's label is what it adds to the raw output on its shaded,
-    active side. The larger that is, the thicker its line.
+    active side. The larger that is, the thicker its line. A network of over 30
+    units has many that are alike, and of those only the most influential is drawn.
 
     Parameters
     ----------
     estimator : fitted BiradialRBF, IncNet, TAMLP or FSM estimator
-        Of up to 300 units. The default `BiradialRBF*` usually has thousands.
     X : array-like or data frame of shape (n_rows, n_features)
     y : array-like of shape (n_rows,), optional
         Colours the rows, or over one feature is drawn against it.
@@ -137,12 +140,6 @@ def plot_units(
     cells = np.asarray(estimator._read(X), float)
     names, fields = column_names(estimator), estimator._schema.fields
     columns = _numeric_columns(estimator, features, names)
-    if estimator.n_units_ > _MOST_UNITS:
-        raise ValueError(
-            f"This model spreads its work over {estimator.n_units_:,} units, so a few of them "
-            'would show nothing. Fit a small one, with transfer="biradial" and n_units=10, '
-            "or draw this one's rules with plot_rule_boxes."
-        )
     limits = [padded_range(cells[:, j], names[j]) for j in columns]
     lines = [
         np.linspace(*ends, _GRID_POINTS * (5 if len(columns) == 1 else 1))
@@ -181,6 +178,10 @@ def _styles(
     network: Any = getattr(estimator, "_network", None)
     if isinstance(network, Network):
         weights = network.split(network.params)[1]
+    elif isinstance(network, Blended):
+        smooth, boxes = network.smooth, network.boxes
+        readout = smooth.split(smooth.params)[1][: smooth.n_units]
+        weights = np.vstack([readout, boxes.params[boxes.units]])
     elif hasattr(network, "readout"):
         weights = network.readout()
     else:  # Other units have no plain readout, and are told apart by their numbers.
@@ -222,6 +223,18 @@ def _numeric_columns(estimator: Any, features: Any, names: list[str]) -> list[in
     return columns
 
 
+def _by_influence(effects: Array) -> Iterator[int]:
+    """Yield the units whose effects vary most. In a large network, skip near copies."""
+    deviations = effects.std(axis=0)
+    scores = (effects - effects.mean(axis=0)) / (deviations + 1e-300)
+    is_skipped = np.zeros(len(deviations), bool)
+    for unit in np.argsort(-deviations, kind="stable"):
+        if not is_skipped[unit]:
+            yield unit
+            if len(deviations) > _FEW_UNITS:
+                is_skipped |= abs(scores[:, unit] @ scores) > _ALIKE * len(scores)
+
+
 def _slices(
     estimator: Any, cells: Array, columns: list[int], lines: list[Array], count: int
 ) -> dict[int, Array]:
@@ -230,7 +243,7 @@ def _slices(
     effects = estimator._unit_effects(probes)
     grid = np.stack(np.meshgrid(*lines), axis=-1)
     slices = {}
-    for unit in np.argsort(-effects.std(axis=0), kind="stable")[: 5 * count]:
+    for unit in islice(_by_influence(effects), 5 * count):
         rows = np.tile(probes[effects[:, unit].argmax()], (grid[..., 0].size, 1))
         rows[:, columns] = grid.reshape(len(rows), -1)
         heights = estimator._unit_effects(rows)[:, unit].reshape(grid.shape[:-1])

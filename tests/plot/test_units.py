@@ -72,6 +72,15 @@ def test_every_network_shows_its_units_and_its_loss(model):
     render(ax)
 
 
+def test_of_a_large_networks_many_alike_units_one_is_drawn():
+    X = np.random.default_rng(0).uniform(-3, 3, (400, 1))
+    model = st.BiradialRBFRegressor("gaussian", random_state=0)
+    curves = plot.plot_units(model.fit(X, np.sin(2 * X[:, 0])), X).lines
+    correlations = np.corrcoef([curve.get_ydata() for curve in curves])
+    assert len(curves) >= 3
+    assert np.triu(correlations, 1).max() < 0.8
+
+
 def test_history_shows_the_error_and_the_size():
     model = st.IncNetRegressor(random_state=0)
     X = problem(model)[0]
@@ -101,7 +110,6 @@ def test_wrong_arguments_are_named(table):
             "'ward'",
             lambda: plot.plot_units(model.estimator_, X, features=["ward", 0]),
         ),
-        (ValueError, "n_units=10", lambda: plot.plot_units(model.estimator_, X)),
         (ValueError, "n_features", lambda: plot.plot_transfer("tanh", 3)),
         (ValueError, "params", lambda: plot.plot_transfer("tanh", params=[1])),
     ]:

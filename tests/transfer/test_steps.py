@@ -8,10 +8,12 @@ from numpy.testing import assert_allclose
 from sklearn.datasets import make_friedman1
 
 from sktransfer import BiradialRBFRegressor
+from sktransfer._models.constraints import Constraints
 from sktransfer._models.rbf.constant_input import in_network
 from sktransfer._models.rbf.hidden import hidden_layer
 from sktransfer._models.rbf.monotone import constrain
-from sktransfer._models.rbf.plain import add_units, start_network
+from sktransfer._models.rbf.plain import start_network
+from sktransfer._models.rbf.start import grow
 from sktransfer._training.losses import SquaredError
 from sktransfer._training.objective import Data, Trainee
 from sktransfer.transfer import (
@@ -59,7 +61,8 @@ def test_they_are_with_frozen_units_and_with_signs_too():
 @pytest.mark.parametrize("size", [8, 15])
 def test_adding_units_changes_no_prediction(size):
     network, data = started(LAYERS["mixed"])
-    grown = add_units(Trainee.start(network, data, np.random.default_rng(0)), size)
+    trainee = Trainee.start(network, data, np.random.default_rng(0))
+    grown = grow(trainee, size, Constraints.free(3))
     X = data.X.astype(float)
     assert (grown.unit_outputs(X).std(axis=0) > 0).sum() == size
     assert_allclose(grown.predict(X), network.predict(X), atol=1e-12)

@@ -146,9 +146,7 @@ class Blend(OneLayer):
 
     def _grow(self, trainee: Trainee, size: int) -> None:
         if size > trainee.model.n_units:
-            trainee.model = constrain(
-                grow(trainee, size, self.constraints), self.constraints.directions
-            )
+            trainee.model = grow(trainee, size, self.constraints)
             trainee.params = trainee.model.params
 
     def plan(self, model: Any) -> Plan:

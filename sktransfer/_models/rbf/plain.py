@@ -1,7 +1,9 @@
 """Networks of the transfer functions that the user named."""
 
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from itertools import zip_longest
 from typing import Any
 
@@ -15,14 +17,14 @@ from ..._runtime.typing import Array
 from ..._training.driver import Candidate
 from ..._training.objective import Data, Trainee, draw_rows
 from ..._training.plan import Plan, check_size
+from ..._training.search import Search
 from ...transfer import Transfer
-from ...transfer._base import Rows, fill_missing
-from ..constraints import Constraints
+from ...transfer._base import fill_missing
 from .constant_input import in_network
 from .families import OneLayer
 from .monotone import constrain
 from .network import Network
-from .start import SAMPLE_ROWS, assemble, seed_from, unit_offsets
+from .start import COVERAGE, SAMPLE_ROWS, assemble, grow
 
 # A network of "auto" size has this many units at most.
 _MOST_UNITS = 128
@@ -34,10 +36,12 @@ _BUDGET = 9000
 _GROWING_ROWS = 1500
 # They start with this share of their units at least.
 _LEAST_SHARE = 0.35
-# From the third stage on, each multiplies their units by this.
+# A stage multiplies their units by this.
 _GROWTH = 1.35
-# A local unit starts with this mean output over the rows, as a share of its peak.
-COVERAGE = 0.15
+# It does so if the stage before it took this share off the objective.
+_LEAST_GAIN = 0.02
+# The `COVERAGE` of the narrow units that are tried where broad ones learn nothing.
+_NARROW_COVERAGE = 0.015
 # k-means sees this many rows per centre.
 _ROWS_PER_CENTER = 20
 
@@ -61,6 +65,7 @@ def start_network(
     *,
     linear: bool,
     frozen: bool,
+    coverage: float = COVERAGE,
 ) -> Network:
     """Return a network of transfer functions, placed by k-means."""
     rows = draw_rows(data.weights, max(SAMPLE_ROWS, _ROWS_PER_CENTER * n_units), rng)
@@ -70,35 +75,10 @@ def start_network(
     sample = rng.permutation(points)[:SAMPLE_ROWS]
     shares = zip(transfers, np.array_split(centers, len(transfers)), strict=True)
     groups = [
-        (transfer, transfer.initialize(own, sample, COVERAGE, rng))
+        (transfer, transfer.initialize(own, sample, coverage, rng))
         for transfer, own in shares
     ]
     return assemble(groups, sample, data, stand_ins, linear=linear, frozen=frozen)
-
-
-def add_units(trainee: Trainee, n_units: int, constraints: Constraints) -> Network:
-    """Return the network with units added, of weight 0, where its loss is highest."""
-    network, rng, seed = trainee.trained(), trainee.rng, seed_from(trainee, constraints)
-    sample = Rows.of(seed.data.X[:SAMPLE_ROWS].astype(float), network.stand_ins)
-    geometry, readout = network.split(network.params)
-    centers = seed.worst_rows(n_units - network.n_units, rng)
-    shares, offsets = np.array_split(centers, len(geometry)), []
-    for k, (units, own) in enumerate(zip(network.transfers, shares, strict=True)):
-        if len(own):
-            added = units.initialize(own, sample.X, COVERAGE, rng)
-            geometry[k] = np.vstack([geometry[k], added])
-            offsets += list(
-                unit_offsets(units, units._evaluate(added, sample)[0], seed.data)
-            )
-    places = np.cumsum(network.sizes).repeat(list(map(len, shares)))
-    parts = *geometry, np.insert(readout, places, 0, axis=0)
-    return replace(
-        network,
-        sizes=list(map(len, geometry)),
-        params=np.concatenate([part.ravel() for part in parts]),
-        offsets=np.insert(network.offsets, places, offsets),
-        gains=np.insert(network.gains, places, network.gains[places - 1]),
-    )
 
 
 @dataclass
@@ -141,31 +121,51 @@ class Plain(OneLayer):
     def candidates(self) -> list[Candidate]:
         sizes = self._counted(self._first_share())
 
-        def start(k: int, data: Data, rows: Array, rng: np.random.Generator) -> Network:
-            options = {"linear": self.linear, "frozen": self.frozen}
-            layer = self.layers()[0]
+        layer, options = (
+            self.layers()[0],
+            {"linear": self.linear, "frozen": self.frozen},
+        )
+
+        def start(
+            coverage: float, k: int, data: Data, _: Array, rng: np.random.Generator
+        ) -> Network:
             network = start_network(
-                layer, sizes[k], data, self.stand_ins, rng, **options
+                layer, sizes[k], data, self.stand_ins, rng, coverage=coverage, **options
             )
             return constrain(network, self.constraints.directions)
 
         name = " + ".join(one.name or type(one).__name__ for one in self.transfers)
-        return [Candidate(name, len(sizes), start)]
+        broad = Candidate(name, len(sizes), partial(start, COVERAGE))
+        if not (self.holds_out() and any(one.local for one in self.transfers)):
+            return [broad]
+        # Broad units may miss a pattern that is nearly as fine as the rows' spacing. No
+        # model gains all of the loss, so narrow ones are tried only if nothing is learned.
+        narrow = partial(start, _NARROW_COVERAGE)
+        return [broad, broad._replace(start=narrow, least_gain=1.0)]
+
+    def select(self, searches: list[Search], weights: Array) -> Array:
+        """Keep either the broad units or the narrow ones."""
+        return np.arange(len(weights)) == weights.argmax()
 
     def plan(self, model: Network) -> Plan:
         plan = super().plan(model)
         most = self._counted()[0] if self._first_share() < 1 else 0
+        # Each network's objective at the end of each stage.
+        objectives: dict[int, list[float]] = defaultdict(list)
 
         def grow_and_train(
             trainees: list[Trainee], length: int, workers: Workers, report: Report
         ) -> list[float]:
-            for trainee in trainees:
-                size = min(round(_GROWTH * trainee.model.n_units), most)
-                if trainee.stage > 2 and size > trainee.model.n_units:
-                    grown = add_units(trainee, size, self.constraints)
-                    trainee.model = constrain(grown, self.constraints.directions)
-                    trainee.params = trainee.model.params
-            return plan.solver(trainees, length, workers, report)
+            (trainee,) = trainees
+            own = objectives[id(trainee)]
+            size = min(round(_GROWTH * trainee.model.n_units), most)
+            has_gained = len(own) > 1 and own[-1] < (1 - _LEAST_GAIN) * own[-2]
+            if has_gained and size > trainee.model.n_units:
+                trainee.model = grow(trainee, size, self.constraints)
+                trainee.params = trainee.model.params
+            curve = plan.solver(trainees, length, workers, report)
+            own.append(curve[-1])
+            return curve
 
         def refit(
             trainees: list[Trainee], length: int, workers: Workers, report: Report

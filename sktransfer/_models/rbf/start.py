@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
@@ -11,12 +12,15 @@ from ..._training.objective import Data, Trainee, draw_rows
 from ...transfer._base import Rows, Units, fill_missing
 from ..constraints import Constraints
 from .kinds import Kind, Seed
+from .monotone import constrain
 from .network import Network
 
 # The penalty on moving such a unit, relative to that on its weight.
 _STIFFNESS = 0.4
 # The gains scale the units so that their variances add up to the square of this.
 _SPREAD = 3.0
+#: A local unit starts with this mean output over the rows, as a share of its peak.
+COVERAGE = 0.15
 #: Widths and gains are measured on this many rows.
 SAMPLE_ROWS = 256
 # New units start from this many rows.
@@ -42,38 +46,43 @@ def start_kind(
     return assemble([group], sample, data, stand_ins, linear=linear)
 
 
-def seed_from(trainee: Trainee, constraints: Constraints) -> Seed:
-    """Return some of a network's rows, and its outputs for them, to place new units by."""
-    network = trainee.trained()
-    drawn = _draw(trainee.data, trainee.rows, network.stand_ins, trainee.rng)
-    return Seed(
-        drawn,
-        drawn.predict(network, Workers(1), np.float32),
-        network.stand_ins,
-        constraints,
-    )
-
-
 def grow(trainee: Trainee, n_units: int, constraints: Constraints) -> Network:
-    """Return a blend's network with units added, of weight 0, until it has this many."""
+    """Return the network with units added, of weight 0, until it has this many."""
     network, rng = trainee.trained(), trainee.rng
-    count = n_units - network.n_units
-    (kind,) = network.transfers
-    seed = seed_from(trainee, constraints)
-    (own,), readout = network.split(network.params)
-    kind, own = kind.grown(own, count, seed, rng)
-    sample = Rows.of(seed.data.X[:SAMPLE_ROWS], network.stand_ins)
-    added = kind._evaluate(own.astype(np.float32), sample)[0][:, network.n_units :]
-    readout = np.insert(readout, [network.n_units] * count, 0, axis=0)
-    return replace(
+    drawn = _draw(trainee.data, trainee.rows, network.stand_ins, rng)
+    raw = drawn.predict(network, Workers(1), np.float32)
+    seed = Seed(drawn, raw, network.stand_ins, constraints)
+    sample = Rows.of(drawn.X[:SAMPLE_ROWS], network.stand_ins)
+    groups, (geometry, readout) = list(network.transfers), network.split(network.params)
+    counts = np.bincount(np.arange(n_units - network.n_units) % len(groups)).tolist()
+    sizes, places, offsets = list(network.sizes), [], []
+    for k, count in enumerate(counts):
+        groups[k], geometry[k] = _grown(groups[k], geometry[k], count, seed, rng)
+        outputs = groups[k]._evaluate(geometry[k].astype(np.float32), sample)[0]
+        offsets += list(_unit_offsets(groups[k], outputs[:, -count:], drawn))
+        places += [sum(network.sizes[: k + 1])] * count
+        sizes[k] += count
+    parts = *geometry, np.insert(readout, places, 0, axis=0)
+    grown = replace(
         network,
-        transfers=[kind],
-        sizes=[n_units],
-        params=np.r_[own.ravel(), readout.ravel()],
-        signs=None,
-        offsets=np.r_[network.offsets, unit_offsets(kind, added, seed.data)],
-        gains=np.full(n_units, network.gains[0]),
+        transfers=groups,
+        sizes=sizes,
+        params=np.concatenate([part.ravel() for part in parts]),
+        offsets=np.insert(network.offsets, places, offsets),
+        gains=np.insert(network.gains, places, network.gains[np.subtract(places, 1)]),
     )
+    return constrain(grown, constraints.directions)
+
+
+def _grown(
+    units: Any, params: Array, count: int, seed: Seed, rng: np.random.Generator
+) -> tuple[Units, Array]:
+    """Return a group with more units. A transfer's start where the loss is high."""
+    if isinstance(units, Kind):
+        return units.grown(params, count, seed, rng)
+    centers, sample = seed.worst_rows(count, rng), seed.data.X[:SAMPLE_ROWS]
+    added = units.initialize(centers, sample.astype(float), COVERAGE, rng)
+    return units, np.vstack([params, added])
 
 
 def _draw(data: Data, rows: Array, stand_ins: Array, rng: np.random.Generator) -> Data:
@@ -87,7 +96,7 @@ def _draw(data: Data, rows: Array, stand_ins: Array, rng: np.random.Generator) -
     return drawn
 
 
-def unit_offsets(units: Units, outputs: Array, data: Data) -> Array:
+def _unit_offsets(units: Units, outputs: Array, data: Data) -> Array:
     """Return what is taken off each unit's output."""
     # Dropout adds less noise to a numeric output if local units rest at 0.
     return outputs.mean(axis=0) * (data.loss.has_classes or not units.local)
@@ -111,7 +120,7 @@ def assemble(
     offsets, gains = [], []
     for (units, _), outputs in zip(groups, hidden, strict=True):
         spread = np.sqrt(outputs.var(axis=0).mean() * sum(sizes))
-        offsets.append(unit_offsets(units, outputs, data))
+        offsets.append(_unit_offsets(units, outputs, data))
         gains.append(_SPREAD / spread if spread > 1e-12 else 1.0)
     readout = np.zeros((sum(sizes) + linear * len(stand_ins) + 1, len(data.baseline)))
     readout[-1] = data.baseline

@@ -17,7 +17,7 @@ from ..._training.search import Search
 from ...transfer._base import fill_missing
 from ...transfer._composed import Activated
 from ..rbf.hidden import Hidden, program_kernels
-from ..rbf.plain import COVERAGE
+from ..rbf.start import COVERAGE
 from ..rbf.steps import CompiledRun
 from . import inner, relevance
 from .ensemble import Ensemble

@@ -171,7 +171,9 @@ def test_a_stored_blend_goes_on_learning():
     [
         ({}, 0.95),
         ({"n_units": 50}, 0.97),
-        ({"transfer": "biradial", "n_units": 100}, 0.9),
+        ({"transfer": "biradial", "n_units": 100}, 0.95),
+        ({"transfer": "biradial"}, 0.95),
+        ({"transfer": "gaussian"}, 0.9),
     ],
 )
 def test_the_two_spirals_are_learned_between_their_points(options, least):
