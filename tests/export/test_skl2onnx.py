@@ -36,11 +36,14 @@ def test_a_search_over_a_pipeline():
     assert_allclose(pd.DataFrame(shares), search.predict_proba(table), atol=1e-4)
 
 
-def test_a_search_over_one_estimator():
-    model = st.BiradialRBFClassifier(**SMALL)
+# A named transfer is exported in double precision, and the blend in single.
+@pytest.mark.parametrize(("transfer", "atol"), [("biradial", 0), ("auto", 1e-5)])
+def test_a_search_over_one_estimator(transfer, atol):
+    model = st.BiradialRBFClassifier(transfer=transfer, **SMALL)
     search = GridSearchCV(model, {"alpha": [1.0]}, cv=2).fit(PLAIN, Y > 2)
     exported = skl2onnx.to_onnx(search, PLAIN[:1], options={"zipmap": False})
-    assert_allclose(run(exported, PLAIN)["probabilities"], search.predict_proba(PLAIN))
+    found = run(exported, PLAIN)["probabilities"]
+    assert_allclose(found, search.predict_proba(PLAIN), atol=atol)
 
 
 def test_a_frames_columns():
