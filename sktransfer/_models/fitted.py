@@ -18,7 +18,7 @@ class Fitted(Record, tag="fitted"):
 
     Attributes
     ----------
-    encoder : Encoder or MeansEncoder, or FSM's
+    encoder : Encoder, or FSM's
     ranges : Ranges
     network : a `Network`, a `Blend`, a TA-MLP's `Ensemble` or FSM's `Mixture`
     linear : Linear, optional

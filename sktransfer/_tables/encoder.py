@@ -1,6 +1,6 @@
 """From a table's cells to standardised features."""
 
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, field, fields, replace
 from functools import cached_property
 from typing import Any
 
@@ -11,9 +11,11 @@ from .._runtime.scalar import clip, log
 from .._runtime.storage import Record
 from .._runtime.threads import row_blocks
 from .._runtime.typing import Array
+from .lookups import Lookup
 from .sample import Sample
 from .scaling import GAP, GRID, draw_evenly, standardize
 from .schema import Schema
+from .scores import Score
 
 NUMBER, LEVEL, IS_MISSING = range(3)
 
@@ -73,6 +75,8 @@ class Encoder(Record, tag="encoder"):
         Whether a feature is the value of a column with a monotonic constraint.
     warp : bool
     bound : float
+    lookups : list of Lookup
+        Further columns, which are appended to the cells before they are encoded.
     """
 
     columns: Array
@@ -87,6 +91,7 @@ class Encoder(Record, tag="encoder"):
     rising: Array
     warp: bool
     bound: float
+    lookups: list[Lookup] = field(default_factory=list)
 
     @classmethod
     def fit(
@@ -158,6 +163,8 @@ class Encoder(Record, tag="encoder"):
 
     def transform(self, cells: Array) -> Array:
         """Return the float64 features of a block of rows."""
+        if self.lookups:
+            cells = np.column_stack([cells, *(find(cells) for find in self.lookups)])
         return self._encode(cells.T[self.inputs], self.kinds).T
 
     def _encode(self, values: Array, kinds: Array) -> Array:
@@ -167,13 +174,14 @@ class Encoder(Record, tag="encoder"):
         return values
 
     def is_learned(self, schema: Schema) -> Array:
-        """Tell which features were learned from the target: none."""
-        return np.zeros(len(self.columns), bool)
+        """Tell which features were learned from the target."""
+        is_score = [isinstance(one, Score) for one in schema.fields]
+        return np.array(is_score + [True] * len(self.lookups))[self.inputs]
 
     def select(self, kept: Array) -> "Encoder":
         """Return the encoder of some of the features."""
-        values = {field.name: getattr(self, field.name) for field in fields(self)}
-        return replace(self, **{n: v[kept] for n, v in values.items() if np.ndim(v)})
+        names = [one.name for one in fields(self) if one.type is Array]
+        return replace(self, **{name: getattr(self, name)[kept] for name in names})
 
     def unscale(self, features: Array) -> Array:
         """Undo `transform`, for numbers and an encoder that does not squeeze."""

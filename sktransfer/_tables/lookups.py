@@ -1,4 +1,4 @@
-"""Features that are looked up by a level, by several levels together, or by a number."""
+"""Features that are looked up by a level, or by several levels together."""
 
 from dataclasses import dataclass
 
@@ -37,40 +37,31 @@ class Lookup(Record, tag="lookup"):
         other = np.zeros((1, *entries.shape[1:]))
         return cls(inputs, keys, np.concatenate([entries, other], dtype=np.float32))
 
-    def places(self, cells: Array) -> Array:
-        """Return each row's entry, or -1."""
+    def row_keys(self, cells: Array) -> Array:
+        """Return each row's level, or a hash of its levels. `export` traces this."""
         if self.keys is None:
             return level_codes(cells[:, self.inputs[0]])
-        keys = row_keys(cells[:, self.inputs])
-        places = self.keys.searchsorted(keys)
-        return np.where(self.keys.take(places, mode="clip") == keys, places, -1)
+        return level_codes(cells[:, self.inputs]) @ _MULTIPLIERS[: len(self.inputs)]
 
     def __call__(self, cells: Array) -> Array:
-        return self.table[self.places(cells)]
+        keys = self.row_keys(cells)
+        if self.keys is None:
+            return self.table[keys]
+        places = self.keys.searchsorted(keys)
+        is_known = self.keys.take(places, mode="clip") == keys
+        return self.table[np.where(is_known, places, -1)]
 
 
 def level_codes(cells: Array) -> Array:
     """Return a category's cells as integers, with -1 for a missing one."""
-    return np.fmax(cells, -1).astype(np.int64)
-
-
-def row_keys(cells: Array) -> Array:
-    """Return each row's number, or a hash of its levels in several categories."""
-    if cells.shape[1] > 1:
-        return level_codes(cells) @ _MULTIPLIERS[: cells.shape[1]]
-    values = np.clip(cells[:, 0].astype(float), -1e38, 1e38)
-    # A fraction is the same value in single and in double precision.
-    return np.where(values == np.rint(values), values, values.astype(np.float32))
+    return np.where(cells >= 0, cells, -1).astype(np.int64)
 
 
 def group_rows(cells: Array, least: int = 1) -> tuple[Array, Array]:
-    """Return the commonest keys, sorted, and each row's index among them, or -1.
-
-    A key must occur `least` times.
-    """
-    found = row_keys(cells)
+    """Return the sorted keys that occur `least` times, and each row's index in them, or -1."""
+    found = level_codes(cells) @ _MULTIPLIERS[: cells.shape[1]]
     keys, codes, counts = np.unique(found, return_inverse=True, return_counts=True)
-    kept = (keys == keys) & (counts >= least)
+    kept = counts >= least
     if len(keys) > _MAX_KEYS:
         kept[np.argsort(-counts, kind="stable")[_MAX_KEYS:]] = False
     return keys[kept], np.where(kept, kept.cumsum() - 1, -1)[codes]

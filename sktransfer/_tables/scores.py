@@ -1,10 +1,12 @@
 """Text and wide sparse matrices, each reduced to a ridge regression's predictions."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any, TypeAlias
+from functools import partial
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
+from scipy.sparse.linalg import LinearOperator, cg
 
 from .._runtime.storage import Record
 from .._runtime.typing import Array
@@ -16,6 +18,8 @@ from .text import TermCounts, Vocabulary, learn_terms
 
 # The ridge penalties that are tried in turn, for rows whose mean square length is 1.
 _PENALTIES = 2.0 ** np.array([3, 2, 1, 0, -1, -3, -5, -8])
+# Each is solved roughly, from the solution of the one before.
+_SOLVER = {"maxiter": 12, "rtol": 0.01}
 # A weaker penalty must remove this share of the error that is left.
 _MIN_GAIN = 0.001
 # A vocabulary is learned from this many distinct texts at most.
@@ -51,7 +55,7 @@ class TextScore(Score, Record, tag="term_score"):
         counts = column.cached(
             "terms", lambda: self.vocabulary.count(column.factorized[0])
         )
-        return column.spread((counts @ self.weights[:, None])[:, 0])
+        return column.spread(counts @ self.weights)
 
     def describe(self) -> str:
         return "text"
@@ -92,79 +96,44 @@ def _scaled(matrix: Any, limits: Array) -> Any:
     return matrix
 
 
-@dataclass
-class Design:
-    """A regression's matrix, by its products. Each takes and returns a matrix.
+class Design(NamedTuple):
+    """A regression's matrix, each column's mean square, and the unit of its weight.
 
-    Attributes
-    ----------
-    product, transposed_product : callable
-    squares : ndarray of shape (n_terms,)
-        About each column's mean square, in the precision that `ridge` is to work in.
-    scales : ndarray of shape (n_terms,)
-        A term's weight is penalised in units of its scale.
+    `ridge` works in the precision of the squares.
     """
 
-    product: Callable[[Array], Array]
-    transposed_product: Callable[[Array], Array]
+    matrix: Any
     squares: Array
     scales: Array
 
-    @classmethod
-    def of_text(cls, counts: TermCounts, scales: Array) -> "Design":
-        """Return the matrix of some texts' terms."""
-        means = counts.row_scales / len(counts.row_scales)
-        squares = counts.transposed_product(means)[:, 0]
-        return cls(counts.__matmul__, counts.transposed_product, squares, scales)
-
 
 def ridge(
-    design: Design,
-    sums: Array,
-    counts: Array,
-    penalty: float,
-    start: Array | None = None,
-    n_steps: int = 12,
-    tolerance: float = 1e-6,
+    design: Design, sums: Array, counts: Array, penalty: float, **options: Any
 ) -> Array:
     """Return the weights w of a ridge regression for each column of `sums` and `counts`.
 
     With an intercept b, they minimise sum(counts * (X w + b - sums / counts)^2) plus
-    penalty * |w / scales|^2 times the mean square length of a row of X * scales. This
-    takes a few steps of preconditioned conjugate gradients, which stop once the squared
-    gradient is `tolerance` times that at w = 0.
+    penalty * |w / scales|^2 times the mean square length of a row of X * scales.
+    `options` are for SciPy's conjugate gradients, which solve all the columns at once.
     """
-    sums, counts, squares, scales = (
-        values.astype(design.squares.dtype)
-        for values in (sums, counts, design.squares[:, None], design.scales[:, None])
-    )
+    X, dtype = design.matrix, design.squares.dtype
+    squares, scales = design.squares[:, None], design.scales.astype(dtype)[:, None]
+    sums, counts = sums.astype(dtype), counts.astype(dtype)
     totals = counts.sum(axis=0) + 1e-30
     penalties = float(penalty) * np.sum(squares * scales**2) / scales**2
     diagonal = squares * totals + penalties
 
     def gradient(errors: Array) -> Array:
-        return design.transposed_product(errors - counts * errors.sum(axis=0) / totals)
+        return X.T @ (errors - counts * errors.sum(axis=0) / totals)
 
-    def curvature(weights: Array) -> Array:
-        return gradient(counts * design.product(weights)) + penalties * weights
+    def curvature(flat: Array) -> Array:
+        weights = flat.reshape(diagonal.shape)
+        return (gradient(counts * (X @ weights)) + penalties * weights).ravel()
 
-    residual = gradient(sums)
-    enough = tolerance * np.vdot(residual, residual / diagonal)
-    weights = np.zeros_like(residual)
-    if start is not None:
-        weights, residual = start.copy(), residual - curvature(start)
-    direction, before = np.zeros_like(residual), np.ones_like(totals)
-    for _ in range(n_steps):
-        step = residual / diagonal
-        size = np.einsum("ij,ij->j", step, residual) + 1e-30
-        if size.sum() < enough:
-            break
-        direction, before = step + size / before * direction, size
-        image = curvature(direction)
-        length = size / (np.einsum("ij,ij->j", direction, image) + 1e-30)
-        weights += length * direction
-        residual -= length * image
-    return weights
+    operator = partial(LinearOperator, (diagonal.size, diagonal.size), dtype=dtype)
+    jacobi = operator(lambda flat: flat / diagonal.ravel())
+    weights = cg(operator(curvature), gradient(sums).ravel(), M=jacobi, **options)[0]
+    return weights.reshape(diagonal.shape)
 
 
 def _useful_weights(
@@ -179,10 +148,10 @@ def _useful_weights(
     sizes = counts.T @ fit.visible.T * visible
     for outcome in fit.outcomes:
         sums = fit.centered_sums(codes, outcome, counts)
-        seen_sums, weights, best = sums.T @ fit.visible.T * visible, None, -1.0
+        seen_sums, start, best = sums.T @ fit.visible.T * visible, None, -1.0
         for penalty in penalties:
-            weights = ridge(design, seen_sums, sizes, penalty, weights)
-            scores = design.product(weights)
+            weights = ridge(design, seen_sums, sizes, penalty, x0=start, **_SOLVER)
+            scores, start = design.matrix @ weights, weights.ravel()
             means = (sizes * scores).sum(axis=0) / (sizes.sum(axis=0) + 1e-30)
             share, deviations = fit.merit((scores - means).T, sums, counts)
             if share < best + _MIN_GAIN * (1 - best):
@@ -219,7 +188,7 @@ def text_scores(
         rows = places[:-1]
         own = TermCounts(counts.phrases[rows], counts.words[rows], counts.grams)
         column.cached("terms", lambda: own)
-    design = Design.of_text(counts, scales)
+    design = Design(counts, counts.squares, scales)
     found = _useful_weights(
         fit, design, places[codes[fit.rows]], len(used), visible[used]
     )
@@ -242,7 +211,7 @@ def sparse_scores(fit: CrossFit, column: Column, left_out: Any) -> list[Learned]
     limits = np.exp(typical) * max(np.exp(reach), _MIN_LIMIT)
     matrix = _scaled(matrix, limits)
     squares = fit.weights @ matrix.power(2) / fit.weights.sum()
-    design = Design(matrix.dot, matrix.T.dot, squares, np.ones(len(terms)))
+    design = Design(matrix, squares, np.ones(len(terms)))
     scores: list[Learned] = []
     n_rows = len(fit.rows)
     for weights, unseen in _useful_weights(fit, design, np.arange(n_rows), n_rows):

@@ -7,17 +7,15 @@ from typing import Any
 
 import numpy as np
 
-from .._runtime.storage import Record
 from .._runtime.typing import Array
 from .columns import Columns
 from .cross_fitting import CrossFit
 from .encoder import Encoder, encode_rows, take_rows
 from .fields import Field, Ignored, Number
 from .level_means import category_lookups, combination_lookups
-from .lookups import Lookup, level_codes
+from .lookups import level_codes
 from .sample import Sample
 from .schema import Schema
-from .scores import Score
 from .training import learn_scores
 
 
@@ -38,49 +36,6 @@ class Observations:
     hidden: dict[int, Array] = field(default_factory=dict)
 
 
-@dataclass
-class MeansEncoder(Record, tag="means_encoder"):
-    """An `Encoder` of the cells and of further columns, which are looked up by them.
-
-    Attributes
-    ----------
-    inner : Encoder
-    lookups : list of Lookup
-    """
-
-    inner: Encoder
-    lookups: list[Lookup]
-
-    @property
-    def columns(self) -> Array:
-        """Each feature's column of the table."""
-        return self.inner.columns
-
-    @property
-    def stand_ins(self) -> Array:
-        """As for `Encoder`."""
-        return self.inner.stand_ins
-
-    @property
-    def rising(self) -> Array:
-        """As for `Encoder`."""
-        return self.inner.rising
-
-    def is_learned(self, schema: Schema) -> Array:
-        """Tell which features were learned from the target."""
-        found = [isinstance(one, Score) for one in schema.fields]
-        return np.array(found + [True] * len(self.lookups))[self.inner.inputs]
-
-    def select(self, kept: Array) -> "MeansEncoder":
-        """Return the encoder of some of the features."""
-        return replace(self, inner=self.inner.select(kept))
-
-    def transform(self, cells: Array) -> Array:
-        """Return the float64 features of a block of new rows."""
-        added = [lookup(cells) for lookup in self.lookups]
-        return self.inner.transform(np.column_stack([cells, *added]))
-
-
 def _recast(schema: Schema, columns: Array, make: Callable[[int], Field]) -> Schema:
     """Return a schema with other fields for some of the table's columns."""
     fields = [make(f.source) if f.source in columns else f for f in schema.fields]
@@ -93,7 +48,7 @@ def fit_and_encode(
     rising: Array,
     may_interact: Callable[[Any], bool],
     **options: Any,
-) -> tuple[Schema, Encoder | MeansEncoder, Array]:
+) -> tuple[Schema, Encoder, Array]:
     """Return the schema with its scores, an encoder, and the observations' features.
 
     `seen.cells` gains the scores too. The other arguments are those of `Encoder.fit`.
@@ -124,7 +79,6 @@ def fit_and_encode(
         replace(schema, fields=[*schema.fields, *looked_up]), rising, Number
     )
     sample = replace(sample, rows=np.arange(len(cells)))
-    inner = Encoder.fit(widened, cells, sample, rising=rising, **options)
-    tables = [lookup for lookup, _ in lookups]
-    encoder = MeansEncoder(inner, tables) if lookups or scores else inner
-    return schema, encoder, encode_rows(inner, cells, sample.rows)
+    encoder = Encoder.fit(widened, cells, sample, rising=rising, **options)
+    features = encode_rows(encoder, cells, sample.rows)
+    return schema, replace(encoder, lookups=[one for one, _ in lookups]), features

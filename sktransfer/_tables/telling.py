@@ -60,13 +60,13 @@ class Texts:
     def are_telling(self) -> bool:
         """Tell whether a ridge regression on the terms predicts texts that it has not seen."""
         n_texts, n_outcomes = self.means.shape
-        design = Design.of_text(self.counts, self.scales)
+        design = Design(self.counts, self.counts.squares, self.scales)
         folds = np.arange(n_texts) % _N_FOLDS
         seen = self.weights * (folds[:, None] != np.arange(_N_FOLDS))
         limit = MIN_DEVIATIONS**2 + 2 * np.log(n_outcomes)
         for means in self.means.T:
-            coefficients = ridge(design, seen * means[:, None], seen, 1.0, n_steps=6)
-            scores = design.product(coefficients)
+            weights = ridge(design, seen * means[:, None], seen, 1.0, maxiter=6)
+            scores = self.counts @ weights
             scores -= (seen * scores).sum(axis=0) / seen.sum(axis=0)
             weighted = self.weights[:, 0] * scores[np.arange(n_texts), folds]
             # Each pair of texts predicts each other, which doubles the variance by chance.

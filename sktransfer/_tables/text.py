@@ -5,12 +5,13 @@ import unicodedata
 from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass
-from functools import cached_property
-from itertools import count, pairwise
+from functools import cached_property, lru_cache
+from itertools import chain, count, pairwise
 from typing import Any
 
 import numpy as np
 from scipy import sparse
+from scipy.sparse.linalg import LinearOperator
 
 from .._runtime.storage import Record
 from .._runtime.typing import Array
@@ -86,13 +87,12 @@ def spaced(text: str) -> str:
 def _phrases(tokens: list[str]) -> Iterable[str]:
     line = " ".join([START, *tokens, END])
     ends = map(line.__getitem__, _ENDS[: 2 * len(line) - 6])
-    # A set's order would differ between processes, and so would the sums.
-    return dict.fromkeys([*tokens, *map(" ".join, pairwise(tokens)), *ends])
+    return chain(tokens, map(" ".join, pairwise(tokens)), ends)
 
 
-def _grams(word: str) -> list[str]:
-    word = f" {word} "
-    return [word[k : k + n] for n in _GRAM_SIZES for k in range(len(word) - n + 1)]
+@lru_cache(64)
+def _gram_slices(length: int) -> list[slice]:
+    return [slice(k, k + n) for n in _GRAM_SIZES for k in range(length - n + 1)]
 
 
 class _Counter:
@@ -103,65 +103,59 @@ class _Counter:
         self._find = self.places.__getitem__ if places is None else places.get
         self._found, self._ends = list[int](), [0]
 
-    def add(self, terms: Iterable[str]) -> None:
-        self._found += filter(None, map(self._find, terms))
+    def add(self, terms: Iterable[str], collect: Any = iter) -> None:
+        self._found += collect(filter(None, map(self._find, terms)))
         self._ends.append(len(self._found))
 
     def matrix(self) -> Any:
         indices = np.fromiter(self._found, np.int32, len(self._found)) - 1
         ends, ones = np.array(self._ends, np.int32), np.ones(len(indices), np.float32)
-        return sparse.csr_array(
-            (ones, indices, ends), (len(ends) - 1, len(self.places))
-        )
+        shape = len(ends) - 1, len(self.places)
+        return sparse.csr_array((ones, indices, ends), shape)
 
 
-@dataclass
-class TermCounts:
-    """The terms of some texts. The n-grams are counted for each distinct word just once.
+class TermCounts(LinearOperator):
+    """A matrix of texts by terms, each row over the root of its number of tokens.
 
-    Attributes
-    ----------
-    phrases : sparse array of shape (n_texts, n_phrases)
-    words : sparse array of shape (n_texts, n_words)
-    grams : sparse array of shape (n_words, n_grams)
+    It is kept as sparse counts of texts by `phrases`, texts by `words`, and words by
+    `grams`, so that each distinct word is split into n-grams just once.
     """
 
-    phrases: Any
-    words: Any
-    grams: Any
+    def __init__(self, phrases: Any, words: Any, grams: Any) -> None:
+        shape = phrases.shape[0], phrases.shape[1] + grams.shape[1]
+        super().__init__(np.float32, shape)
+        self.phrases, self.words, self.grams = phrases, words, grams
+        self.row_scales = np.diff(words.indptr).clip(1)[:, None] ** -0.5
 
-    @classmethod
-    def of(
-        cls, texts: Iterable[Any], phrases: _Counter, grams: _Counter
-    ) -> "TermCounts":
-        """Count the terms that have a place."""
-        words = _Counter()
-        for tokens in map(tokenize, map(str, texts)):
-            words.add(tokens)
-            phrases.add(_phrases(tokens))
-        for word in words.places:
-            grams.add(_grams(word))
-        return cls(phrases.matrix(), words.matrix(), grams.matrix())
-
-    @cached_property
-    def row_scales(self) -> Array:
-        """One over the root of each text's number of tokens, as a column."""
-        return np.maximum(np.diff(self.words.indptr), 1)[:, None] ** -0.5
-
-    def __matmul__(self, weights: Array) -> Array:
-        """Return each text's sum of weights, over the root of its number of tokens."""
+    def _matmat(self, weights: Array) -> Array:
         n_phrases = self.phrases.shape[1]
         totals = self.phrases @ weights[:n_phrases]
         totals += self.words @ (self.grams @ weights[n_phrases:])
         totals *= self.row_scales
         return totals
 
-    def transposed_product(self, values: Array) -> Array:
-        """Multiply by the transpose of ``@``'s matrix, in single precision."""
+    def _rmatmat(self, values: Array) -> Array:
         values = np.multiply(self.row_scales, values, dtype=np.float32)
-        return np.vstack(
-            [self.phrases.T @ values, self.grams.T @ (self.words.T @ values)]
-        )
+        by_word = self.words.T @ values
+        return np.vstack([self.phrases.T @ values, self.grams.T @ by_word])
+
+    @cached_property
+    def squares(self) -> Array:
+        """About each column's mean square."""
+        return self._rmatmat(self.row_scales / self.shape[0])[:, 0]
+
+
+def _count_terms(
+    texts: Iterable[Any], phrases: _Counter, grams: _Counter
+) -> TermCounts:
+    """Count the terms that have a place."""
+    words = _Counter()
+    for tokens in map(tokenize, map(str, texts)):
+        words.add(tokens)
+        phrases.add(_phrases(tokens), set)
+    for word in words.places:
+        grams.add(map(f" {word} ".__getitem__, _gram_slices(len(word) + 2)))
+    return TermCounts(phrases.matrix(), words.matrix(), grams.matrix())
 
 
 @dataclass
@@ -187,13 +181,13 @@ class Vocabulary(Record, tag="vocabulary"):
 
     def count(self, texts: list[Any]) -> TermCounts:
         """Return the terms of some texts."""
-        return TermCounts.of(texts, *map(_Counter, self._places))
+        return _count_terms(texts, *map(_Counter, self._places))
 
 
 def _all_terms(texts: list[str]) -> tuple[TermCounts, list[tuple[list[str], Any]]]:
     """Return the counts. Then, for phrases and for n-grams, the terms and their texts."""
     phrases, grams = _Counter(), _Counter()
-    found = TermCounts.of(texts, phrases, grams)
+    found = _count_terms(texts, phrases, grams)
     has_gram = found.words @ found.grams
     has_gram.data[:] = 1
     return found, [([*phrases.places], found.phrases), ([*grams.places], has_gram)]

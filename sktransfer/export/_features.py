@@ -1,32 +1,20 @@
-"""The graph from cells to features. In both, the rows are the last axis."""
+"""The graph from cells to features, in which the rows are the last axis."""
 
 from typing import Any
 
 import numpy as np
 
 from .._tables.encoder import _LIMIT, IS_MISSING, LEVEL, NUMBER, Encoder
-from .._tables.lookups import _MULTIPLIERS, Lookup
-from .._tables.supervised import MeansEncoder
+from .._tables.lookups import Lookup
 
 
-def _look_up(lookup: Lookup, cells: Any, codes: Any) -> Any:
+def look_up(lookup: Lookup, cells: Any) -> Any:
+    """Return what ``lookup(cells)`` does."""
+    keys: Any = lookup.row_keys(cells)
     table = lookup.table.astype(float)
     if lookup.keys is None:
-        return cells.graph.constant(table)[codes[lookup.inputs]]
-    if len(lookup.inputs) > 1:
-        keys = _MULTIPLIERS[None, : len(lookup.inputs)] @ codes[lookup.inputs]
-    else:
-        values: Any = cells[lookup.inputs]
-        rounded = values.astype(np.float32).astype(float)
-        keys = np.where(values == np.floor(values), values, rounded)
+        return cells.graph.constant(table)[keys]
     return keys.look_up(lookup.keys, table[:-1], table[-1])
-
-
-def look_up(lookups: list[Lookup], cells: Any) -> list[Any]:
-    """Return each lookup's values, of shape (1, n_rows)."""
-    # Only the categories' codes are used. A missing one, which is NaN, becomes -1.
-    codes = np.where(abs(cells) < 2**31, cells, -1).astype(np.int64)
-    return [_look_up(lookup, cells, codes) for lookup in lookups]
 
 
 def _numbers(encoder: Encoder, cells: Any) -> Any:
@@ -57,11 +45,10 @@ def _flags(encoder: Encoder, cells: Any) -> Any:
     return _indicators(encoder, np.isnan(cells[encoder.inputs]))
 
 
-def encode(encoder: Encoder | MeansEncoder, cells: Any) -> Any:
+def encode(encoder: Encoder, cells: Any) -> Any:
     """Return what ``encoder.transform`` does, transposed."""
-    if isinstance(encoder, MeansEncoder):
-        added = look_up(encoder.lookups, cells)
-        return encode(encoder.inner, np.concatenate([cells, *added]))
+    added = [look_up(lookup, cells)[None] for lookup in encoder.lookups]
+    cells = np.concatenate([cells.T, *added])
     parts = [
         make(encoder.select(encoder.kinds == kind), cells)
         for kind, make in {NUMBER: _numbers, LEVEL: _levels, IS_MISSING: _flags}.items()

@@ -26,7 +26,7 @@ def _features_and_raw(model: Fitted, cells: Any) -> tuple[Any, Any]:
             given, has_missing, lambda rows: imputer.fill_each(given[rows])
         )
     inside = np.where(np.isnan(cells), np.nan, model.ranges.clip(cells))
-    features = encode(model.encoder, inside.T)
+    features = encode(model.encoder, inside)
     return features, model.graph(cells, features)
 
 

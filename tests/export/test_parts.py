@@ -10,6 +10,7 @@ from sktransfer._models.imputation import Imputer
 from sktransfer._models.rbf.boosted import BoostedBoxes
 from sktransfer._models.rbf.families import KINDS
 from sktransfer._models.rbf.kinds import Seed
+from sktransfer._runtime.migrations.tables_fields import NumberLookup
 from sktransfer._tables.dates import Calendar
 from sktransfer._tables.fields import DatePart
 from sktransfer._tables.lookups import Lookup, group_rows
@@ -98,11 +99,13 @@ def test_a_lookup_finds_the_same_entries(inputs):
     rng = np.random.default_rng(0)
     values = rng.choice([0, -0.0, 0.1, 2.5, 2**24 + 1, 2**24, 1e30, np.nan], 300)
     cells = np.c_[values, rng.choice([0, 1, 2, 150_000, np.nan], (300, 3))]
-    keys = group_rows(cells[:60, inputs])[0]
-    lookup = Lookup.of(inputs, keys, rng.normal(size=len(keys)))
+    if len(inputs) > 1:
+        kind, keys = Lookup, group_rows(cells[:60, inputs])[0]
+    else:
+        kind, keys = NumberLookup, np.array([0, np.float32(0.1), 2**24 + 1, 1e30])
+    lookup = kind.of(inputs, keys, rng.normal(size=len(keys)))
     cells[::2, 0] = cells[::2, 0].astype(np.float32)
-    found = run_function(lambda X: look_up([lookup], X.T)[0], cells)
-    assert_array_equal(found[0], lookup(cells))
+    assert_array_equal(run_function(lambda X: look_up(lookup, X), cells), lookup(cells))
 
 
 @pytest.mark.parametrize("n_rows", [0, 1, 7, 8, 9, 100])

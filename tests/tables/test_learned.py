@@ -16,7 +16,7 @@ from sktransfer import BiradialRBFClassifier, BiradialRBFRegressor
 from sktransfer._tables.cross_fitting import CrossFit
 from sktransfer._tables.sample import Sample
 from sktransfer._tables.scaling import standardize
-from sktransfer._tables.scores import Design, ridge
+from sktransfer._tables.scores import _SOLVER, Design, ridge
 
 WORDS = np.array(
     [
@@ -93,11 +93,11 @@ def test_a_columns_origin_is_no_rows_value(sign, rng):
 def test_ridge_is_scikit_learns(rng):
     X = sparse.random_array((40, 6), density=0.4, rng=rng).toarray()
     y, counts, scales = rng.normal(size=(40, 1)), rng.random((40, 1)), rng.random(6)
-    design = Design(X.dot, X.T.dot, np.mean(X**2, axis=0), scales)
+    design = Design(X, np.mean(X**2, axis=0), scales)
     model = Ridge(0.7 * np.sum((X * scales) ** 2) / 40)
     expected = scales * model.fit(X * scales, y[:, 0], counts[:, 0]).coef_
-    assert_allclose(ridge(design, counts * y, counts, 0.7, tolerance=0)[:, 0], expected)
-    error = ridge(design, counts * y, counts, 0.7)[:, 0] - expected
+    assert_allclose(ridge(design, counts * y, counts, 0.7, rtol=1e-12)[:, 0], expected)
+    error = ridge(design, counts * y, counts, 0.7, **_SOLVER)[:, 0] - expected
     assert np.linalg.norm(error) < 0.02 * np.linalg.norm(expected)
 
 

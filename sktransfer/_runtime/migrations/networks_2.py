@@ -46,7 +46,4 @@ RECORDS: dict[str, Any] = {
     "network": _network,
     "spread": _spread,
     "background": lambda record: record | {"n_rows": len(record["cells"]) // 2},
-    # There was a table for each fold, and the last served new rows.
-    "lookup": lambda record: record | {"table": record["table"][-1]},
-    "means_encoder": lambda record: _without(record, "shown", "fingerprints", "folds"),
 }

@@ -1,4 +1,4 @@
-"""The fields of text in models of format 2, with the tokeniser that they were fitted by."""
+"""How models of format 2 read text, by their own tokeniser, and look up a number."""
 
 import re
 from dataclasses import dataclass
@@ -8,6 +8,7 @@ import numpy as np
 
 from ..._tables.columns import Column
 from ..._tables.fields import Field
+from ..._tables.lookups import Lookup
 from ..._tables.scores import Score
 from ..storage import Record
 from ..typing import Array
@@ -76,3 +77,13 @@ class OldTextScore(Score, Record, tag="text_score"):
 
     def describe(self) -> str:
         return "text"
+
+
+@dataclass
+class NumberLookup(Lookup, tag="number_lookup"):
+    """A table with an entry for each value of a number."""
+
+    def row_keys(self, cells: Array) -> Array:
+        values = np.clip(cells[:, self.inputs[0]].astype(float), -1e38, 1e38)
+        # A fraction is the same value in single and in double precision.
+        return np.where(values == np.floor(values), values, values.astype(np.float32))

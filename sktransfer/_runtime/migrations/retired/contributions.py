@@ -10,7 +10,6 @@ import numpy as np
 from ...._models.background import Background
 from ...._models.shapley import herd, walk
 from ...._runtime.typing import Array
-from ...._tables.supervised import MeansEncoder
 from .box_values import BoxValues, has_boxes
 
 # A row is first explained against this many of them, then twice as many, and so on.
@@ -43,10 +42,8 @@ def _box_values(model: Any, cells: Array, columns: Array) -> BoxValues | None:
         return None
     encoder = model.encoder
     players = columns.searchsorted(encoder.columns)
-    if isinstance(encoder, MeansEncoder):
-        is_combined = [len(lookup.inputs) > 1 for lookup in encoder.lookups]
-        is_combined = [False] * cells.shape[1] + is_combined
-        players[np.array(is_combined)[encoder.inner.inputs]] = -1
+    is_combined = [len(lookup.inputs) > 1 for lookup in encoder.lookups]
+    players[np.array([False] * cells.shape[1] + is_combined)[encoder.inputs]] = -1
     return BoxValues(model.network, players, len(columns), model.features(cells))
 
 
