@@ -109,12 +109,9 @@ def share_of_bands(model: Any, X: Any, y: np.ndarray, **options: Any) -> float:
 def fifths(arguments: argparse.Namespace) -> None:
     """Print the least coverage of any fifth of the rows, by three ways to order them."""
     index, cases = pd.read_csv(arguments.data / "field" / "index.csv"), []
-    for one in load_field(
-        arguments.data, list(index.query("task == 'regression'").name)
-    ):
-        cases.append(
-            (one.name, one.X, one.y, *next(one.folds()), one.split == "time", {})
-        )
+    for one in load_field(arguments.data, list(index.name[index.task == "regression"])):
+        is_forecast = one.split == "time"
+        cases.append((one.name, one.X, one.y, *next(one.folds()), is_forecast, {}))
     for panel in load_panels():
         dates, order = panel.X.date, np.argsort(panel.X.date.to_numpy(), kind="stable")
         past, future = np.split(order, [np.count_nonzero(~panel.is_future)])
@@ -124,11 +121,12 @@ def fifths(arguments: argparse.Namespace) -> None:
         )
     results = {}
     for name, X, y, train, test, is_forecast, options in cases:
-        model = getattr(sktransfer, arguments.family + "Regressor")(
-            n_jobs=1, random_state=0
-        )
+        if name not in (arguments.tables or [name]):
+            continue
+        make = getattr(sktransfer, arguments.family + "Regressor")
+        model = make(n_jobs=1, random_state=0)
         if not results:  # The first fit loads or compiles the kernels.
-            model.fit(X, y)
+            model.fit(X.iloc[train[:2000]], y[train[:2000]])
         added = share_of_bands(model, X.iloc[train], y[train], **options)
         predicted = model.predict(X.iloc[test])
         bounds = model.predict_interval(X.iloc[test])

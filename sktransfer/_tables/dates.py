@@ -5,7 +5,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime, timedelta, timezone, tzinfo
-from functools import cache, lru_cache
+from functools import lru_cache
 from statistics import mode
 from typing import Any
 from zoneinfo import ZoneInfo, available_timezones
@@ -85,10 +85,10 @@ def _on_clock(utc: Array, name: str) -> Array:
     zone, start = time_zone(name), EPOCH.replace(tzinfo=UTC)
 
     def offsets(steps: Array, size: int) -> Array:
-        moments: Any = (
-            (start + timedelta(0, size * k)).astimezone(zone) for k in steps.tolist()
+        moments: Any = (start + timedelta(0, k) for k in (size * steps).tolist())
+        return np.array(
+            [m.astimezone(zone).utcoffset().total_seconds() for m in moments]
         )
-        return np.array([moment.utcoffset().total_seconds() for moment in moments])
 
     inside = np.nan_to_num(utc).clip(-6e10, 25e10)  # Python's years end at 1 and 9999.
     days, codes = np.unique(np.floor(inside / _DAY), return_inverse=True)
@@ -98,22 +98,27 @@ def _on_clock(utc: Array, name: str) -> Array:
     return utc + found
 
 
-_ISO = re.compile(r"\d{4}-\d\d-\d\d([T ]\d.*)?|(19|20)\d{6}(T.*)?")
-# How pandas writes a week and a quarter.
-_WEEK, _QUARTER = re.compile(r"([-\d]{10})/[-\d]{10}"), re.compile(r"(\d{4})-?Q([1-4])")
+_ISO = re.compile(r"\d{4}-W?\d\d-\d\d?([T ]\d.*)?|(19|20)\d{6}([T ]\d.*|_\d{6})?")
+_PLAIN_ISO = re.compile(r"\d{4}-\d\d-\d\d([T ]\d\d:\d\d(:\d\d(\.\d+)?)?)?", re.A)
+_QUARTER = re.compile(r"(\d{4})[- ]?Q([1-4])")
+# These add nothing: the last day of a pandas week, and a zone's name after its offset.
+_REDUNDANT = re.compile(
+    r"/\d{4}-\d\d-\d\d$|(:[\d.]+ ?(?:GMT)?[+-][\d:]+)(?: \(.+\)|\[.+\]| [A-Z]{3,4})$"
+)
+_ZONE = r"(?: ?(?:Z|UTC|[A-Z]{2,3}T))?(?: ?[+-]\d[\d:]*)?"
 _STAMP = re.compile(
-    r"(?P<day>[^:]{6,40}?)(?:(?P<gap>[T:]|,? (?:at )?)(?P<clock>\d\d?:\d\d[\d:.,]*"
-    r"(?: ?[ap]\.?m\.?)?(?: ?(?:Z|UTC|[A-Z]{2,3}T))?(?: ?[+-]\d[\d:]*)?)(?P<year> \d{4})?)?",
+    r"(?P<day>[^:]{6,40}?)(?:(?P<gap>[T:]|,? (?:at )?)"
+    rf"(?P<clock>\d\d?:\d\d[\d:.,]*(?: ?[ap]\.?m\.?)?{_ZONE})(?P<year> \d{{4}})?)?",
     re.I,
 )
 _DURATION = re.compile(
-    r"(?=.)(?:(-?\d+) days?,? ?\+?)?(?:(\d{1,5}):([0-5]\d)(?::([0-5]\d(?:\.\d+)?))?"
-    r"(?:\s?([ap])\.?m\.?)?\s?(?:Z|UTC|[A-Z]{2,3}T)?(?:[+-]\d\d:?\d*)?)?",
+    r"(?=.)(?:(-?\d+) days?,? ?\+?)?"
+    rf"(?:(\d{{1,5}}):([0-5]\d)(?::([0-5]\d(?:\.\d+)?))?(?:\s?([ap])\.?m\.?)?{_ZONE})?",
     re.I,
 )
 _NUMBER, _NAME = re.compile(r"\d+"), re.compile(r"[a-z]{3,}", re.I)
 # strptime has no directive for these parts of a day.
-_NO_DIRECTIVE = re.compile(r"\d{5}|\d(st|nd|rd|th|Q)|Q\d")
+_NO_DIRECTIVE = re.compile(r"\d{5}|\d(st|nd|rd|th)|[QW]\d")
 _NAMES = parser.parserinfo()
 _SHAPES = str.maketrans("123456789", "0" * 9)
 _BLANKS = {"", "nan", "nat", "none", "null"}
@@ -142,27 +147,37 @@ def _roles(day: str, order: str) -> str:
     return order.replace("m", "m" * (not is_named)).replace("d", "d" * (n_parts > 2))
 
 
+@lru_cache(2**16)
 def _day(text: str, order: str, first_year: int) -> datetime:
-    """Return the day that a text spells in one order, or raise a ValueError."""
-    roles, numbers = _roles(text, order), _NUMBER.findall(text)
-    if not roles or len(roles) != len(numbers):
+    """Return the day that a text spells, or raise a ValueError.
+
+    If the order is left open, or is "ymd" and does not fit, only one other may fit.
+    """
+    days = set()
+    for tried in [order] if order in _ORDERS[:2] else [order, *_ORDERS[:2]]:
+        with suppress(ValueError):
+            day = _parse_day(text, _roles(text, tried))
+            if not re.search(r"\d{4}", text):
+                day = day.replace(first_year + (day.year - first_year) % 100)
+            if tried == order:
+                return day
+            days.add(day)
+    (day,) = days
+    return day
+
+
+def _parse_day(text: str, roles: str) -> datetime:
+    if not roles:
         raise ValueError(text)
-    day = parser.parse(
-        re.sub("[年月日년월일]", " ", text),
-        default=EPOCH,
-        dayfirst=roles[0] == "d",
-        yearfirst=roles[0] == "y",
-        ignoretz=True,
-    )
+    order = {"dayfirst": roles[0] == "d", "yearfirst": roles[0] == "y"}
+    spaced = re.sub("[年月日년월일]", " ", text)
+    day = parser.parse(spaced, default=EPOCH, ignoretz=True, **order)
     # dateutil swaps the numbers where the order is impossible, which would hide a fault.
-    parts = {"d": day.day, "m": day.month, "y": day.year}
-    for role, number in zip(roles, numbers, strict=True):
-        longest = 4 if role == "y" else 2
-        if int(number) != parts[role] % 10 ** len(number) or len(number) > longest:
+    parts = {"d": f"{day.day:02}", "m": f"{day.month:02}", "y": f"{day.year:04}"}
+    for role, number in zip(roles, _NUMBER.findall(text), strict=True):
+        if not parts[role].endswith(f"{int(number):0{len(number)}}"):
             raise ValueError(text)
-    if 4 in map(len, numbers):
-        return day
-    return day.replace(first_year + (day.year - first_year) % 100)
+    return day
 
 
 @lru_cache(2**17)
@@ -204,41 +219,32 @@ class Calendar(Record, tag="calendar"):
     zone: str | None = None
     first_year: int = 1969
 
-    def _day(self, text: str) -> datetime:
-        with suppress(ValueError):
-            return _day(text, self.order, self.first_year)
-        days = set()
-        for order in () if self.order in _ORDERS[:2] else _ORDERS[:2]:
-            with suppress(ValueError):
-                days.add(_day(text, order, self.first_year))
-        (day,) = days  # A ValueError unless there is just one.
-        return day
-
-    def moment(
-        self, text: str, day: Callable[[str], datetime] | None = None
-    ) -> datetime | None:
-        """Return the moment that a text spells, with its offset. `day` may cache `_day`."""
+    def moment(self, text: str) -> datetime | None:
+        """Return the moment that a text spells, with its offset."""
         if _ISO.fullmatch(text):
             with suppress(ValueError):
                 return datetime.fromisoformat(text)
         with suppress(ValueError, OverflowError):
             if quarter := _QUARTER.fullmatch(text):
                 return datetime(int(quarter[1]), 3 * int(quarter[2]) - 2, 1)
-            text = (
-                week[1] if (week := _WEEK.fullmatch(text)) else " ".join(text.split())
-            )
+            text = _REDUNDANT.sub(r"\1", " ".join(text.split()))
             if match := _STAMP.fullmatch(text):
+                day = match["day"] + (match["year"] or "")
                 time, zone = _clock(match["clock"] or "0:00")
-                found = (day or self._day)(match["day"] + (match["year"] or "")) + time
+                found = _day(day, self.order, self.first_year) + time
                 return found.replace(tzinfo=zone) if zone else found
         return None
 
     def parse(self, texts: list[str]) -> Array:
         """Return the texts' local seconds (NaN if blank, inf if unreadable), and offsets."""
-        found, day = np.full((2, len(texts)), np.nan), cache(self._day)
-        for k, text in enumerate(texts):
-            if (moment := self.moment(text, day)) is None:
-                found[0, k] = np.nan if text.lower() in _BLANKS else np.inf
+        found = np.full((2, len(texts)), np.nan)
+        if all(map(_PLAIN_ISO.fullmatch, texts)):  # NumPy is five times as fast.
+            with suppress(ValueError):
+                found[0] = np.array(texts, "M8[us]").view(np.int64) / 1e6
+                return found
+        for k, moment in enumerate(map(self.moment, texts)):
+            if moment is None:
+                found[0, k] = np.nan if texts[k].lower() in _BLANKS else np.inf
                 continue
             if (offset := moment.utcoffset()) is not None:
                 found[1, k] = offset.total_seconds()
@@ -294,8 +300,6 @@ def find_calendar(column: Column, used: Array) -> Calendar | None:
     """
     values = column.factorized[0]
     probes = [values[k] for k in used[:_N_PROBES].tolist()]
-    if not any(map(_NUMBER.search, probes)) or not any(map(_STAMP.fullmatch, probes)):
-        return None
     tried = {order: Calendar(order).parse(probes)[0] for order in _ORDERS}
     shares = {order: np.isfinite(found).mean() for order, found in tried.items()}
     if max(shares.values()) < 0.5:
@@ -340,15 +344,12 @@ def _settled(calendar: Calendar, column: Column, used: Array) -> Calendar:
     shapes = set("\0".join(texts).translate(_SHAPES).split("\0"))
     formats = {spelling(shape, calendar.order or "dmy") for shape in shapes}
     calendar = replace(calendar, format="mixed" if len(formats) > 1 else formats.pop())
-    if not all(
-        "0000" in shape.partition(":")[0] or shape[-5:] == " 0000" for shape in shapes
-    ):
+    if not all(re.search("^[^:]*0000| 0000$", shape) for shape in shapes):
         years = 1970 + seconds // (365.25 * _DAY)
         if (is_unclear := np.isin(years, _UNCLEAR_YEARS)).any():
             raise _unclear(column, used[is_unclear], "its century")
-        calendar = replace(
-            calendar, first_year=int(years.min() + years.max()) // 2 - 49
-        )
+        middle = int(years.min() + years.max()) // 2
+        calendar = replace(calendar, first_year=middle - 49)
     if (has_offset := offsets == offsets).any():
         zone = column.zone or _zone_of(seconds[has_offset], offsets[has_offset])
         calendar = replace(calendar, zone=zone)
@@ -367,7 +368,7 @@ def _zone_of(seconds: Array, offsets: Array) -> str:
 
 def spelling(text: str, order: str) -> str:
     """Return the `Calendar.format` of one date."""
-    if re.fullmatch(r"\d{4}-\d\d-\d\d([T ]\d\d:[\d:.]+)?", text):
+    if _PLAIN_ISO.fullmatch(text):
         return "iso"
     match = _STAMP.fullmatch(text)
     if not match or match["year"] or _NO_DIRECTIVE.search(match["day"]):

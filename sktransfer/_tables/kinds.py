@@ -43,12 +43,16 @@ _USUALLY_KNOWN = 0.8
 _FORMATTED_NUMBER = re.compile(
     r"[-+\u2212($€£\s]*\d+(,\d\d)*([.,'\u2019\s]\d{3})*([.,]\d*)?\s?[-%)$€£]?"
 )
-# A year among short numbers, as in a date that the parser does not know.
+# A year among short numbers, as in a date that the parser does not know. Before them
+# may come the names of a weekday and a month, and after them "PM" or a zone.
 _DATE_LIKE = re.compile(
-    r"(?=.*\d\D+\d)(\D{0,12}\d\d?(?!\d)){0,5}\D{0,12}(19|20)\d\d(\D{1,12}\d\d?){0,6}\D{0,3}"
+    r"(?=.*\d\D+\d)(\w[^\W\dA-Z_]+\.?,? ){0,2}(\d\d?\D{1,12}){0,5}(19|20)\d\d"
+    r"(\D{1,12}\d\d?){0,6}([^\dA-Z]{0,3}|\s?[AP]M| Uhr| [A-Z][a-z]+/\w+)"
 )
-# A number with a unit after it, or with a currency and a fraction.
-_WITH_UNIT = re.compile(r"(?:\D{1,3} (?=\d+[.,]\d))?(\d+(?:[.,]\d+)?) ?([^\d\s]{0,5})")
+# A number with a unit after it, or with a currency and a fraction, but no "4711X" or "47-RED".
+_WITH_UNIT = re.compile(
+    r"(?!\d+[-A-Z])(?:\D{1,3} (?=\d+[.,]\d))?(\d+(?:[.,]\d+)?) ?([^\d\s]{0,5})"
+)
 _LEADING_ZERO = re.compile(r"0\d+")
 _WORD = re.compile(r"(?!(?i:#?n/?a)$).*[^\W\d_]")
 
@@ -142,11 +146,13 @@ class Reader:
         numbers = main.read(column)[self.observed.rows]
         if np.isnan(numbers).all():
             return [Ignored(main.source, EMPTY)]
-        is_long = np.nanmax(numbers) > 1e7
-        if is_long and not main.parsed and dates.are_integer_dates(numbers):
-            calendar = dates.Calendar(format=dates.INTEGERS)
-            return [main, *self._dates(main.source, column, calendar)]
-        return [main, *self.flags(main, numbers)]
+        flags = self.flags(main, numbers)
+        if np.nanmax(numbers) > 1e7 and not main.parsed:
+            usual = numbers[~np.isin(numbers, [flag.value for flag in flags])]
+            if dates.are_integer_dates(usual):
+                calendar = dates.Calendar(format=dates.INTEGERS)
+                return [main, *self._dates(main.source, column, calendar)]
+        return [main, *flags]
 
     def _dates(
         self, source: int, column: Column, calendar: dates.Calendar
@@ -168,7 +174,7 @@ class Reader:
         values, counts = np.unique(probe_rows(cells), return_counts=True)
         # Quarters, so that no difference overflows.
         values, counts = values[values == values] / 4, counts[values == values]
-        if not self.placeholders or len(values) < 5:
+        if not self.placeholders or len(values) < 4:
             return []
         low, high = values[len(values) // 4], values[-1 - len(values) // 4]
         usual = values[abs(values - (low + high) / 2) / 8 < high - low]

@@ -47,7 +47,7 @@ def assert_parts(found, moments):
     "spelling",
     ["%Y-%m-%d", "%Y%m%d", "%Y/%m/%d", "%d/%m/%Y", "%m-%d-%Y", "%d.%m.%y", "%m/%d/%y",
      "%d-%b-%y", "%B %d, %Y", "%A, %d %B %Y", "%Y.%m.%d", "%d%b%Y", "%Y年%m月%d日",
-     " %d %b  %Y\t"],
+     " %d %b  %Y\t", "%G-W%V-%u"],
 )  # fmt: skip
 def test_days_in_any_spelling(spelling):
     found = read(DAYS.dt.strftime(spelling))
@@ -59,7 +59,9 @@ def test_days_in_any_spelling(spelling):
     "spelling",
     ["%Y-%m-%dT%H:%M:%S.%f", "%Y-%m-%d %H:%M:%S+05:30", "%m/%d/%Y %I:%M %p",
      "%d.%m.%Y, %H:%M:%S", "%a, %d %b %Y %H:%M:%S -0800", "%Y-%m-%d %H:%M:%S UTC",
-     "%d/%b/%Y:%H:%M:%S +0100"],
+     "%d/%b/%Y:%H:%M:%S +0100", "%Y%m%d %H:%M", "%Y%m%d_%H%M%S", "%b %d, %Y, %I:%M\u202f%p",
+     "%a %b %d %Y %H:%M:%S GMT+0100 (CET)", "%Y-%m-%d %H:%M:%S +0000 UTC",
+     "%Y-%m-%dT%H:%M:%S+01:00[Europe/Paris]"],
 )  # fmt: skip
 def test_moments_in_any_spelling_are_on_their_own_clock(spelling):
     found = read(MOMENTS.dt.strftime(spelling))
@@ -115,6 +117,8 @@ def test_the_order_of_day_and_month_is_kept(spelling, month):
         ([*DAYS.dt.strftime("%d/%m/%Y"), "12/31/2024"], None, "'when'.*'12/31/2024'"),
         ([*DAYS.astype(str), "2021-02-30"], None, "'when'.*'2021-02-30'"),
         (MOMENTS.dt.strftime("%Y_%m_%d-%Hh"), None, "'when'.*not understood"),
+        (MOMENTS.dt.strftime("lun. %d févr. %Y, %Hh%M"), None, "not understood"),
+        (MOMENTS.astype(str) + " America/New_York", None, "not understood"),
         (DAYS, [3.5], "'when' holds dates"),
     ],
 )

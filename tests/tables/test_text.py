@@ -76,6 +76,11 @@ CODES = {
     "canadian": lambda r, v: "{}{}{} {}{}{}".format(
         "KV"[v], r.integers(9), letters(r, 1), r.integers(9), letters(r, 1), r.integers(9)
     ),
+    "suffix": lambda r, v: f"{r.integers(10**5)}{'XQ'[v]}",
+    "colour": lambda r, v: f"{r.integers(10**5)}-{['BLK', 'RED'][v]}",
+    "invoice": lambda r, v: f"{['INV', 'CRN'][v]}/{r.integers(2015, 2024)}/{r.integers(99)}",
+    "log": lambda r, v: f"2024-03-01 10:05:09.{r.integers(10**6)} {['OK', 'KO'][v]}",
+    "file": lambda r, v: f"{['scan', 'photo'][v]}_{np.datetime64(int(r.integers(9999)), 'D')}",
     "phone": lambda r, v: f"+{44 + v} {r.integers(10**9)}",
     "email": lambda r, v: f"{letters(r, 8)}@{['mail', 'corp'][v]}.example",
     "inner": lambda r, v: f"{r.integers(10**5)}{'XQ'[v]}{r.integers(10**5)}",
@@ -191,6 +196,15 @@ def test_a_far_placeholder_is_a_flag(far, share, rng):
     found = learned(cells, rng.normal(size=600)).read(table(cells))
     np.testing.assert_array_equal(found[:, 0], np.where(is_far, np.nan, days))
     np.testing.assert_array_equal(found[:, -1], is_far)
+
+
+@pytest.mark.parametrize("far", [-1, 99_999_999, 29_991_231])
+def test_a_placeholder_does_not_hide_integer_dates(far, rng):
+    days = pd.date_range("2021-01-04", periods=400)
+    cells = np.where(np.arange(400) % 3, far, days.strftime("%Y%m%d").astype(int))
+    found = learned(cells, rng.normal(size=400)).read(table(cells))
+    weekdays = np.where(cells == far, np.nan, days.day_of_week)
+    np.testing.assert_array_equal(found[:, 2], weekdays)
 
 
 def test_zeros_skewed_values_and_a_grid_are_no_placeholders(rng):
