@@ -133,7 +133,10 @@ class Unknowns(Record, tag="unknowns"):
         # What the errors have beyond the noise is drift, which grows as in a random walk.
         drift = abs(ratios).mean(axis=0) ** 2 - 1
         line = _DISTANCES[:, None] * drift / horizons.mean()
-        factors = 1 + np.maximum(line, self.growth[k] / _UNDERSTATED)
+        variances = np.maximum(line, self.growth[k] / _UNDERSTATED)
+        # Past the horizons that were tested the slope may be wrong too, which grows faster.
+        beyond = np.maximum(_DISTANCES[:, None] / horizons.max(), 1)
+        factors = 1 + variances * beyond**2
         # The ratios hold at the mean horizon, and nearer ones get no narrower band.
         usual = interpolate(horizons[:, None], _DISTANCES[None], factors[None]).mean(0)
         self.growth[k] = np.maximum(factors / usual - 1, 0)

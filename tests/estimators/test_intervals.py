@@ -242,6 +242,15 @@ def test_a_clean_trend_is_forecast_inside_a_narrow_band():
     assert np.diff(model.predict_interval(X[600:])).mean() < 1.5 * 5 * 3.29
 
 
+def test_a_band_widens_faster_past_the_horizon_that_was_tested():
+    days = np.arange(1500)[:, None]
+    y = 100 + np.random.default_rng(0).normal(size=1500).cumsum()
+    model = quick().fit(days[:1000], y[:1000], times=days[:1000, 0])
+    tested, far = np.diff(model.predict_interval([[1200], [1800]]))[:, 0]
+    # At four times the horizon a random walk's band would be twice as wide.
+    assert far > 3 * tested
+
+
 def test_a_forecast_keeps_the_skew_of_its_errors():
     X, rng = draw(5000, 0)[0], np.random.default_rng(1)
     y = np.exp(X[:, 0]) * rng.exponential(size=5000)
