@@ -10,9 +10,9 @@ from sktransfer._training.adam import Run, adam
 from sktransfer._training.objective import Trainee
 
 
-def assert_same_steps(network, data, compiled=CompiledRun):
+def assert_same_steps(network, data):
     results = []
-    for run_type in (Run, compiled):
+    for run_type in (Run, CompiledRun):
         trainee = Trainee.start(network, data, np.random.default_rng(0), 0.5)
         with Workers(1) as workers:
             curve = adam([trainee], 2, workers, quiet, 0.2, run_type)

@@ -316,10 +316,8 @@ class _BiradialRBF(UnitsMixin, ExplainedEstimator):
 
     def _unit_effects(self, cells: Array) -> Array:
         """Return units' outputs times the size of their weights, for plots and rules."""
-        network, features = self._smooth, self._features(cells)
-        weights = network.split(network.params)[1][: network.n_units]
-        sizes = network.gains * np.linalg.norm(weights, axis=1)
-        effects = network.unit_outputs(features) * sizes
+        features = self._features(cells)
+        effects = self._smooth.unit_effects(features)
         if not isinstance(self._network, Blended):
             return effects
         boxes = self._network.boxes.first(_SHOWN_BOXES)

@@ -137,13 +137,14 @@ class _TAMLP(ExplainedEstimator):
         self, table: Table, family: Family, result: Result, fitted: Array
     ) -> None:
         super()._finish(table, family, result, fitted)
-        networks = result.network.networks
-        self.layer_sizes_, self.n_networks_ = result.network.sizes, len(networks)
-        self.n_params_ = sum(len(network.params) for network in networks)
+        layers, count = result.network.layers, len(result.network.sizes)
+        self.layer_sizes_ = tuple(count * size for size in layers.sizes)
+        self.n_networks_, self.n_units_ = count, sum(self.layer_sizes_)
+        self.n_params_ = count * len(result.main.best[0].params)
         self.alpha_ = result.main.best[0].alpha
         self.validation_loss_ = result.validation.loss(result.raw)
         self.outer_validation_loss_ = result.first_loss
-        self.fell_back_ = networks[0].n_inner < self.n_inner_units
+        self.fell_back_ = layers.n_inner < self.n_inner_units
 
     def _depth(self, layer: int) -> int:
         check_is_fitted(self)
@@ -160,8 +161,7 @@ class _TAMLP(ExplainedEstimator):
 
     def _unit_effects(self, cells: Array) -> Array:
         """Return each unit's output times the size of its weights, for plots."""
-        outputs = self._network.layer_values(self._features(cells), -1, "outputs")
-        return outputs * np.linalg.norm(self._network.readout(), axis=1)
+        return self._network.unit_effects(self._features(cells))
 
     def activation_functions(
         self, grid: Any, layer: int = 0, relevance: float | None = None

@@ -11,7 +11,7 @@ from .._tables.encoder import IS_MISSING, LEVEL
 from ..transfer import Biradial, SemiBiradial, TwoSlopeBiradial
 
 # The transfers whose parameters begin with a centre and then its log widths, by equation.
-_CENTERED = {"12", "13", "14", "16", "17", "18", "20", "22", "24", "27", "28", "30"}
+_CENTERED = {"12", "13", "14", "16", "17", "18", "20", "22", "24", "27", "28"}
 # Past this share of its bound the encoder's squeeze is undone as a straight line.
 _EXACT_SHARE = 0.8
 

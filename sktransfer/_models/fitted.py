@@ -20,7 +20,7 @@ class Fitted(Record, tag="fitted"):
     ----------
     encoder : Encoder, or FSM's
     ranges : Ranges
-    network : a `Network`, a `Blend`, a TA-MLP's `Ensemble` or FSM's `Mixture`
+    network : a `Network`, a `Blended` or FSM's `Mixture`
     linear : Linear, optional
     imputer : Imputer, optional
         Fills a missing cell from the others, before either part reads it.

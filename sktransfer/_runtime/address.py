@@ -14,8 +14,8 @@ VECTOR, MATRIX = types.float32[::1], types.float32[:, ::1]
 _BY_ADDRESS: dict[int, Kernel] = {}
 
 
-class AddressedKernel(Kernel, types.WrapperAddressProtocol):
-    """A kernel whose float32 loop can be another's argument, or be passed to `call`.
+class AddressedKernel(Kernel):
+    """A kernel whose float32 loop another kernel can `call` by its address.
 
     A subclass lists Numba's `types` of the arguments. A loop may take only the first few.
     """
@@ -24,18 +24,13 @@ class AddressedKernel(Kernel, types.WrapperAddressProtocol):
     _has_address = True
 
     @cached_property
-    def _entry_point(self) -> tuple[int, Any]:
-        return entry_point(self._compiled, self.types[: self.loop.__code__.co_argcount])
-
-    def __wrapper_address__(self) -> int:
+    def address(self) -> int:
+        """Where the float32 loop lies in this process."""
         is_off = numba.config.DISABLE_JIT  # type: ignore[attr-defined]
-        address = id(self) if is_off else self._entry_point[0]
+        arguments = self.types[: self.loop.__code__.co_argcount]
+        address = id(self) if is_off else entry_point(self._compiled, arguments)
         _BY_ADDRESS[address] = self
         return address
-
-    def signature(self) -> Any:
-        """Return the types of the float32 loop, for Numba."""
-        return self._entry_point[1]
 
 
 def call(address: int, arguments: tuple[Any, ...]) -> None:

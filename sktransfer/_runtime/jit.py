@@ -13,11 +13,10 @@ from typing import Any
 
 import llvmlite
 import numba
-import numba.experimental.function_type  # Lets one kernel be another's argument.
+from llvmlite import binding
 from numba.core import codegen, compiler, serialize
 from numba.core.caching import NullCache
 from numba.core.runtime import rtsys
-from numba.core.types.function_type import CompileResultWAP
 from numba.core.typing.templates import AbstractTemplate, infer_global
 from numba.extending import lower_builtin, overload
 
@@ -44,7 +43,14 @@ class _Library(codegen.JITCodeLibrary):
     def _optimize_functions(self, module: Any) -> None:
         if any(one.name.startswith("_ZN7cpython") for one in module.functions):
             self._is_callee = False
-        super()._optimize_functions(module)
+        # The linked kernel is optimised in full, so here it is enough to shrink the code.
+        module.data_layout = self._codegen._data_layout
+        passes = binding.create_new_module_pass_manager()
+        passes.add_sroa_pass()
+        passes.add_simplify_cfg_pass()
+        passes.add_instruction_combine_pass()
+        passes.add_refprune_pass()
+        passes.run(module, self._codegen._pass_builder())
 
     def _optimize_final_module(self) -> None:
         if not self._is_callee:
@@ -162,8 +168,9 @@ def dispatcher(loop: Callable[..., Any], *, has_address: bool) -> Any:
     return compiled
 
 
-def entry_point(compiled: Any, arguments: tuple[Any, ...]) -> tuple[int, Any]:
-    """Return the address and the signature of a dispatcher's loop, for some types."""
+def entry_point(compiled: Any, arguments: tuple[Any, ...]) -> int:
+    """Return the address of a dispatcher's loop, for some types."""
     compiled.compile(arguments)
-    wrapper: Any = CompileResultWAP(compiled.overloads[arguments])
-    return wrapper.address, wrapper.signature()
+    result = compiled.overloads[arguments]
+    name = result.fndesc.llvm_cfunc_wrapper_name
+    return int(result.library.get_pointer_to_function(name))

@@ -6,11 +6,13 @@ from numbers import Real
 from typing import Any, ClassVar
 
 import numpy as np
+from numba import int64
 from scipy.optimize import minimize, minimize_scalar
 from scipy.special import expit
 
+from .._runtime.address import MATRIX, VECTOR, AddressedKernel
 from .._runtime.checks import check_between, check_choice, warn_unused
-from .._runtime.compile import Kernel, inlined
+from .._runtime.compile import inlined
 from .._runtime.scalar import HALF, ONE, TINY, TWO, ZERO, clip, exp, log
 from .._runtime.typing import Array
 
@@ -67,7 +69,11 @@ def _tweedie(log_mean: float, y: float, power: float) -> tuple[float, float]:
     return first + second, push - pull
 
 
-@Kernel
+class _LossKernel(AddressedKernel):
+    types = MATRIX, MATRIX, int64, VECTOR, VECTOR, MATRIX
+
+
+@_LossKernel
 def evaluate_loss(
     raw: Array, y: Array, code: int, options: Array, losses: Array, gradient: Array
 ) -> None:

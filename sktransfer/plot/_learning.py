@@ -184,7 +184,7 @@ def plot_activations(
     ranges = np.quantile(estimator.pre_activations(X, layer), [0.01, 0.99], axis=0).T
     shares = estimator.unit_relevance(X, layer)
     peaks, is_constant = np.quantile(shares, 0.99, axis=0), not np.ptp(shares)
-    transfer, curves, changes = estimator._network.transfer, [], []
+    transfer, curves, changes = estimator._network.layers.transfer, [], []
     for unit, (ends, peak) in enumerate(zip(ranges, peaks, strict=True)):
         grid = np.linspace(ends[0], ends[1], 200)
         relevant, idle = (

@@ -182,8 +182,6 @@ def _styles(
         smooth, boxes = network.smooth, network.boxes
         readout = smooth.split(smooth.params)[1][: smooth.n_units]
         weights = np.vstack([readout, boxes.params[boxes.units]])
-    elif hasattr(network, "readout"):
-        weights = network.readout()
     else:  # Other units have no plain readout, and are told apart by their numbers.
         lines = [{"color": "0.2", "lw": width} for width in widths]
         return list(zip(map(str, slices), lines, strict=True)), ", by their numbers"

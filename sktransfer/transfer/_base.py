@@ -51,6 +51,8 @@ class Units(ABC):
     """What a network asks of a group of hidden units."""
 
     local: ClassVar[bool] = True
+    # A transfer's layer may have large weights that cancel, which need double precision.
+    _graph_dtype: ClassVar[type] = float
 
     @property
     def _is_compiled(self) -> bool:
@@ -117,8 +119,6 @@ class Transfer(BaseEstimator, Units):
     equation: ClassVar[str] = ""
     local: ClassVar[bool] = False
     separable: ClassVar[bool] = False
-    # False if every unit's boundary passes through the origin.
-    _has_threshold: ClassVar[bool] = True
     # The time per parameter, over the biradial function's. It sets a network's "auto" size.
     _cost: ClassVar[float] = 1.0
 
@@ -180,6 +180,10 @@ class Transfer(BaseEstimator, Units):
 
     def check_options(self) -> None:
         """Raise ValueError if an option is out of range."""
+
+    def _in_network(self) -> "Transfer":
+        """Return the units that a BiradialRBF network makes of this function."""
+        return self
 
     def _layer_shape(self, n_units: int, n_features: int) -> tuple[int, ...]:
         return n_units, self.n_params(n_features)

@@ -57,7 +57,7 @@ def check_has_graph(units: Units) -> None:
     if not _has_graph(type(units)):
         names = [name for name, cls in _built_ins().items() if _has_graph(cls)]
         raise ValueError(
-            f"The transfer {getattr(units, 'transfer', units)!r} has no ONNX graph. Serve "
+            f"The transfer {units!r} has no ONNX graph. Serve "
             f"the model from a pickle, or fit with the default or with {', '.join(names)}."
         )
 

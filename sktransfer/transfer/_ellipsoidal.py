@@ -3,7 +3,8 @@
 A unit's 2N parameters are [t, log b].
 """
 
-from typing import Any, ClassVar
+from copy import copy
+from typing import Any, ClassVar, Self
 
 import numpy as np
 
@@ -18,7 +19,7 @@ from ._activations import (
     scaled_squared_offset,
     unpack_center_and_width,
 )
-from ._algebra import elementwise
+from ._algebra import elementwise, with_one
 from ._composed import Composed, Normalizable
 from ._per_feature import per_feature
 from ._program import Arrays, Node, Operation, OperationKernel
@@ -154,16 +155,22 @@ class NormalizedGaussian(_Ellipsoidal):
     """
 
     name, equation = "normalized_gaussian", "30"
-    _has_threshold = False
-    _operation, _function = _gaussian_odds, logistic
+    _function, _has_constant = logistic, False
+
+    def _in_network(self) -> Self:
+        units = copy(self)
+        units._has_constant = self._is_compiled  # A subclass's own maths would lack it.
+        return units
+
+    def n_params(self, n_features: int) -> int:
+        return 2 * (n_features + self._has_constant)
 
     def _start(self, start: Start) -> Array:
-        normals, thresholds = np.hsplit(start.hyperplanes(), [-1])
-        if (
-            start.X[:, -1] == 1
-        ).all():  # A constant input can move each plane to its centre.
-            normals[:, -1:] += thresholds
-        return with_blocks(normals, np.log(2))
+        planes = start.hyperplanes()
+        return with_blocks(planes if self._has_constant else planes[:, :-1], np.log(2))
+
+    def _activation(self, params: Array, x: Node) -> Node:
+        return _gaussian_odds(params, with_one(x) if self._has_constant else x)
 
 
 @inlined

@@ -9,7 +9,6 @@ from sklearn.datasets import make_friedman1
 
 from sktransfer import BiradialRBFRegressor
 from sktransfer._models.constraints import Constraints
-from sktransfer._models.rbf.constant_input import in_network
 from sktransfer._models.rbf.hidden import hidden_layer
 from sktransfer._models.rbf.monotone import constrain
 from sktransfer._models.rbf.plain import start_network
@@ -40,7 +39,8 @@ def started(transfers):
     y = X[:, :1] * X[:, 1:2]
     X[rng.random(X.shape) < 0.1] = np.nan
     data = Data(X, y, 0.5 + rng.random(70), SquaredError())
-    layer, stand_ins = list(map(in_network, transfers)), np.tile([-1, 0.2, 1], (3, 1))
+    layer = [transfer._in_network() for transfer in transfers]
+    stand_ins = np.tile([-1, 0.2, 1], (3, 1))
     network = start_network(layer, 7, data, stand_ins, rng, linear=True, frozen=False)
     network.params += 0.2 * rng.normal(size=len(network.params))
     assert hidden_layer(network)

@@ -1,6 +1,6 @@
 """A network's hidden units as the compiled steps take them: two kernels and their data."""
 
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -14,26 +14,6 @@ from .network import Network
 
 # In a program's layout, an operation has two addresses and then its place.
 _WIDTH = 21
-
-
-class Kernels(NamedTuple):
-    """A pair of `UnitKernel`s, and what their `Block` needs."""
-
-    forward: UnitKernel
-    backward: UnitKernel
-    layout: Array
-    constants: Array
-    n_memo: int
-
-
-class Hidden(NamedTuple):
-    """All of a network but its readout's weights. `Network` documents the fields."""
-
-    kernels: Kernels
-    stand_ins: Array
-    scaling: Array
-    linear: bool = False
-    frozen: bool = False
 
 
 @inlined
@@ -77,37 +57,36 @@ def _backward(params: Array, block: Block, weights: Array, gradient: Array) -> N
             gradient[np.uint64(indices[k])] += by_own[k]
 
 
-def program_kernels(program: Program, n_params: int) -> Kernels:
-    """Return the kernels that run a program. They write to `constants`, so one run owns them."""
-    table = []
+def _program_kernels(groups: list[Any], geometry: list[Array], n_features: int) -> Any:
+    """Return the kernels that run some groups' operations, and what their `Block` needs.
+
+    They write to the block's `constants`, so one run owns them.
+    """
+    outputs = [
+        units._compose(own, Node(n_features, CELLS if units.separable else FILLED))
+        for units, own in zip(groups, geometry, strict=True)
+    ]
+    n_params = sum(own.size for own in geometry)
+    program, table = Program(outputs, n_params), []
     for one, place in zip(program.operations, program.places, strict=True):
-        backward = one.backward.__wrapper_address__() if one.backward else 0
-        table.append((one.forward.__wrapper_address__(), backward, *place))
+        backward = one.backward.address if one.backward else 0
+        table.append((one.forward.address, backward, *place))
     n_values, n_memo, _ = program.heights
     layout = np.concatenate([[n_values], program.indices, *table], dtype=np.int64)
     own = np.append(np.zeros(n_params), program.constants)[program.indices]
-    sizes = 2 * n_values + n_memo
-    return Kernels(_forward, _backward, layout[None], own.astype(np.float32), sizes)
+    addresses = _forward.address, _backward.address
+    return *addresses, layout[None], own.astype(np.float32), 2 * n_values + n_memo
 
 
-def hidden_layer(network: Network) -> Hidden | None:
-    """Return the layer of one kind of a blend's units, or of built-in transfer functions."""
-    stand_ins, scaling, _ = network.constants["f"]
-    groups: list[Any] = network.transfers
+def hidden_layer(network: Network) -> Any:
+    """Return the addresses of two `UnitKernel`s, their layout and constants, and the
+    height of their memo. Return None if the units are a user's own."""
     geometry = network.split(np.arange(len(network.params)))[0]
-    kind, n_features = groups[0], len(stand_ins)
-    if len(groups) == 1 and isinstance(kind, Kind):
+    (kind, *others), n_features = network.transfers, len(network.stand_ins)
+    if isinstance(kind, Kind) and not others:
         n_memo = kind.sizes(geometry[0].size, n_features)[1]
-        kernels = Kernels(
-            kind.forward, kind.backward, *kind.typed_arguments["f"], n_memo
-        )
-    elif all(units._is_compiled for units in groups):
-        outputs = [
-            units._compose(own, Node(n_features, CELLS if units.separable else FILLED))
-            for units, own in zip(groups, geometry, strict=True)
-        ]
-        n_params = sum(own.size for own in geometry)
-        kernels = program_kernels(Program(outputs, n_params), n_params)
-    else:
-        return None
-    return Hidden(kernels, stand_ins, scaling, network.linear, network.frozen)
+        addresses = kind.forward.address, kind.backward.address
+        return *addresses, *kind.typed_arguments["f"], n_memo
+    if all(units._is_compiled for units in network.transfers):
+        return _program_kernels(network.transfers, geometry, n_features)
+    return None

@@ -82,6 +82,7 @@ class Kind(Units):
     name: ClassVar[str]
     forward: ClassVar[UnitKernel]
     backward: ClassVar[UnitKernel]
+    _graph_dtype = np.float32
 
     @classmethod
     def start(

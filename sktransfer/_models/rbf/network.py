@@ -1,27 +1,38 @@
 """One hidden layer of transfer functions, and its linear readout."""
 
 import math
-from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property, reduce
-from itertools import accumulate, compress, pairwise
-from typing import Any, TypeAlias
+from itertools import accumulate, pairwise
+from typing import Any, Self
 
 import numpy as np
 
+from ..._runtime.compile import Kernel
+from ..._runtime.scalar import ONE, ZERO
 from ..._runtime.storage import Record
 from ..._runtime.typing import Array, Pass
 from ...transfer._base import Rows, Units
 from ...transfer._catalogue import check_has_graph
-from .kinds import Kind
-from .readout import add_share, pull_back, read_out
 
 # The linear term's penalty, relative to that of a unit's weight.
 _LINEAR_PENALTY = 3.0
 # Learning rates, relative to the geometry's.
 _READOUT_RATE, _LINEAR_RATE = 0.8, 0.5
 
-_Backward: TypeAlias = Callable[[Array, Array, Array], None]
+
+@Kernel
+def _add_share(hidden: Array, scaling: Array, readout: Array, raw: Array) -> None:
+    """Add some inputs' share to `raw`. `scaling` has their offsets and gains, or is empty."""
+    is_scaled = len(scaling) > 0
+    # Unlike BLAS, this loop rounds every row alike, so equal rows get equal outputs.
+    for output in range(len(raw)):
+        for unit in range(len(hidden)):
+            offset = scaling[unit, 0] if is_scaled else ZERO
+            gain = scaling[unit, 1] if is_scaled else ONE
+            weight = gain * readout[unit, output]
+            for row in range(hidden.shape[1]):
+                raw[output, row] += weight * (hidden[unit, row] - offset)
 
 
 @dataclass
@@ -80,17 +91,9 @@ class Network(Record, tag="network"):
         return list(zip(spans, shapes, strict=True))
 
     @cached_property
-    def _spans(self) -> list[tuple[slice, slice]]:
-        """Each group's units, and its rows of the readout. The last group takes the rest."""
-        ends = pairwise([0, *accumulate(self.sizes)])
-        return [
-            (slice(a, b), slice(a, b if b < self.n_units else None)) for a, b in ends
-        ]
-
-    @cached_property
-    def _has_weight(self) -> list[bool]:
-        readout = self.split(self.params)[1]
-        return [bool(readout[span].any()) for span, _ in self._spans]
+    def _spans(self) -> list[slice]:
+        """Each group's units."""
+        return [slice(*ends) for ends in pairwise([0, *accumulate(self.sizes)])]
 
     def split(self, params: Array) -> tuple[list[Array], Array]:
         """Return views of each transfer's parameters, and of the readout."""
@@ -125,6 +128,11 @@ class Network(Record, tag="network"):
         """Where the penalty pulls: the geometry to where it is, the readout to 0."""
         return self.params * self._per_parameter(1.0, 0, 0, 0, by="anchor")
 
+    def unit_effects(self, X: Array) -> Array:
+        """Return the units' outputs times the size of their weights."""
+        weights = self.split(self.params)[1][: self.n_units]
+        return self.unit_outputs(X) * self.gains * np.linalg.norm(weights, axis=1)
+
     def _rows(self, X: Array) -> Rows:
         return Rows.of(X, self.constants[X.dtype.char][0])
 
@@ -138,68 +146,46 @@ class Network(Record, tag="network"):
         return np.hstack([outputs for outputs, _ in passes])
 
     @cached_property
-    def constants(self) -> dict[str, tuple[Array, Array, Array]]:
-        """The stand-ins, the offsets and gains, and an empty mask, in each precision."""
-        arrays = (
-            self.stand_ins,
-            np.column_stack([self.offsets, self.gains]),
-            np.empty((0, 0)),
-        )
-        return {
-            code: tuple(np.array(array, code, order="C") for array in arrays)  # type: ignore[misc]
-            for code in "fd"
-        }
+    def constants(self) -> dict[str, list[Array]]:
+        """The stand-ins, and each unit's offset and gain, in each precision."""
+        arrays = self.stand_ins, np.column_stack([self.offsets, self.gains])
+        return {code: [np.array(a, code, order="C") for a in arrays] for code in "fd"}
 
-    def _shares(
-        self, params: Array, X: Array, mask: Array | None
-    ) -> Iterator[tuple[Array, _Backward]]:
-        """Yield each group's share of the raw outputs, (n_outputs, n_rows), and its vjp."""
-        geometry, readout = self.split(params)
-        _, scaling, no_mask = self.constants[X.dtype.char]
-        rows = self._rows(X)
-        columns = np.ascontiguousarray(rows.filled.T[: self.linear * X.shape[1]])
-
-        def group(
-            units: Units, own: Array, span: slice, part: slice
-        ) -> tuple[Array, _Backward]:
-            outputs, units_vjp = units._evaluate(own, rows)
-            hidden, weights = np.ascontiguousarray(outputs.T, X.dtype), readout[part]
-            weighing = scaling[span], no_mask if mask is None else mask[span]
-            inputs = np.empty((len(weights), len(X)), X.dtype)
-            share = np.empty((weights.shape[1], len(X)), X.dtype)
-            read_out(hidden, *weighing, columns, weights, inputs, share)
-
-            def backward(by_raw: Array, by_own: Array, by_readout: Array) -> None:
-                by_hidden = np.empty_like(hidden)
-                pull_back(
-                    inputs, *weighing, weights, by_raw, by_readout[part], by_hidden
-                )
-                if not self.frozen:
-                    by_own[:] = units_vjp(by_hidden.T)
-
-            return share, backward
-
-        for units, own, spans in zip(
-            self.transfers, geometry, self._spans, strict=True
-        ):
-            yield group(units, own, *spans)
+    def _inputs(self, passes: list[Pass], rows: Rows) -> Array:
+        """Return what the readout weighs, of shape (n_inputs, n_rows)."""
+        parts = [outputs.T for outputs, _ in passes] + [rows.filled.T] * self.linear
+        inputs = np.vstack([*parts, np.ones(len(rows.X))], dtype=rows.X.dtype)
+        scaling = self.constants[rows.X.dtype.char][1]
+        inputs[: self.n_units] -= scaling[:, :1]
+        inputs[: self.n_units] *= scaling[:, 1:]
+        return inputs
 
     def forward(self, params: Array, X: Array, mask: Array | None = None) -> Pass:
         """Return the raw outputs of a block of rows, and their vector-Jacobian product.
 
         `mask`, of shape (n_units, n_rows), multiplies the units, for dropout.
         """
-        shares, backwards = zip(*self._shares(params, X, mask), strict=True)
+        (geometry, readout), rows = self.split(params), self._rows(X)
+        passes, n_units = self._unit_passes(geometry, rows), self.n_units
+        inputs, gains = (
+            self._inputs(passes, rows),
+            self.constants[X.dtype.char][1][:, 1:],
+        )
+        if mask is not None:
+            inputs[:n_units] *= mask
 
         def vjp(weights: Array) -> Array:
-            gradient = np.zeros(len(params), params.dtype)
+            gradient = np.zeros_like(params)
             by_geometry, by_readout = self.split(gradient)
-            by_raw = np.ascontiguousarray(weights.T, X.dtype)
-            for backward, by_own in zip(backwards, by_geometry, strict=True):
-                backward(by_raw, by_own, by_readout)
+            by_readout[:] = np.dot(inputs, weights)
+            if not self.frozen:
+                by_hidden = np.dot(gains * readout[:n_units], weights.T)
+                by_hidden = by_hidden if mask is None else by_hidden * mask
+                for k, (_, units_vjp) in enumerate(passes):
+                    by_geometry[k][:] = units_vjp(by_hidden[self._spans[k]].T)
             return gradient
 
-        return reduce(np.add, shares).T, vjp
+        return np.dot(readout.T, inputs).T, vjp
 
     def jacobian(self, params: Array, X: Array) -> Array:
         """Return d raw / d params, of shape (n_rows, n_outputs, n_params).
@@ -208,45 +194,39 @@ class Network(Record, tag="network"):
         """
         geometry, readout = self.split(params)
         rows, n_rows, n_outputs = self._rows(X), len(X), readout.shape[1]
-        hidden = np.hstack([out for out, _ in self._unit_passes(geometry, rows)])
-        inputs = [(hidden - self.offsets) * self.gains, *[rows.filled] * self.linear]
-        by_readout = np.einsum(
-            "ri,oq->roiq",
-            np.column_stack([*inputs, np.ones(n_rows)]),
-            np.eye(n_outputs),
-        )
+        inputs = self._inputs(self._unit_passes(geometry, rows), rows)
+        by_readout = np.einsum("ir,oq->roiq", inputs, np.eye(n_outputs))
         # Each row gets a copy of the units, and only that row has weight in its copy.
         copies = [np.tile(units, (n_rows, 1)) for units in geometry]
-        weights = np.split(
-            readout[: self.n_units] * self.gains[:, None], np.cumsum(self.sizes)
-        )
-        parts = []
-        passes = self._unit_passes(copies, rows)
-        for (_, vjp), size, weight in zip(passes, self.sizes, weights, strict=False):
+        weights, parts = readout[: self.n_units] * self.gains[:, None], []
+        for k, (_, vjp) in enumerate(self._unit_passes(copies, rows)):
+            size = self.sizes[k]
             by_row = vjp(np.eye(n_rows).repeat(size, axis=1)).reshape(n_rows, size, -1)
-            parts.append(np.einsum("rup,uo->roup", by_row, weight))
-        return np.concatenate(
-            [part.reshape(n_rows, n_outputs, -1) for part in (*parts, by_readout)],
-            axis=2,
+            parts.append(np.einsum("rup,uo->roup", by_row, weights[self._spans[k]]))
+        return np.dstack(
+            [p.reshape(n_rows, n_outputs, -1) for p in (*parts, by_readout)]
         )
 
-    def rescaled(self, factor: float, shift: Array) -> "Network":
+    def rescaled(self, factor: float, shift: Array) -> Self:
         """Return the network whose raw output is factor * raw + shift."""
-        return rescaled(self, factor, shift)
+        params = self.params.copy()
+        readout = self.split(params)[1]
+        readout *= factor
+        readout[-1] += shift
+        return replace(self, params=params)
 
     def predict(self, X: Array) -> Array:
         """Return the raw outputs of a block of rows, in the precision of `X`."""
         geometry, readout = self.split(self.params.astype(X.dtype, copy=False))
-        rows, (scaling, unscaled) = self._rows(X), self.constants[X.dtype.char][1:]
+        rows, scaling = self._rows(X), self.constants[X.dtype.char][1]
         raw = readout[-1:].T.repeat(len(X), axis=1)
         # Unlike `forward` this lets go of each group's arrays, so they stay in the cache.
-        groups = zip(self.transfers, geometry, self._spans, strict=True)
-        for units, own, (span, _) in compress(groups, self._has_weight):
+        for units, own, span in zip(self.transfers, geometry, self._spans, strict=True):
             hidden = np.ascontiguousarray(units._evaluate(own, rows)[0].T, X.dtype)
-            add_share(hidden, scaling[span], readout[span], raw)
+            _add_share(hidden, scaling[span], readout[span], raw)
         if self.linear:
             columns = np.ascontiguousarray(rows.filled.T)
-            add_share(columns, unscaled, readout[self.n_units : -1], raw)
+            _add_share(columns, scaling[:0], readout[self.n_units : -1], raw)
         return raw.T
 
     def _graph_rows(self, X: Array) -> Rows:
@@ -257,16 +237,11 @@ class Network(Record, tag="network"):
         """State `predict` for `export`. `X` is of shape (n_features, n_rows)."""
         geometry, readout = self.split(self.params.astype(float))
         X, filled, _ = self._graph_rows(X)
-        # A blend is trained in single precision. Other layers may have large weights that
-        # cancel, which need double precision.
-        is_blend = all(isinstance(units, Kind) for units in self.transfers)
-        dtype = np.float32 if is_blend else float
+        dtype = self.transfers[0]._graph_dtype
         rows = Rows(X.astype(dtype), filled.astype(dtype), self.stand_ins)
         weights = readout[: self.n_units].T * self.gains
         shares = []
-        for units, own, (span, _) in zip(
-            self.transfers, geometry, self._spans, strict=True
-        ):
+        for units, own, span in zip(self.transfers, geometry, self._spans, strict=True):
             check_has_graph(units)
             shares.append(weights[:, span] @ units._graph(own, rows))
         raw = reduce(np.add, shares).astype(float)
@@ -275,16 +250,7 @@ class Network(Record, tag="network"):
         return raw.T + (readout[-1] - weights @ self.offsets)
 
 
-def rescaled(network: Any, factor: float, shift: Array) -> Any:
-    """Do `rescaled` for any network whose `split` ends in a readout, with biases last."""
-    params = network.params.copy()
-    readout = network.split(params)[1]
-    readout *= factor
-    readout[-1] += shift
-    return replace(network, params=params)
-
-
-def average(networks: list[Network], weights: Array | None = None) -> Network:
+def average(networks: list[Any], weights: Array | None = None) -> Any:
     """Return the one wide network whose raw output is the weighted mean of several's."""
     shares = np.ones(len(networks)) if weights is None else weights
     shares = shares / shares.sum()

@@ -20,7 +20,6 @@ from ..._training.plan import Plan, check_size
 from ..._training.search import Search
 from ...transfer import Transfer
 from ...transfer._base import fill_missing
-from .constant_input import in_network
 from .families import OneLayer
 from .monotone import constrain
 from .network import Network
@@ -185,12 +184,7 @@ class Plain(OneLayer):
 
     def layers(self) -> list[list[Any]]:
         """Return the layers to train in turn: any smooth surrogates, then the real one."""
-        steps = zip_longest(*(transfer.surrogates() for transfer in self.transfers))
-        smooth = [
-            [
-                surrogate or own
-                for surrogate, own in zip(step, self.transfers, strict=True)
-            ]
-            for step in steps
-        ]
-        return [list(map(in_network, layer)) for layer in (*smooth, self.transfers)]
+        real = [transfer._in_network() for transfer in self.transfers]
+        steps = zip_longest(*(transfer.surrogates() for transfer in real))
+        smooth = [[a or b for a, b in zip(step, real, strict=True)] for step in steps]
+        return [*smooth, real]

@@ -1,8 +1,8 @@
 """Adam's steps on one network, compiled from end to end.
 
-The kernels are those that `Network.forward` and `Data.evaluate` call from Python. A step
-takes about 0.1 ms, so calling them from there doubles its time, and leaves a second
-thread waiting for the GIL.
+The units' and the loss's kernels are those that `Network.forward` and `Data.evaluate` call
+from Python. A step takes about 0.1 ms, so calling them from there doubles its time, and
+leaves a second thread waiting for the GIL. The rows are the last axis throughout.
 """
 
 from functools import cached_property
@@ -10,16 +10,16 @@ from typing import Any
 
 import numpy as np
 
+from ..._runtime.address import call
 from ..._runtime.compile import Kernel, inlined
+from ..._runtime.scalar import ONE
 from ..._runtime.typing import Array
 from ..._training.adam import MAX_BATCH, Batches, Run, update
 from ..._training.losses import evaluate_loss
-from .hidden import Hidden, hidden_layer
+from .hidden import hidden_layer
 from .kinds import Block
-from .readout import pull_back, read_out
 
-_read_out, _pull_back = read_out.loop, pull_back.loop
-_evaluate_loss, _update = evaluate_loss.loop, update.loop
+_update = update.loop
 
 
 @inlined
@@ -57,14 +57,14 @@ def _take_steps(
     batches: Any,
     totals: Array,
     noise: Array,
-    forward: Any,
-    backward: Any,
+    kernels: Any,
     network: Any,
     data: Any,
 ) -> None:
     (moments, constants, scalars), (order, bounds, rates, starts) = adam, batches
-    layout, own_constants, n_memo, stand_ins, means, scaling, n_linear, frozen = network
-    table, y, offset, weights, code, options = data
+    forward, backward, layout, own_constants, n_memo = kernels
+    stand_ins, means, scaling, n_linear, frozen = network
+    table, y, offset, weights, loss, code, options = data
     n_outputs = len(options)
     n_units, n_masked = len(scaling), len(scaling) if len(noise) else 0
     n_inputs, gradient = n_units + n_linear + 1, np.zeros(len(params), np.float32)
@@ -81,26 +81,42 @@ def _take_steps(
         filled, memo = _filled(X, means), _matrix(memos, n_memo, n_rows)
         hidden = _matrix(scratch[0], n_units, n_rows)
         block = Block(layout, own_constants, stand_ins, X, filled, memo, hidden)
-        forward(own, block)
+        call(forward, (own, block))
 
         inputs = _matrix(scratch[1], n_inputs, n_rows)
+        for unit in range(n_units):
+            center, gain = scaling[unit, 0], scaling[unit, 1]
+            for row in range(n_rows):
+                kept = mask[unit, row] if n_masked else ONE
+                inputs[unit, row] = (hidden[unit, row] - center) * gain * kept
+        for i in range(n_linear + 1):
+            for row in range(n_rows):
+                inputs[n_units + i, row] = filled[i, row] if i < n_linear else ONE
         raw = np.empty((n_outputs, n_rows), np.float32)
-        _read_out(hidden, scaling, mask, filled[:n_linear], readout, inputs, raw)
+        np.dot(readout.T, inputs, raw)
         for output in range(offset.shape[1]):
             for row in range(n_rows):
                 raw[output, row] += offset[rows[row], output]
+
         losses, by_raw = np.empty(n_rows, np.float32), np.empty(raw.shape, np.float32)
-        _evaluate_loss(raw, _columns(y, rows), code, options, losses, by_raw)
+        call(loss, (raw, _columns(y, rows), code, options, losses, by_raw))
         total = 0.0
         for row in range(n_rows):
             total += losses[row] * weights[rows[row]]
             for output in range(n_outputs):
                 by_raw[output, row] *= weights[rows[row]]
-        by_hidden = _matrix(scratch[2], n_units, n_rows)
-        _pull_back(inputs, scaling, mask, readout, by_raw, by_readout, by_hidden)
 
+        np.dot(inputs, by_raw.T, by_readout)
         if not frozen:
-            backward(own, block, by_hidden, by_own)
+            by_hidden = _matrix(scratch[2], n_units, n_rows)
+            np.dot(readout[:n_units], by_raw, by_hidden)
+            for unit in range(n_units):
+                gain = scaling[unit, 1]
+                for row in range(n_rows):
+                    by_hidden[unit, row] *= gain * (
+                        mask[unit, row] if n_masked else ONE
+                    )
+            call(backward, (own, block, by_hidden, by_own))
         totals[k] = total + _update(
             params, gradient, rates[k], moments, constants, scalars
         )
@@ -109,23 +125,18 @@ def _take_steps(
 class CompiledRun(Run):
     """A run of Adam that takes compiled steps, if the network's units have kernels."""
 
-    def _hidden(self) -> Hidden | None:
-        return hidden_layer(self.trainee.model)
-
     @cached_property
     def _arguments(self) -> tuple[Any, ...] | None:
-        if (hidden := self._hidden()) is None:
+        model, data = self.trainee.model, self.trainee.data
+        if (kernels := hidden_layer(model)) is None:
             return None
-        data, stand_ins = self.trainee.data, hidden.stand_ins
-        network = (
-            *hidden.kernels[2:],
-            *(stand_ins, stand_ins.mean(axis=1), hidden.scaling),
-            *(int(hidden.linear) * len(stand_ins), bool(hidden.frozen)),
-        )
-        loss = data.loss.code, np.full(len(data.baseline), data.loss.option, np.float32)
+        stand_ins, scaling = model.constants["f"]
+        n_linear, means = int(model.linear) * len(stand_ins), stand_ins.mean(axis=1)
+        network = stand_ins, means, scaling, n_linear, bool(model.frozen)
+        options = np.full(len(data.baseline), data.loss.option, np.float32)
         offset = np.empty((0, 0), np.float32) if data.offset is None else data.offset
         rows = data.X, data.targets, offset, data.weights
-        return *hidden.kernels[:2], network, (*rows, *loss)
+        return kernels, network, (*rows, evaluate_loss.address, data.loss.code, options)
 
     def _take_steps(
         self, batches: Batches, adam: tuple[Array, Array, Array], losses: Array

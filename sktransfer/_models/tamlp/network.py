@@ -3,18 +3,19 @@
 import math
 from dataclasses import dataclass
 from functools import cached_property
-from typing import NamedTuple
+from itertools import pairwise
+from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 
 from ..._runtime.storage import Record
 from ..._runtime.typing import Array, Pass
 from ...transfer._algebra import Elementwise
-from ...transfer._base import fill_missing
+from ...transfer._base import Prior, Rows, Units
 from ...transfer._catalogue import check_has_graph
 from ...transfer._composed import Activated
 from ...transfer._program import Arrays, Node, Operation, Program
-from ..rbf.network import rescaled
+from ..rbf.network import Network
 from . import inner, relevance
 
 # Relative learning rates. Those of a dense layer are divided by the root of its inputs.
@@ -62,106 +63,79 @@ def _outer_units(transfer: Activated, params: Array, x: Node) -> tuple[Node, Nod
 
 
 @dataclass
-class AdaptiveNetwork(Record, tag="adaptive_network"):
-    """An MLP with an inner network, and perhaps a relevance, for each hidden unit.
+class AdaptiveLayers(Record, Units, tag="adaptive_layers"):
+    """An MLP's hidden layers, with an inner network, and perhaps a relevance, for each unit.
+
+    The parameters are flat: the inputs' inner networks, then each layer's `LayerParams`.
 
     Attributes
     ----------
     transfer : Transfer
         Gives the activation a and sigma.
+    n_features : int
     sizes : list of int
-        The units in each hidden layer.
+        The units in each layer.
     n_inner : int
         The hidden units of each inner network. With 0 this is a plain MLP.
     gated : bool
         Whether the units have a relevance. If not it is 1.
-    params : ndarray of shape (n_params,)
-        The inputs' inner networks, each layer's `LayerParams`, and then the readout
-        with its biases last.
-    stand_ins : ndarray of shape (n_features, n_values)
     n_input_inner : int
         The hidden units of the inner network k that turns each input x into x + k(x).
     """
 
     transfer: Activated
+    n_features: int
     sizes: list[int]
-    n_inner: int
-    gated: bool
-    params: Array
-    stand_ins: Array
+    n_inner: int = 0
+    gated: bool = False
     n_input_inner: int = 0
+    separable: ClassVar[bool] = False
+    _graph_dtype = np.float32
 
     @property
-    def n_units(self) -> int:
-        """The number of units that the readout sees."""
-        return self.sizes[-1]
+    def _is_compiled(self) -> bool:
+        return self.transfer._is_compiled
 
     @cached_property
     def _shapes(self) -> list[tuple[int, ...]]:
-        n_features = len(self.stand_ins)
-        return [
-            shape
-            for size, n_inputs in zip(
-                self.sizes, [n_features, *self.sizes], strict=False
-            )
-            for shape in (
-                (size, self.transfer.n_params(n_inputs)),
-                (size, 4, self.n_inner),
-                (size, self.gated * (2 * n_features + 1)),
-            )
-        ]
-
-    def input_params(self, params: Array) -> Array:
-        """Return a view of the inputs' inner networks."""
-        shape = len(self.stand_ins), 4, self.n_input_inner
-        return params[: math.prod(shape)].reshape(shape)
-
-    def split(self, params: Array) -> tuple[list[LayerParams], Array]:
-        """Return views of each layer's parameters, and of the readout."""
-        views, start = [], self.input_params(params).size
-        for shape in self._shapes:
-            views.append(params[start : start + math.prod(shape)].reshape(shape))
-            start += views[-1].size
-        layers = [LayerParams(*views[k : k + 3]) for k in range(0, len(views), 3)]
-        return layers, params[start:].reshape(self.n_units + 1, -1)
+        shapes: list[tuple[int, ...]] = [(self.n_features, 4, self.n_input_inner)]
+        for n_inputs, size in pairwise([self.n_features, *self.sizes]):
+            shapes.append((size, self.transfer.n_params(n_inputs)))
+            shapes.append((size, 4, self.n_inner))
+            shapes.append((size, self.gated * (2 * self.n_features + 1)))
+        return shapes
 
     @cached_property
-    def rates(self) -> Array:
-        """Each parameter's relative learning rate."""
-        rates = np.full(len(self.params), _INPUT_RATE)
-        layers, readout = self.split(rates)
-        for layer in layers:
+    def n_params(self) -> int:
+        """The number of parameters."""
+        return sum(map(math.prod, self._shapes))
+
+    def _layer_shape(self, n_units: int, n_features: int) -> tuple[int, ...]:
+        return (self.n_params,)
+
+    def split(self, params: Array) -> tuple[Array, list[LayerParams]]:
+        """Return views of the inputs' inner networks, and of each layer's parameters."""
+        parts = np.split(params, np.cumsum(list(map(math.prod, self._shapes[:-1]))))
+        first, *rest = map(np.reshape, parts, self._shapes)
+        return first, [LayerParams(*rest[k : k + 3]) for k in range(0, len(rest), 3)]
+
+    def _prior(self, shape: tuple[int, ...], stand_ins: Array) -> Prior:
+        rates, stiffnesses = np.full(shape, _INPUT_RATE), np.ones(shape)
+        for layer in self.split(rates)[1]:
             layer.outer[:] = _DENSE_RATE / np.sqrt(layer.outer.shape[1])
             layer.inner[:] = _INNER_RATE
             layer.gates[:] = _DENSE_RATE / np.sqrt(layer.gates.shape[1] + 1)
-        readout[:] = _DENSE_RATE / np.sqrt(len(readout))
-        return rates
-
-    @cached_property
-    def penalties(self) -> Array:
-        """Each parameter's weight in the penalty."""
-        penalties = np.ones(len(self.params))
-        self.input_params(penalties)[:] = _INPUT_PENALTY
-        self.split(penalties)[1][-1] = 0
-        return penalties
-
-    @property
-    def anchor(self) -> Array:
-        """The penalty pulls towards the start, which for a TA-MLP is its outer MLP."""
-        return self.params
+        self.split(stiffnesses)[0][:] = _INPUT_PENALTY
+        return Prior(rates, stiffnesses)
 
     def gate_gain(self, size: int) -> float:
         """Return what multiplies g, to make up in part for a relevance of about 1 / size."""
         return math.sqrt(size) if self.gated else 0.0
 
-    @cached_property
-    def layers(self) -> list[Layer]:
-        """The hidden layers, as operations on the features."""
-        positions, layers = np.arange(len(self.params)), []
-        x = inputs = Node(len(self.stand_ins))
-        if self.n_input_inner:
-            inputs = inner.added(self.input_params(positions), x, x)
-        for own in self.split(positions)[0]:
+    def _layers(self, params: Array, x: Node) -> list[Layer]:
+        (first, rest), layers = self.split(params), []
+        inputs = inner.added(first, x, x) if self.n_input_inner else x
+        for own in rest:
             activations, inputs = _outer_units(self.transfer, own.outer, inputs)
             gain = self.gate_gain(len(own.outer))
             shares = [relevance.posteriors(own.gates, x, gain)] if self.gated else []
@@ -170,68 +144,89 @@ class AdaptiveNetwork(Record, tag="adaptive_network"):
             layers.append(Layer(activations, shares[0] if shares else None, inputs))
         return layers
 
+    def _compose(self, params: Array, x: Node) -> Node:
+        return self._layers(params, x)[-1].outputs
+
+    @cached_property
+    def layers(self) -> list[Layer]:
+        """The layers, as operations on the features."""
+        return self._layers(np.arange(self.n_params), Node(self.n_features))
+
     @cached_property
     def program(self) -> Program:
         """Gives the last layer's outputs, for features without NaN."""
-        return Program([self.layers[-1].outputs], len(self.params))
+        return Program([self.layers[-1].outputs], self.n_params)
 
-    def filled(self, X: Array) -> Array:
-        """Return the features without NaN."""
-        return fill_missing(X, self.stand_ins) if np.isnan(X).any() else X
+    def _evaluate(self, params: Array, rows: Rows) -> Pass:
+        return self.program(params, rows.filled)
 
-    def layer_values(self, params: Array, X: Array, depth: int, name: str) -> Array:
+    def values(self, params: Array, X: Array, depth: int, name: str) -> Array:
         """Return a field of a `Layer`, of shape (n_units, n_rows), with no gain."""
         node, size = getattr(self.layers[depth], name), self.sizes[depth]
         if node is None:
             return np.ones((size, len(X)))
-        values = Program([node], len(params))(params, self.filled(X))[0].T
+        values = Program([node], len(params))(params, X)[0].T
         return values / self.gate_gain(size) if name == "relevance" else values
 
-    def forward(self, params: Array, X: Array, mask: Array | None = None) -> Pass:
-        """Return the raw outputs and their vjp. `mask` multiplies the last layer."""
-        outputs, hidden_vjp = self.program(params, self.filled(X))
-        readout = self.split(params)[1]
-        hidden = outputs.T if mask is None else outputs.T * mask
-
-        def vjp(weights: Array) -> Array:
-            by_unit = np.dot(readout[:-1], weights.T)
-            gradient = hidden_vjp((by_unit if mask is None else by_unit * mask).T)
-            by_readout = self.split(gradient)[1]
-            by_readout[:-1] = np.dot(hidden, weights)
-            by_readout[-1] = weights.sum(axis=0)
-            return gradient
-
-        return (np.dot(readout[:-1].T, hidden) + readout[-1:].T).T, vjp
-
-    def predict(self, X: Array) -> Array:
-        """Return the raw outputs of a block of rows, in the precision of `X`."""
-        return self.forward(self.params.astype(X.dtype, copy=False), X)[0]
-
-    def graph(self, X: Array) -> Array:
-        """State `predict` for `export`. `X` is of shape (n_features, n_rows)."""
+    def _graph(self, params: Array, rows: Rows) -> Array:
         check_has_graph(self.transfer)
-        layers, readout = self.split(self.params)
-        hidden = filled = np.where(np.isnan(X), self.stand_ins.mean(axis=1)[:, None], X)
+        (first, layers), hidden = self.split(params), rows.filled
         if self.n_input_inner:
-            hidden = hidden + inner.graph(self.input_params(self.params), hidden)
+            hidden = hidden + inner.graph(first, hidden)
         for layer in layers:
             activations = self.transfer._activation_graph(layer.outer, hidden)
             hidden, shares = self.transfer._output_graph(activations), None
-            if self.n_inner and self.gated:
+            if self.gated:
                 gain = self.gate_gain(len(layer.gates))
-                shares = gain * relevance.graph(layer.gates, filled)
+                shares = gain * relevance.graph(layer.gates, rows.filled)
             if self.n_inner:
                 hidden = hidden + inner.graph(layer.inner, activations, shares)
-        return (readout[:-1].T @ hidden).T + readout[-1]
+        return hidden
 
-    def rescaled(self, factor: float, shift: Array) -> "AdaptiveNetwork":
-        """Return the network whose raw output is factor * raw + shift."""
-        return rescaled(self, factor, shift)
+
+class AdaptiveNetwork(Network, tag="adaptive_network"):
+    """A readout of `AdaptiveLayers`. Several networks, once averaged, read as one wide one."""
+
+    transfers: list[Any]
+
+    @classmethod
+    def of(cls, layers: AdaptiveLayers, parts: list[Array], stand_ins: Array) -> Self:
+        """Take the layers' parameters and then the readout's, in any number of parts."""
+        size, params = layers.sizes[-1], np.concatenate([p.ravel() for p in parts])
+        scaling = np.zeros(size), np.ones(size)
+        options: Any = {"stiffness": 1.0, "linear": False, "frozen": False}
+        return cls([layers], [size], params, *scaling, stand_ins, **options)
+
+    @property
+    def layers(self) -> AdaptiveLayers:
+        """The hidden layers, which are alike in all the averaged networks."""
+        return self.transfers[0]
+
+    @cached_property
+    def rates(self) -> Array:
+        """Each parameter's relative learning rate."""
+        rate = _DENSE_RATE / np.sqrt(self.n_units + 1)
+        return self._per_parameter(1.0, rate, rate, rate, by="rate")
+
+    @cached_property
+    def anchor(self) -> Array:
+        """The penalty pulls towards the start, which for a TA-MLP is its outer MLP."""
+        return self.params
+
+    def layer_values(self, X: Array, depth: int, name: str) -> Array:
+        """Return a field of a `Layer`, of shape (n_rows, n_units)."""
+        geometry, X = self.split(self.params)[0], self._rows(X).filled
+        values = np.vstack([self.layers.values(p, X, depth, name) for p in geometry]).T
+        # Each network's relevances add up to 1, and so must all of them.
+        is_shared = name == "relevance" and self.layers.gated
+        return values / len(geometry) if is_shared else values
 
     def activation_functions(self, grid: Array, depth: int, share: float) -> Array:
         """Return a layer's outputs, (n_points, n_units), at some activations and a relevance."""
-        layer = self.split(self.params)[0][depth]
-        activations = np.tile(grid, (len(layer.inner), 1))
-        shares = np.full_like(activations, share * self.gate_gain(len(activations)))
-        corrections = inner.evaluate(layer.inner, activations, shares)[0]
-        return self.transfer.output(activations.T)[0] + corrections.T
+        layers, geometry = self.layers, self.split(self.params)[0]
+        params = np.vstack([layers.split(own)[1][depth].inner for own in geometry])
+        activations = np.tile(grid, (len(params), 1))
+        gain = len(geometry) * layers.gate_gain(layers.sizes[depth])
+        shares = np.full_like(activations, share * gain)
+        corrections = inner.evaluate(params, activations, shares)[0]
+        return layers.transfer.output(activations.T)[0] + corrections.T

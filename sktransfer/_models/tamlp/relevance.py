@@ -8,6 +8,7 @@ import numpy as np
 from sklearn.mixture import GaussianMixture
 
 from ..._runtime.scalar import HALF, ONE, ZERO, exp
+from ..._runtime.threads import serial_openmp
 from ..._runtime.typing import Array
 from ...transfer._algebra import weighted_sum
 from ...transfer._program import Arrays, Node, Operation, OperationKernel
@@ -104,17 +105,14 @@ def fit_mixture(
         reg_covar=_VARIANCE_FLOOR,
         init_params="k-means++",
         random_state=rng.integers(2**31),
-    ).fit(np.resize(points, (max(len(points), size, 2), points.shape[1])))
+    )
+    with serial_openmp():
+        mixture.fit(np.resize(points, (max(len(points), size, 2), points.shape[1])))
     means = mixture.means_[:, :n_features]
     precisions = mixture.precisions_[:, :n_features]
     constants = (np.log(precisions) - np.square(means) * precisions).sum(axis=1) / 2
-    params = np.column_stack(
-        [
-            means * precisions,
-            -precisions,
-            np.log(mixture.weights_ + 1e-3 / size) + constants,
-        ]
-    )
+    constants += np.log(mixture.weights_ + 1e-3 / size)
+    params = np.column_stack([means * precisions, -precisions, constants])
     params -= params.mean(axis=0)
     spread = _logits(params, X.T).std(axis=0).mean()
     return params * (_SOFTNESS / max(spread, _SOFTNESS))

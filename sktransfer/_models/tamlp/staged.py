@@ -13,23 +13,13 @@ from ..._runtime.progress import Report
 from ..._runtime.threads import Workers
 from ..._runtime.typing import Array
 from ..._training.objective import Data, Trainee, draw_rows
+from ...transfer._base import fill_missing
 from . import inner
-from .network import AdaptiveNetwork
 
 # A round sees at most this many rows, and fewer if the A(x) would pass this many cells.
 _MAX_ROWS, _MAX_CELLS = 4000, 4_000_000
 _N_GRADIENT_STEPS = 10
 _N_ITERATIONS = 10
-
-
-def _sensitivities(
-    network: AdaptiveNetwork, params: Array, X: Array, depth: int
-) -> Array:
-    """Return d raw / d outputs of one layer, of shape (n_rows, n_outputs, n_units)."""
-    vjp = network.program(params, network.filled(X))[1]
-    node = network.layers[depth].outputs
-    columns = network.split(params)[1][:-1].T
-    return np.stack([vjp(np.tile(column, (len(X), 1)), node) for column in columns], 1)
 
 
 def hidden_targets(A: Array, residuals: Array, method: str) -> Array:
@@ -77,43 +67,31 @@ def _fit_unit(
 
 
 def _train_layer(
-    trainee: Trainee,
-    data: Data,
-    depth: int,
-    method: str,
-    workers: Workers,
+    trainee: Trainee, data: Data, depth: int, method: str, workers: Workers
 ) -> float:
-    network = trainee.model
-    params = trainee.params.astype(float)
-    X = data.X.astype(float)
-    activations, relevance = (
-        network.layer_values(params, X, depth, name)
-        for name in ("activations", "relevance")
-    )
-    before = network.split(params)[0][depth].inner
-    residuals = -data.loss(network.forward(params, X)[0], data.y)[1]
-    shares = relevance.T * (network.gate_gain(len(before)) or 1)
-    A = _sensitivities(network, params, X, depth) * shares[:, None, :]
-    changes = hidden_targets(A, residuals, method).T
+    network, params = trainee.model, trainee.params.astype(float)
+    layers, ((own,), readout) = network.layers, network.split(params)
+    X = fill_missing(data.X, network.stand_ins).astype(float)
+    activations = layers.values(own, X, depth, "activations")
+    relevance = layers.values(own, X, depth, "relevance")
+    before = layers.split(own)[1][depth].inner
+
+    vjp, node = layers.program(own, X)[1], layers.layers[depth].outputs
+    A = np.stack([vjp(np.tile(w, (len(X), 1)), node) for w in readout[:-1].T], axis=1)
+    A *= relevance.T[:, None] * (layers.gate_gain(len(before)) or 1)
+    raw = data.plus_offset(network.forward(params, X)[0])
+    changes = hidden_targets(A, -data.loss(raw, data.y)[1], method).T
 
     def fit(unit: int) -> Array:
-        weights = relevance[unit] * data.weights
-        return _fit_unit(
-            before[unit],
-            activations[unit],
-            changes[unit],
-            weights,
-            trainee.alpha,
-            network.gated,
-        )
+        problem = activations[unit], changes[unit], relevance[unit] * data.weights
+        return _fit_unit(before[unit], *problem, trainee.alpha, layers.gated)
 
-    step = np.zeros_like(params)
-    network.split(step)[0][depth].inner[:] = (
-        list(workers.map(fit, range(len(before)))) - before
-    )
+    step, fitted = np.zeros_like(params), list(workers.map(fit, range(len(before))))
+    layers.split(step[: len(own)])[1][depth].inner[:] = fitted - before
 
     def loss(length: float) -> float:
-        return data.mean_loss(network.forward(params + length * step, X)[0])
+        outputs = network.forward(params + length * step, X)[0]
+        return data.mean_loss(data.plus_offset(outputs))
 
     found = optimize.minimize_scalar(loss, bounds=(0, 8), options={"xatol": 0.1})
     trainee.params = params + found.x * step
@@ -132,11 +110,10 @@ def staged(
     for _ in range(max_iter):
         losses = []
         for trainee in trainees:
-            sizes, data = trainee.model.sizes, trainee.data
-            count = np.clip(
-                _MAX_CELLS // (max(sizes) * len(data.baseline)), 100, _MAX_ROWS
-            )
-            rows = draw_rows(np.ones(len(trainee.rows)), int(count), trainee.rng)
+            sizes, data = trainee.model.layers.sizes, trainee.data
+            affordable = _MAX_CELLS // (max(sizes) * len(data.baseline))
+            count = min(max(affordable, 100), _MAX_ROWS)
+            rows = draw_rows(np.ones(len(trainee.rows)), count, trainee.rng)
             sample = data.take(trainee.rows[rows])
             for depth in reversed(range(len(sizes))):
                 loss = _train_layer(trainee, sample, depth, method, workers)

@@ -2,13 +2,11 @@
 
 from dataclasses import dataclass, replace
 from functools import partial
-from itertools import pairwise
 from typing import Any
 
 import numpy as np
 
 from ..._runtime.progress import quiet
-from ..._runtime.threads import serial_openmp
 from ..._runtime.typing import Array
 from ..._training.driver import Candidate, Family
 from ..._training.objective import Data, Trainee, draw_rows
@@ -16,12 +14,11 @@ from ..._training.plan import Effort, Plan, Schedule, check_size, make_plan
 from ..._training.search import Search
 from ...transfer._base import fill_missing
 from ...transfer._composed import Activated
-from ..rbf.hidden import Hidden, program_kernels
+from ..rbf.network import average
 from ..rbf.start import COVERAGE
 from ..rbf.steps import CompiledRun
 from . import inner, relevance
-from .ensemble import Ensemble
-from .network import AdaptiveNetwork
+from .network import AdaptiveLayers, AdaptiveNetwork
 from .staged import staged
 
 _SAMPLE_ROWS = 512
@@ -44,18 +41,6 @@ def _align_with_axes(units: Array, centers: Array, rng: np.random.Generator) -> 
     normals = 2 * np.eye(n_features)[np.resize(rng.permutation(n_features), count)]
     units[:count, :n_features] = normals
     units[:count, n_features] = -(normals * centers[:count]).sum(axis=1)
-
-
-class AdaptiveRun(CompiledRun):
-    """Compiled steps on a TA-MLP, whose readout sees its last layer unscaled."""
-
-    def _hidden(self) -> Hidden | None:
-        network = self.trainee.model
-        if not network.transfer._is_compiled:
-            return None
-        kernels = program_kernels(network.program, len(network.params))
-        scaling = np.tile(np.array([0, 1], np.float32), (network.n_units, 1))
-        return Hidden(kernels, np.array(network.stand_ins, "f", order="C"), scaling)
 
 
 @dataclass
@@ -81,19 +66,16 @@ class Adaptive(Family):
     def candidates(self) -> list[Candidate]:
         return [Candidate(self.transfer.name, self.n_networks, self._start_outer)]
 
-    def join(self, networks: list[AdaptiveNetwork], weights: Array) -> Ensemble:
-        return Ensemble(networks)
+    def join(self, networks: list[AdaptiveNetwork], weights: Array) -> AdaptiveNetwork:
+        return average(networks, weights)
 
     def _start_outer(
         self, _: int, data: Data, rows: Array, rng: np.random.Generator
     ) -> AdaptiveNetwork:
         inputs = self._sample(rows, rng)[0]
         parts: list[Array] = []
-        # The inner network's and the relevance's, beside the transfer's own.
-        added = 4 * self.n_inner + 2 * len(self.stand_ins)
-        layers = pairwise([len(self.stand_ins), *self.sizes])
-        counts = [size * (self.transfer.n_params(n) + added) for n, size in layers]
-        check_size(self.n_networks * sum(counts), "n_units")
+        layers = AdaptiveLayers(self.transfer, len(self.stand_ins), self.sizes)
+        check_size(self.n_networks * self._adaptive(layers).n_params, "n_units")
         for size in self.sizes:
             centers = inputs[rng.integers(len(inputs), size=size)]
             units = self.transfer.initialize(centers, inputs, COVERAGE, rng)
@@ -101,11 +83,16 @@ class Adaptive(Family):
                 _align_with_axes(units, centers, rng)
             parts.append(units)
             inputs = self.transfer.forward(parts[-1], inputs)[0]
-        baseline = data.baseline
-        parts += [np.zeros((self.sizes[-1], len(baseline))), baseline]
-        params = np.concatenate([part.ravel() for part in parts])
-        return AdaptiveNetwork(
-            self.transfer, self.sizes, 0, False, params, self.stand_ins
+        parts += [np.zeros((self.sizes[-1], len(data.baseline))), data.baseline]
+        return AdaptiveNetwork.of(layers, parts, self.stand_ins)
+
+    def _adaptive(self, outer: AdaptiveLayers) -> AdaptiveLayers:
+        """Return the layers with their inner networks and relevance."""
+        return replace(
+            outer,
+            n_inner=self.n_inner,
+            gated=bool(self.relevance),
+            n_input_inner=_INPUT_INNER * (self.training == "joint"),
         )
 
     def _with_inner_networks(self, trainee: Trainee) -> Trainee:
@@ -114,26 +101,17 @@ class Adaptive(Family):
         targets = None
         if self.relevance == "supervised":
             targets = y if y.ndim == 2 else (y[:, None] == np.unique(y)).astype(float)
-        layers, readout = outer.split(outer.params)
-        n_input_inner = _INPUT_INNER * (self.training == "joint")
-        parts = [inner.start(X.T, n_input_inner)] if n_input_inner else []
-        for depth, layer in enumerate(layers):
-            activations = outer.layer_values(outer.params, X, depth, "activations")
+        (own,), readout = outer.split(outer.params)
+        layers = self._adaptive(outer.layers)
+        parts = [inner.start(X.T, layers.n_input_inner)] if layers.n_input_inner else []
+        for depth, layer in enumerate(outer.layers.split(own)[1]):
+            activations = outer.layers.values(own, X, depth, "activations")
             parts += [layer.outer, inner.start(activations, self.n_inner)]
             if self.relevance:
-                with serial_openmp():
-                    parts.append(
-                        relevance.fit_mixture(X, targets, len(layer.outer), trainee.rng)
-                    )
-        params = np.concatenate([part.ravel() for part in (*parts, readout)])
-        network = replace(
-            outer,
-            n_inner=self.n_inner,
-            gated=bool(self.relevance),
-            params=params,
-            n_input_inner=n_input_inner,
-        )
-        return replace(trainee, model=network, params=params)
+                size = len(layer.outer)
+                parts.append(relevance.fit_mixture(X, targets, size, trainee.rng))
+        network = AdaptiveNetwork.of(layers, [*parts, readout], self.stand_ins)
+        return replace(trainee, model=network, params=network.params)
 
     def plan(self, model: AdaptiveNetwork) -> Plan:
         is_tiny = sum(self.sizes) <= _TINY and len(self.data) <= 10_000
@@ -146,9 +124,9 @@ class Adaptive(Family):
             max_iter=self.max_iter,
             dropout=_DROPOUT * has_dropout,
             effort=_EFFORTS[self.data.loss.has_classes],
-            run_type=AdaptiveRun,
+            run_type=CompiledRun,
         )
-        if self.training == "joint" and self.n_inner and not model.n_inner:
+        if self.training == "joint" and self.n_inner and not model.layers.n_inner:
             # The outer weights will go on learning beside the inner networks.
             return replace(plan, stage_length=-(-plan.stage_length // 2))
         return plan
@@ -159,12 +137,8 @@ class Adaptive(Family):
         plan = searched.plan
         trainees = list(map(self._with_inner_networks, searched.best))
         if self.training == "joint":
-            return Search(
-                trainees,
-                self.plan(trainees[0].model),
-                searched.validation,
-                self.n_networks,
-            )
+            plan = self.plan(trainees[0].model)
+            return Search(trainees, plan, searched.validation, self.n_networks)
         solver = partial(staged, method=self.hidden_targets)
 
         def refit(final: list[Trainee], *arguments: Any) -> list[float]:
@@ -180,10 +154,6 @@ class Adaptive(Family):
             return solver(final, *arguments)
 
         rounds = plan.final_length if plan.fixed_length else len(plan.alphas)
-        lengths: dict[str, Any] = {"stage_length": 1, "final_length": rounds}
-        return Search(
-            trainees,
-            replace(plan, solver=solver, refit=refit, **lengths),
-            searched.validation,
-            self.n_networks,
-        )
+        in_rounds = replace(plan, solver=solver, refit=refit)
+        in_rounds = replace(in_rounds, stage_length=1, final_length=rounds)
+        return Search(trainees, in_rounds, searched.validation, self.n_networks)

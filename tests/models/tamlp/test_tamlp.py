@@ -32,15 +32,15 @@ def test_the_gradient_through_two_layers(transfer, kind):
     model = TAMLPRegressor(
         transfer, n_units=(4, 3), relevance=kind, max_iter=1, random_state=0
     )
-    network = model.fit(X, X[:, :2])._network.networks[0]
-    assert network.n_inner
-    assert network.n_input_inner
+    network = model.fit(X, X[:, :2])._network
+    assert network.layers.n_inner
+    assert network.layers.n_input_inner
     exact, numeric = directional_check(network, X, rng, mask=rng.random((3, 9)))
     assert exact == pytest.approx(numeric, rel=1e-5)
 
     X[0, 0] = np.nan
     data = Data(X.astype("f"), rng.normal(size=(9, 2)), np.ones(9), SquaredError())
-    assert_same_steps(network, data, training.AdaptiveRun)
+    assert_same_steps(network, data)
 
 
 def test_a_subclass_keeps_its_own_output_function():
@@ -112,6 +112,14 @@ def test_learned_activations_improve_on_the_outer_mlp(options, kind):
     assert model.validation_loss_ < 0.95 * model.outer_validation_loss_
     error = np.mean((model.predict(X[600:]) - y[600:]) ** 2) / y[:600].var() / 2
     assert error == pytest.approx(model.validation_loss_, rel=1e-3)
+
+
+def test_staged_training_learns_what_an_offset_leaves():
+    X, y = make_friedman1(900, 5, noise=0.1, random_state=0)
+    offset = np.random.default_rng(0).normal(0, 20, 900)
+    model = TAMLPRegressor(n_units=6, training="staged", random_state=0)
+    model.fit(X, y + offset, offset=offset)
+    assert model.validation_loss_ < 0.95 * model.outer_validation_loss_
 
 
 def test_it_is_never_worse_than_its_outer_mlp_on_the_validation_rows():
