@@ -147,9 +147,8 @@ def row(arguments: argparse.Namespace) -> None:
     numbers = np.random.default_rng(0).normal(size=(len(y), 10)) + y[:, None]
     for name, X in {"numbers": numbers, "mixed frame": frame}.items():
         model = BiradialRBFRegressor(n_units=96, max_iter=1, random_state=0).fit(X, y)
-        seconds = min(
-            timeit.repeat(partial(model.predict, X[:1]), number=20, repeat=50)
-        )
+        timer = timeit.Timer(partial(model.predict, X[:1]), timer=time.process_time)
+        seconds = min(timer.repeat(200, 20))
         print(f"{name} {seconds / 20 * 1e6:.0f} µs")
 
 

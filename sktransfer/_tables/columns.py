@@ -110,9 +110,7 @@ class Column:
 
     def spread(self, per_value: Any) -> Array:
         """Return a float for each cell, given one for each distinct value."""
-        if isinstance(per_value, np.ndarray):
-            return np.append(per_value, np.nan)[self.factorized[1]]
-        return np.array([*per_value, np.nan], float)[self.factorized[1]]
+        return np.append(per_value, np.nan)[self.factorized[1]]
 
     def cached(self, key: Any, compute: Callable[[], Any]) -> Any:
         """Return a result that several readings of the column share."""
@@ -149,13 +147,13 @@ class Columns:
         return np.array([dtype.is_float() or dtype.is_integer() for dtype in dtypes])
 
     def block(self, positions: Array) -> Array:
-        """Return some of the `numeric` columns, in order. It may be the table's memory."""
+        """Return some of the `numeric` columns. It may be the table's memory."""
         if (key := positions.tobytes()) not in self._blocks:
             self._blocks[key] = self._convert(positions)
         return self._blocks[key]
 
     def _convert(self, positions: Array) -> Array:
-        is_all = len(positions) == len(self.names)
+        is_all = np.array_equal(positions, np.arange(len(self.names)))
         part = self.table if is_all else self.table[:, positions.tolist()]
         if sparse.issparse(part):
             return part.toarray()

@@ -52,29 +52,20 @@ class CrossFit:
         cls, sample: Sample, y: Array, n_visible: int = _VISIBLE_FOLDS
     ) -> "CrossFit":
         """Deal the folds. `y` has a target for each row of the sample."""
-        # Folds of equal means would let a row's target show in what the others lack.
+        # Don't stratify: with equal fold means, the others' mean reveals a row's target.
         folds = deal_folds(sample, np.zeros(len(y)), N_FOLDS, np.random.default_rng(0))
         visible = np.tri(N_FOLDS + 1, N_FOLDS, -1)
         if sample.times is None:
             behind = np.subtract.outer(np.arange(N_FOLDS), np.arange(N_FOLDS)) % N_FOLDS
             visible[:N_FOLDS] = (behind > 0) & (behind <= n_visible)
-        return cls(
-            sample.rows,
-            folds,
-            sample.weights,
-            standardised_outcomes(y, sample.weights),
-            visible,
-        )
+        outcomes = standardised_outcomes(y, sample.weights)
+        return cls(sample.rows, folds, sample.weights, outcomes, visible)
 
     def head(self, count: int) -> "CrossFit":
         """Return the first rows. A sample's rows are in random order."""
-        return CrossFit(
-            self.rows[:count],
-            self.folds[:count],
-            self.weights[:count],
-            self.outcomes[:, :count],
-            self.visible,
-        )
+        members = self.rows, self.folds, self.weights, self.outcomes
+        rows, folds, weights, outcomes = (values[..., :count] for values in members)
+        return CrossFit(rows, folds, weights, outcomes, self.visible)
 
     def take(self, cells: Array, inputs: list[int]) -> Array:
         """Return the sample's rows of some columns of the cells."""
@@ -122,9 +113,8 @@ def standardised_outcomes(y: Array, weights: Array) -> Array:
     """Return a row for each output or class that varies, or for random sums of many."""
     if y.dtype.kind == "f":
         values = y.reshape(len(y), -1).T
-        values = _standardise(
-            values / np.maximum(abs(values).max(axis=1, keepdims=True), 1e-300), weights
-        )
+        units = np.maximum(abs(values).max(axis=1, keepdims=True), 1e-300)
+        values = _standardise(values / units, weights)
         if len(values) <= _MAX_OUTCOMES:
             return values
         return _standardise(_mixing(len(values)) @ values, weights)

@@ -257,7 +257,7 @@ class Calendar(Record, tag="calendar"):
         key = self.order, self.first_year
         return column.cached(key, lambda: self.parse(column.factorized[0]))
 
-    def seconds(self, column: Column, *, is_duration: bool = False) -> Array:
+    def seconds(self, column: Column, is_duration: bool) -> Array:
         """Return a column's durations, or its dates' local times since 1970."""
         wanted = "duration" if is_duration else "date"
         if column.kind == wanted:

@@ -137,10 +137,8 @@ class Encoder(Record, tag="encoder"):
             indicators = _indicators(np.dot(missing[flagged], shares), warp)
             parts.append(_features(inputs[flagged], IS_MISSING, 0, *indicators))
         for j, levels in featured_levels(level_shares).items():
-            indicators = _indicators(
-                level_shares[j][levels] / level_shares[j].sum(), warp
-            )
-            parts.append(_features(j, LEVEL, levels, *indicators))
+            own = level_shares[j][levels] / level_shares[j].sum()
+            parts.append(_features(j, LEVEL, levels, *_indicators(own, warp)))
         if not any(len(part[0]) for part in parts):
             # A network needs an input, so a table of constants gets one that is always 0.
             parts = [_features(0, NUMBER, 0, 0.0, 1.0, 0.0, np.inf, 0 * GRID[None])]
@@ -186,9 +184,8 @@ class Encoder(Record, tag="encoder"):
     def unscale(self, features: Array) -> Array:
         """Undo `transform`, for numbers and an encoder that does not squeeze."""
         z = features * self.scales + self.means
-        return self.origins + self.bends * (
-            np.sinh(np.clip(z, -300, 300)) if self.warp else z
-        )
+        unbent = np.sinh(np.clip(z, -300, 300)) if self.warp else z
+        return self.origins + self.bends * unbent
 
     def log_slopes(self, cells: Array) -> Array:
         """Return log(d feature / d cell), for numbers that are not squeezed."""
@@ -248,6 +245,5 @@ def featured_levels(shares: dict[int, Array]) -> dict[int, Array]:
         for level in np.flatnonzero(own > _LEAST_SHARE * (1 + 1e-9)).tolist()
         if j not in chosen
     )[:_MAX_INDICATORS]
-    return {
-        j: np.sort([k for _, i, k in common if i == j]).astype(int) for j in shares
-    } | chosen
+    found = {j: sorted(k for _, i, k in common if i == j) for j in shares}
+    return {j: np.array(levels, int) for j, levels in found.items()} | chosen

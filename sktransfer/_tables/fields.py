@@ -5,7 +5,7 @@ import warnings
 from dataclasses import dataclass
 from datetime import datetime
 from decimal import Decimal
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -86,7 +86,7 @@ class Number(Field, Record, tag="number"):
     def read(self, column: Column) -> Array:
         if column.kind == "number":
             return column.numbers
-        return column.spread(self._parse(v, column) for v in column.factorized[0])
+        return column.spread([self._parse(v, column) for v in column.factorized[0]])
 
     def read_plain(self, cell: Any) -> float | None:
         is_plain = isinstance(cell, float | int | np.float32 | np.int64)
@@ -171,10 +171,10 @@ class Category(Field, Record, tag="category"):
         codes = list(map(self.find, values))
         if values and codes.count(None) == len(codes):
             self.check_type(column)
-        cells = column.spread(unseen if code is None else code for code in codes)
-        if self.variety and codes.count(None) > 1:
-            self._warn_if_recoded(column, np.array([code is None for code in codes]))
-        return cells
+        is_new = np.array([code is None for code in codes], bool)
+        if self.variety and is_new.sum() > 1:
+            self._warn_if_recoded(column, is_new)
+        return column.spread(np.where(is_new, unseen, np.array(codes, float)))
 
     def read_plain(self, cell: Any) -> float | None:
         return self.codes.get(cell) if isinstance(cell, str | float | int) else None
@@ -247,11 +247,8 @@ class DatePart(Field, Record, tag="date_part"):
         return self.part == "weekday"
 
     def read(self, column: Column) -> Array:
-        seconds = column.cached(
-            self.calendar,
-            lambda: self.calendar.seconds(column, is_duration=self.part == "duration"),
-        )
-        return PARTS[self.part](seconds)
+        seconds = partial(self.calendar.seconds, column, self.part == "duration")
+        return PARTS[self.part](column.cached(self.calendar, seconds))
 
     def read_plain(self, cell: Any) -> float | None:
         moment: Any = self.calendar.moment(cell) if isinstance(cell, str) else cell
@@ -306,11 +303,9 @@ class Word(Field, Record, tag="whole_word"):
     word: str
 
     def read(self, column: Column) -> Array:
-        texts = column.cached(
-            "spaced", lambda: [spaced(str(text)) for text in column.factorized[0]]
-        )
-        word = spaced(self.word)
-        return column.spread(word in text for text in texts)
+        values, word = column.factorized[0], spaced(self.word)
+        texts = column.cached("spaced", lambda: [spaced(str(v)) for v in values])
+        return column.spread([word in text for text in texts])
 
     def describe(self) -> str:
         return "text"

@@ -41,15 +41,12 @@ def with_cells_filled(X: Any, fills: Array, fields: list[Field]) -> Any:
                 table = table.astype(object)
             table[rows, j] = _as_given(values, column, field, table[:, j].tolist())
         else:
-            table = table.with_columns(
-                _filled(table[:, j], rows, values, column, field)
-            )
+            filled = _filled(table[:, j], rows, values, column, field)
+            table = table.with_columns(filled)
     return table if is_array else table.to_native()
 
 
-def _as_given(
-    values: list[Any], column: Column, field: Field, cells: list[Any]
-) -> list[Any]:
+def _as_given(values: list[Any], column: Column, field: Field, cells: Any) -> list[Any]:
     """Return values in the type, and the spelling, of a column's present cells."""
     if column.kind == "number" and column.factorized[0] and isinstance(values[0], str):
         return [float(value) for value in values]
@@ -77,38 +74,28 @@ def _as_given(
 def _filled(
     series: Any, rows: Array, values: list[Any], column: Column, field: Field
 ) -> Any:
-    dtype, backend = series.dtype, series.implementation
-    values = _as_given(values, column, field, series.to_list())
+    dtype, backend, native = series.dtype, series.implementation, series.to_native()
+    cells = np.fromiter(series.to_list(), object)
+    values = _as_given(values, column, field, cells)
     if dtype.is_integer() or dtype == nw.Boolean:
         values = [(round if dtype.is_integer() else bool)(value) for value in values]
     # A local time may not exist, unlike a UTC one.
     if column.zone and column.kind == "date":
         zone = time_zone(column.zone)
         values = [value.replace(tzinfo=zone).astimezone(UTC) for value in values]
-    if backend.is_pandas_like():
-        native = series.to_native().copy()
-        if column.declared:
-            known = {str(level).strip(" "): level for level in native.cat.categories}
-            values = [known.get(str(value), value) for value in values]
-            new = dict.fromkeys(v for v in values if v not in native.cat.categories)
-            native = native.cat.add_categories(list(new))
-        elif dtype == nw.Unknown and isinstance(field, DatePart):  # Periods.
-            values = list(map(str, values))
-        elif dtype.is_float() and not isinstance(values[0], float):
-            native = native.astype(object)  # An empty column has no type of its own.
-        elif dtype == nw.Float32:
-            values = np.array(values, np.float32).tolist()
-        native.iloc[rows] = values
-        return nw.from_native(native, series_only=True)
-    cells = np.fromiter(series.to_list(), object)
+    kind = native.type if backend.is_pyarrow() else native.dtype
+    if column.declared and backend.is_pandas_like():
+        known = {str(level).strip(" "): level for level in kind.categories}
+        values = [known.get(str(value), value) for value in values]
+        new = dict.fromkeys(value for value in values if value not in kind.categories)
+        kind = native.cat.add_categories(list(new)).dtype
+    if (dtype == nw.Unknown or dtype.is_float()) and not column.factorized[0]:
+        # An empty column has no type of its own.
+        kind = kind if dtype.is_float() and isinstance(values[0], float) else None
     cells[rows] = values
-    is_untyped = not column.factorized[0] and (dtype == nw.Unknown or dtype.is_float())
-    if is_untyped and not isinstance(values[0], float):
-        return nw.new_series(series.name, cells.tolist(), backend=backend)
-    native = series.to_native()
+    make = backend.to_native_namespace()
     if backend.is_pyarrow():
-        make = backend.to_native_namespace().chunked_array
-        made = make([cells.tolist()], None if is_untyped else native.type)
+        made = make.chunked_array([cells.tolist()], kind)
     else:
-        made = type(native)("", cells.tolist(), None if is_untyped else native.dtype)
+        made = make.Series(cells.tolist(), dtype=kind)
     return nw.from_native(made, series_only=True).alias(series.name)

@@ -68,16 +68,12 @@ def category_lookups(
         n_levels = len(shares[j])
         views, explained = _level_views(fit, codes[j], counts[j])
         draws = np.random.default_rng(j).random((N_FOLDS + 1, n_levels + 1))
-        shown[j] = (
-            draws
-            >= _HIDDEN_SHARE * explained * (n_levels / (n_levels + _FEW_LEVELS)) ** 2
-        )
+        many = (n_levels / (n_levels + _FEW_LEVELS)) ** 2
+        shown[j] = draws >= _HIDDEN_SHARE * explained * many
         shown[j][SERVED] = True
         if len(featured) + 1 < np.count_nonzero(shares[j]):
-            for table in views:
-                lookups.append(
-                    learned_lookup(fit, [j], None, codes[j], table * shown[j][:, :-1])
-                )
+            tables = [table * shown[j][:, :-1] for table in views]
+            lookups += [learned_lookup(fit, [j], None, codes[j], t) for t in tables]
     return lookups, shown
 
 
@@ -106,10 +102,8 @@ def _combinations(schema: Schema) -> Iterator[list[int]]:
     for count in range(2, _MAX_COMBINED + 1):
         # Pairs are the likeliest to matter, so they are sought in one more category.
         for inputs in combinations(ranked[: _MAX_COMBINED + (count == 2)], count):
-            if (
-                sizes[inputs[0]] >= _MIN_LEVELS
-                and sizes[list(inputs)].prod() >= _MIN_COMBINATIONS
-            ):
+            n_combinations = sizes[list(inputs)].prod()
+            if sizes[inputs[0]] >= _MIN_LEVELS and n_combinations >= _MIN_COMBINATIONS:
                 yield list(inputs)
 
 

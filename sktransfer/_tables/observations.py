@@ -104,10 +104,8 @@ class Observed:
     def totals(self, column: Column, values: Array | float = 1.0) -> Array:
         """Return the observations of each distinct value, or their sum of `values`."""
         distinct, codes = column.factorized
-        found = np.bincount(
-            codes[self.rows] + 1, self.counts * values, len(distinct) + 1
-        )
-        return found[1:].round(9)
+        places, weights = codes[self.rows] + 1, self.counts * values
+        return np.bincount(places, weights, len(distinct) + 1)[1:].round(9)
 
     @cached_property
     def is_later(self) -> Array | None:
@@ -115,7 +113,6 @@ class Observed:
         if self.target is None:
             return None
         name = "groups" if self.target.times is None else "times"
-        ranks = rank_rows(
-            getattr(self.target, name), name, self.rows, len(self.target.y)
-        )
+        values, n_rows = getattr(self.target, name), len(self.target.y)
+        ranks = rank_rows(values, name, self.rows, n_rows)
         return None if ranks is None else ranks > (1 - _LATER_SHARE) * ranks.max()

@@ -35,9 +35,7 @@ def collision_chance(cells: Array, categorical: Array) -> float:
     The columns count as independent, except those that another one determines.
     """
     n_rows, chance = len(cells), 1.0
-    found = [
-        np.unique(column, return_inverse=True, return_counts=True) for column in cells.T
-    ]
+    found = [np.unique(v, return_inverse=True, return_counts=True) for v in cells.T]
     counted: list[tuple[Array, int]] = []
     for j in np.argsort([-len(values) for values, *_ in found], kind="stable"):
         values, codes, counts = found[j]
@@ -50,9 +48,8 @@ def collision_chance(cells: Array, categorical: Array) -> float:
             n_possible = float(len(values))
         else:  # Fractions, unlike whole numbers, do not meet by chance.
             n_possible = np.inf if (present % 1).any() else np.ptp(present / 2) * 2 + 1
-        chance *= max(
-            np.dot(counts, counts - 1) / max(n_rows * (n_rows - 1), 1), 1 / n_possible
-        )
+        equal_pairs = np.dot(counts, counts - 1) / max(n_rows * (n_rows - 1), 1)
+        chance *= max(equal_pairs, 1 / n_possible)
         counted.append((codes, len(values)))
         if chance < 1e-9:
             break
@@ -105,9 +102,8 @@ def count_draws(
     def expected_further(share: float) -> float:
         """Return what `n_further` would be, were a share of the repeats separate draws."""
         sizes = (distinct + share * extra)[distinct + extra > 1]
-        found = (1 - np.power.outer(1 - shares, sizes)).sum(axis=0) + (
-            1 - shares.sum()
-        ) * sizes
+        common = (1 - np.power.outer(1 - shares, sizes)).sum(axis=0)
+        found = common + (1 - shares.sum()) * sizes
         return _MIXED_SHARE * float((found - 1).sum())
 
     # A row that is split wrongly leaks its target, so the share that fits is squared.

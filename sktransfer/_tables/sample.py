@@ -49,9 +49,8 @@ class Sample:
         groups = self.groups[positions]
         groups = (np.bincount(groups) > 0).cumsum()[groups] - 1
         times = None if self.times is None else self.times[positions]
-        return Sample(
-            self.rows[positions], self.weights[positions], groups, times, self.unit
-        )
+        rows, weights = self.rows[positions], self.weights[positions]
+        return Sample(rows, weights, groups, times, self.unit)
 
 
 def check_weights(weights: Any, n_rows: int, name: str = "sample_weight") -> Array:
@@ -88,9 +87,7 @@ def rank_rows(values: Any, name: str, rows: Any, n_rows: int) -> Array | None:
     if cells.shape not in ((n_rows,), (n_rows, 1)):
         raise ValueError(f"{name} has shape {cells.shape}, but X has {n_rows} rows.")
     cells = cells.ravel()[rows]
-    if any(
-        map(is_missing, cells) if cells.dtype == object else [(cells != cells).any()]
-    ):
+    if any(map(is_missing, cells)) if cells.dtype == object else np.any(cells != cells):
         raise ValueError(f"{name} has missing values. Give each row one.")
     if name == "times" and isinstance(cells[0], str):
         raise ValueError(

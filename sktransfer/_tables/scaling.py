@@ -23,9 +23,8 @@ def draw_evenly(weights: Array, n_columns: int) -> Array | slice:
         return slice(None)
     count, cumulative = min(max(2 * len(weights), _MIN_ROWS), most), weights.cumsum()
     # An irrational offset keeps rounding in the weights from deciding a tie.
-    return cumulative.searchsorted(
-        (np.arange(count) + 0.5**0.5) * cumulative[-1] / count
-    )
+    steps = np.arange(count) + 0.5**0.5
+    return cumulative.searchsorted(steps * cumulative[-1] / count)
 
 
 def standardize(values: Array, *, warp: bool, straighten: bool) -> tuple[Array, ...]:
@@ -81,12 +80,8 @@ def _straighten(quantiles: Array, origin: float, bend: float) -> tuple[float, fl
     origins = np.r_[origin, np.repeat([inner[0], inner[-1], origin], len(bends))]
     bends = np.r_[bend, np.tile(bends, 3)]
     z = np.arcsinh((inner - origins[:, None]) / bends[:, None])
-    z -= z.mean(axis=1, keepdims=True)
     ranks = np.searchsorted(inner, inner) + np.searchsorted(inner, inner, "right")
-    ranks = ranks - ranks.mean()
-    misfits = 1 - np.dot(z, ranks) ** 2 / (
-        np.square(z).sum(axis=1) * np.dot(ranks, ranks)
-    )
+    misfits = 1 - np.corrcoef(ranks, z)[0, 1:] ** 2
     best = misfits.argmin()
     if misfits[best] + 0.02 < _MISFIT_SHARE * misfits[0]:
         return origins[best], bends[best]

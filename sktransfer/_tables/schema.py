@@ -156,12 +156,7 @@ class Schema(Record, tag="schema"):
         """Return how each of the table's columns is read, in a few words."""
         found: list[dict[str, None]] = [{} for _ in range(n_columns)]
         for field in self.fields:
-            read = (
-                field.terms.tolist()
-                if isinstance(field, SparseScore)
-                else [field.source]
-            )
-            for j in read:
+            for j in field.terms if isinstance(field, SparseScore) else [field.source]:
                 found[j][field.describe()] = None
         return [
             ", ".join([k for k in kinds if not k.startswith("ignored")] or kinds)
@@ -182,11 +177,8 @@ class Schema(Record, tag="schema"):
                     f"monotonic_cst constrains column {names[j]!r}, whose values have no "
                     "order. Make it a number or an ordered category, or leave it free."
                 )
-            fields = [
-                main if f is own[0] else f
-                for f in fields
-                if f.source != j or f is own[0]
-            ]
+            fields = [f for f in fields if f.source != j]
+            fields.insert(j, main)
         return Schema(fields, [j for j in self.unread if j not in rising])
 
     def identify(self, table: Columns, cells: Array) -> tuple[Array, Array]:
@@ -243,42 +235,35 @@ class Schema(Record, tag="schema"):
 
         An unknown level is NaN, or with `keep_unseen` the number of known levels.
         """
-        # Plain numbers skip the rest, which costs as much as predicting a row.
-        array = table.table if isinstance(table, Columns) else table
-        is_plain = type(array) is np.ndarray and array.dtype.kind in "biuf"
-        if (
-            is_plain
-            and self.is_numeric
-            and array.shape[1] == len(self.fields)
-            and not np.isinf(array).any()
-        ):
-            return array
         columns = Columns.of(table)
-        plain = self._numbers[columns.numeric[self.sources[self._numbers]]]
-        if len(plain) == len(self.fields):
+        if self.is_numeric and columns.numeric[self.sources].all():
             cells = columns.block(self.sources)
         else:
-            cells = np.empty((columns.table.shape[0], len(self.fields)), order="F")
-            # A few columns are quicker to take one by one.
-            plain = plain[plain < len(columns.names)] if len(plain) > 4 else plain[:0]
-            if len(plain):
-                cells[:, plain] = columns.block(self.sources[plain])
-            is_objects = type(array) is np.ndarray and array.dtype == object
-            row = array[0].tolist() if is_objects and len(array) == 1 else None
-            for k in sorted(set(range(len(self.fields))) - set(plain.tolist())):
-                field = self.fields[k]
-                if isinstance(field, Ignored):
-                    cells[:, k] = np.nan
-                elif row and (cell := field.read_plain(row[field.source])) is not None:
-                    cells[0, k] = cell
-                elif keep_unseen and isinstance(field, Category):
-                    cells[:, k] = field.read(columns[field.source], len(field.levels))
-                else:
-                    cells[:, k] = field.read(columns[field.source])
-            for flag, masked in self.masks.items():
-                cells[np.ix_(cells[:, flag] == 1, masked)] = np.nan
+            cells = self._read_fields(columns, keep_unseen)
         if cells.dtype.kind == "f" and np.isinf(cells).any():
             refuse_infinity(cells, [columns.names[j] for j in self.sources])
+        return cells
+
+    def _read_fields(self, columns: Columns, keep_unseen: bool) -> Array:
+        table, left = columns.table, dict(enumerate(self.fields))
+        cells = np.full((table.shape[0], len(left)), np.nan, order="F")
+        # Making a `Column` costs as much as predicting a row, so do without where possible.
+        if len(cells) == 1 and isinstance(table, np.ndarray):
+            row = table[0]
+            for k, field in enumerate(self.fields):
+                if (cell := field.read_plain(row[field.source])) is not None:
+                    cells[0, k] = cell
+                    del left[k]
+        elif len(plain := self._numbers[columns.numeric[self.sources[self._numbers]]]):
+            cells[:, plain] = columns.block(self.sources[plain])
+            left = {k: left[k] for k in sorted(left.keys() - set(plain.tolist()))}
+        for k, field in left.items():
+            if keep_unseen and isinstance(field, Category):
+                cells[:, k] = field.read(columns[field.source], len(field.levels))
+            elif not isinstance(field, Ignored):
+                cells[:, k] = field.read(columns[field.source])
+        for flag, masked in self.masks.items():
+            cells[np.ix_(cells[:, flag] == 1, masked)] = np.nan
         return cells
 
 
@@ -293,18 +278,13 @@ def _with_new_levels(field: Category, column: Column, max_levels: int) -> Catego
     if not column.coded:
         values = [values[k] for k in dict.fromkeys(codes.tolist()) if k >= 0]
     had_text = isinstance(field.levels[0], str) if field.levels else column.is_text
-    if had_text == column.is_text or column.kind in ("date", "duration"):
-        # As in `fit`, a spelling that is learned from is a level of its own.
-        new = [value for value in values if value not in field.codes]
-    else:
+    # As in `fit`, a spelling that is learned from is a level of its own.
+    if had_text != column.is_text and column.kind in ("text", "number"):
         field.check_type(column)
-        unknown = [value for value in values if field.find(value) is None]
-        new = (
-            [str(value).removesuffix(".0") for value in unknown]
-            if had_text
-            else [float(value) for value in unknown if NUMERAL.fullmatch(value)]
-        )
-    new = list(dict.fromkeys(new))[: max(max_levels - len(field.levels), 0)]
+        texts = [str(v).removesuffix(".0") for v in values if field.find(v) is None]
+        values = texts if had_text else [*map(float, filter(NUMERAL.fullmatch, texts))]
+    new = [value for value in dict.fromkeys(values) if value not in field.codes]
+    new = new[: max(max_levels - len(field.levels), 0)]
     return replace(field, levels=field.levels + new) if new else field
 
 

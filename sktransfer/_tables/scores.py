@@ -52,10 +52,8 @@ class TextScore(Score, Record, tag="term_score"):
     weights: Array
 
     def read(self, column: Column) -> Array:
-        counts = column.cached(
-            "terms", lambda: self.vocabulary.count(column.factorized[0])
-        )
-        return column.spread(counts @ self.weights)
+        count = partial(self.vocabulary.count, column.factorized[0])
+        return column.spread(column.cached("terms", count) @ self.weights)
 
     def describe(self) -> str:
         return "text"
@@ -80,17 +78,16 @@ class SparseScore(Score, Record, tag="sparse_score"):
     shares: Array
 
     def read(self, column: Column) -> Array:
-        matrix = column.cached(
-            "terms", lambda: _scaled(column.numbers[:, self.terms], self.limits)
-        )
-        return matrix @ self.weights
+        scaled = partial(_scaled, column.numbers, self.terms, self.limits)
+        return column.cached("terms", scaled) @ self.weights
 
     def describe(self) -> str:
         return "term of a weighted sum"
 
 
-def _scaled(matrix: Any, limits: Array) -> Any:
-    """Divide a sparse matrix's columns by their limits, in place. NaN becomes 0."""
+def _scaled(matrix: Any, terms: Any, limits: Array) -> Any:
+    """Return some columns of a sparse matrix over their limits. NaN becomes 0."""
+    matrix = matrix[:, terms]
     bounds = limits[matrix.indices]
     matrix.data = np.nan_to_num(np.clip(matrix.data, -bounds, bounds) / bounds)
     return matrix
@@ -137,14 +134,14 @@ def ridge(
 
 
 def _useful_weights(
-    fit: CrossFit, design: Design, codes: Array, n_codes: int, visible: Any = True
+    fit: CrossFit, design: Design, codes: Array, visible: Any = True
 ) -> Iterator[tuple[Array, Array]]:
     """Yield weights and out-of-fold scores for each outcome that they predict.
 
     `codes` has each row's row of the design, or -1. The first outcome that is predicted
     chooses the penalty for the others.
     """
-    counts, penalties = fit.fold_sums(codes, n_codes), _PENALTIES
+    counts, penalties = fit.fold_sums(codes, design.matrix.shape[0]), _PENALTIES
     sizes = counts.T @ fit.visible.T * visible
     for outcome in fit.outcomes:
         sums = fit.centered_sums(codes, outcome, counts)
@@ -189,9 +186,7 @@ def text_scores(
         own = TermCounts(counts.phrases[rows], counts.words[rows], counts.grams)
         column.cached("terms", lambda: own)
     design = Design(counts, counts.squares, scales)
-    found = _useful_weights(
-        fit, design, places[codes[fit.rows]], len(used), visible[used]
-    )
+    found = _useful_weights(fit, design, places[codes[fit.rows]], visible[used])
     return [(TextScore(source, vocabulary, w), unseen) for w, unseen in found]
 
 
@@ -209,12 +204,11 @@ def sparse_scores(fit: CrossFit, column: Column, left_out: Any) -> list[Learned]
     # Only a wild cell is clipped: on a log scale, twice as far out as one in a hundred.
     reach = 2 * np.quantile(logs - typical[matrix.indices], 0.99)
     limits = np.exp(typical) * max(np.exp(reach), _MIN_LIMIT)
-    matrix = _scaled(matrix, limits)
+    matrix = _scaled(matrix, slice(None), limits)
     squares = fit.weights @ matrix.power(2) / fit.weights.sum()
     design = Design(matrix, squares, np.ones(len(terms)))
     scores: list[Learned] = []
-    n_rows = len(fit.rows)
-    for weights, unseen in _useful_weights(fit, design, np.arange(n_rows), n_rows):
+    for weights, unseen in _useful_weights(fit, design, np.arange(len(fit.rows))):
         shares = squares * weights**2
         score = SparseScore(WHOLE, terms, weights, limits, shares / shares.sum())
         scores.append((score, unseen))

@@ -69,15 +69,12 @@ def fit_and_encode(
         seen.cells = np.column_stack([seen.cells, *added])
         seen.unseen = np.ascontiguousarray(cells[:, : len(schema.fields)])
     for j, shows in shown.items():
-        hidden = np.flatnonzero(
-            ~shows[fit.folds, level_codes(cells[:, j])] & ~np.isnan(cells[:, j])
-        )
+        codes = level_codes(cells[:, j])
+        hidden = np.flatnonzero(~shows[fit.folds, codes] & (codes >= 0))
         cells[hidden, j] = np.nan
         seen.hidden |= {j: hidden} if len(hidden) else {}
     looked_up = [Number(schema.sources[lookup.inputs[0]]) for lookup, _ in lookups]
-    widened = _recast(
-        replace(schema, fields=[*schema.fields, *looked_up]), rising, Number
-    )
+    widened = _recast(Schema([*schema.fields, *looked_up], []), rising, Number)
     sample = replace(sample, rows=np.arange(len(cells)))
     encoder = Encoder.fit(widened, cells, sample, rising=rising, **options)
     features = encode_rows(encoder, cells, sample.rows)

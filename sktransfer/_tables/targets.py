@@ -23,12 +23,16 @@ def _check_length(y: Array, n_rows: int) -> Array:
     return y
 
 
-def _require(y: Any) -> Any:
+def _as_array(y: Any) -> Array:
     if y is None:
+        raise ValueError("Fitting requires y to be passed, but the target y is None.")
+    if (cells := np.asarray(y)).dtype.names:
         raise ValueError(
-            "This model requires y to be passed, but the target y is None."
+            f"y has the fields {cells.dtype.names}, as a survival target does. For hazard "
+            'rates, fit the events with loss="poisson" and offset=log(time at risk); the '
+            "manual's page on losses has the recipe."
         )
-    return y
+    return cells
 
 
 def _distinct(cells: Array) -> list[Any]:
@@ -59,9 +63,7 @@ def read_indicators(y: Any, n_rows: int) -> Array:
 
 def read_labels(y: Any, n_rows: int) -> Array:
     """Return one class label per row."""
-    cells = np.asarray(_require(y))
-    if cells.dtype.names:
-        read_values(cells, n_rows)  # Its error says what to do.
+    cells = _as_array(y)
     distinct = _distinct(cells) if cells.dtype == object else []
     if any(map(is_missing, distinct)):
         raise ValueError("y has missing labels. Drop those rows, or give them a class.")
@@ -85,9 +87,7 @@ def read_labels(y: Any, n_rows: int) -> Array:
 
 def find_classes(labels: Array) -> Array:
     """Return the sorted classes, of which there must be two."""
-    classes = np.unique(
-        np.array(_distinct(labels), labels.dtype) if labels.dtype == object else labels
-    )
+    classes = np.unique(np.array(_distinct(labels), labels.dtype))
     if len(classes) < 2:
         raise ValueError(
             f"y has 1 class, {classes.tolist()}, but a classifier needs at least two."
@@ -150,13 +150,7 @@ def class_weights(class_weight: Any, classes: Array, y: Array, weights: Array) -
 
 def read_values(y: Any, n_rows: int) -> Array:
     """Return a regression target, of shape (n_rows,) or (n_rows, n_outputs)."""
-    values = np.asarray(_require(y))
-    if values.dtype.names:
-        raise ValueError(
-            f"y has the fields {values.dtype.names}, as a survival target does. For hazard "
-            'rates, fit the events with loss="poisson" and offset=log(time at risk); the '
-            "manual's page on losses has the recipe."
-        )
+    values = _as_array(y)
     # scikit-learn's check costs as much as learning a row, so skip a sure pass.
     is_plain = values.dtype.kind in "fiu" and values.ndim == 1
     if not (is_plain and np.isfinite(values).all()):

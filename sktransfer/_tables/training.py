@@ -66,9 +66,8 @@ def with_scores(
     """
     if not schema.unread:
         return schema, cells
-    learned = learn_scores(
-        CrossFit.of(sample, y[sample.rows]), schema, table, cells, {}
-    )
+    fit = CrossFit.of(sample, y[sample.rows])
+    learned = learn_scores(fit, schema, table, cells, {})
     added = np.empty((len(cells), len(learned)))
     for k, (score, unseen) in enumerate(learned):
         added[:, k] = score.read(table[score.source])

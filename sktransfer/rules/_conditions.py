@@ -163,7 +163,7 @@ class Levels(_Test):
         values = column.factorized[0]
         if all(self._code(value) is None for value in values):
             self.field.check_type(column)
-        return (column.spread(map(self.lists, values)) == 1) != self.missing
+        return (column.spread([*map(self.lists, values)]) == 1) != self.missing
 
     def describe(self, name: str, most: int | None = None) -> str:
         """Return the condition as text, with `name` for its feature and `most` of its levels."""

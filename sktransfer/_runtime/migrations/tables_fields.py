@@ -34,7 +34,7 @@ class OldWord(Field, Record, tag="word"):
         words = column.cached(
             "old words", lambda: [set(split_words(str(t))) for t in texts]
         )
-        return column.spread(self.word in found for found in words)
+        return column.spread([self.word in found for found in words])
 
     @property
     def pattern(self) -> str:
@@ -70,10 +70,8 @@ class OldTextScore(Score, Record, tag="text_score"):
             for text in column.factorized[0]
         ]
         scores = {w: self._word_score(w[:_MAX_LETTERS]) for w in set().union(*texts)}
-        return column.spread(
-            sum(map(scores.__getitem__, words)) / np.sqrt(len(words) or 1)
-            for words in texts
-        )
+        sums = [sum(map(scores.__getitem__, words)) for words in texts]
+        return column.spread(sums / np.sqrt([len(words) or 1 for words in texts]))
 
     def describe(self) -> str:
         return "text"
