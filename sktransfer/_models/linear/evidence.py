@@ -17,6 +17,7 @@ _GRID = 10.0 ** np.arange(2, -7.5, -0.5)
 # less than a small one.
 _DEGREES = 2.0
 _N_REWEIGHTINGS = 3
+_LEAST_EVIDENCE = 3.0
 
 
 def best_penalty(
@@ -35,12 +36,34 @@ def best_penalty(
     return best
 
 
-def slope_penalties(gram: Array, scores: Array, dispersion: float) -> Array:
-    """Return a penalty for each column of a regression, given X'HX and the scores."""
+def _common_penalty(gram: Array, scores: Array, dispersion: float) -> tuple[float, float]:
+    """Return `best_penalty` for the columns of a regression."""
     curvatures, axes = np.linalg.eigh(gram)
     rotated = axes.T @ scores
     curvatures = np.broadcast_to(curvatures[:, None], rotated.shape)
-    common = best_penalty(rotated, curvatures, dispersion)[0]
+    return best_penalty(rotated, curvatures, dispersion)
+
+
+def further_penalties(gram: Array, scores: Array, dispersion: float, first: Array) -> Array:
+    """Return `slope_penalties`, where the columns that are not `first` have a prior of their own.
+
+    They are judged by what they add to the first ones, and in doubt are left out.
+    """
+    penalties, rest = np.full(len(gram), np.inf), ~first
+    penalties[first] = slope_penalties(gram[first][:, first], scores[first], dispersion)
+    if rest.any():
+        used = penalties < 1e12
+        shared = gram[used][:, rest]
+        taken = np.linalg.solve(gram[used][:, used] + np.diag(penalties[used]), shared).T
+        left = gram[rest][:, rest] - taken @ shared, scores[rest] - taken @ scores[used]
+        if _common_penalty(*left, dispersion)[1] > _LEAST_EVIDENCE:
+            return slope_penalties(gram, scores, dispersion)
+    return penalties
+
+
+def slope_penalties(gram: Array, scores: Array, dispersion: float) -> Array:
+    """Return a penalty for each column of a regression, given X'HX and the scores."""
+    common = _common_penalty(gram, scores, dispersion)[0]
     variances = np.full(len(gram), dispersion / common)
     for _ in range(_N_REWEIGHTINGS * bool(common < np.inf)):
         # MacKay's update, in which `determined` is how far the data fix each slope.

@@ -7,7 +7,7 @@ import numpy as np
 from ..._runtime.typing import Array
 from ..._training.objective import Data
 from .design import Design
-from .evidence import slope_penalties
+from .evidence import further_penalties
 from .interactions import promising_terms
 from .model import NONE, Linear
 from .ramps import end_factor, find_ramps
@@ -126,10 +126,11 @@ class _Fit:
         centers = gram[free, -1:] / gram[-1, -1]
         penalties = np.append(np.full(len(gram) - 1, np.inf), 0)
         if len(free):
-            penalties[free] = slope_penalties(
+            penalties[free] = further_penalties(
                 gram[np.ix_(free, free)] - centers * gram[-1, free],
                 scores[free] - centers * scores[-1],
                 self.dispersion,
+                ~model.ramps.is_bend[free],
             )
         used = np.ix_(*[penalties < 1e12] * 2)
         self.inverse = np.zeros_like(gram)

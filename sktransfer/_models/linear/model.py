@@ -50,6 +50,12 @@ class Ramps(Record, tag="ramps"):
     fades: Array
     reach: Array
 
+    @property
+    def is_bend(self) -> Array:
+        """Whether each ramp is one of a date's further ones."""
+        firsts = np.unique(self.fields, return_index=True)[1]
+        return ~self.is_flag & ~np.isin(np.arange(len(self.fields)), firsts)
+
     def split(self, cells: Any) -> tuple[Any, Any]:
         """Return z, and how far x lies past its range, each of shape (n_rows, n_ramps)."""
         x = cells[:, self.fields]
