@@ -9,6 +9,7 @@ import numpy as np
 from .._models.fitted import Fitted
 from .._models.imputation import Imputer
 from .._models.linear.fitting import fit_linear
+from .._models.linear.log_linear import fit_sum_or_product
 from .._models.linear.roles import Roles
 from .._runtime.checks import make_rng
 from .._runtime.progress import Progress, Silence, with_callbacks
@@ -135,7 +136,8 @@ class BatchEstimator(EncodedEstimator):
         data, rng = table.data, self._rng()
         roles = self._choose_inputs(data, given, rng)
         family = self._family(data, rng, workers)
-        linear = partial(fit_linear, roles=roles) if self._has_linear_part() else None
+        fit = partial(fit_sum_or_product, roles=roles)
+        linear = fit if self._has_linear_part() else None
         if isinstance(data.loss, Huber):
             # Its threshold follows the errors of a first model, of the median.
             median = self._family(replace(data, loss=Pinball(0.5)), rng, workers)
@@ -286,8 +288,10 @@ def _describe(family: Family, result: Result) -> dict[str, Any]:
     if isinstance(data.loss, Huber):
         found["threshold"] = np.ravel(data.loss.option).tolist()
     if linear:
+        linear = getattr(linear, "whole", linear)
         found["linear"] = {
             "weight": result.weights.get("linear", 0.0),
+            "effects": "add" if linear is result.linear else "multiply",
             "slopes": int(linear.slopes[:-1].any(axis=1).sum()),
             "effects of levels": len(linear.effects),
         }

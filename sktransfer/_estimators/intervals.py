@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
-from .._models.linear.fitting import fit_linear
+from .._models.linear.log_linear import fit_sum_or_product
 from .._models.linear.roles import Roles
 from .._models.rbf.error_sizes import Errors, ErrorSizes
 from .._models.rbf.spread import Spread, without_bias
@@ -83,7 +83,7 @@ class IntervalRegression(Regression):
         roles = Roles.of(self._schema, self._encoder.columns, self._constraints())
         validation, raw, self._spread = result.validation, result.raw, None
         if not validation:
-            linear = partial(fit_linear, roles=roles) if result.linear else None
+            linear = partial(fit_sum_or_product, roles=roles) if result.linear else None
             validation, raw = _hold_out_from_twin(family, linear)
         if len(validation.rows) >= _LEAST_HELD_OUT:
             held = replace(result, validation=validation, raw=raw)

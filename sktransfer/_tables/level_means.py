@@ -143,8 +143,9 @@ def combination_lookups(
     for chosen in _select(some, np.vstack(singles), np.array(features)):
         inputs = candidates[chosen[0]]
         keys, codes = group_rows(fit.take(cells, inputs), MIN_OBSERVATIONS)
-        table = _statistics(fit, codes, len(keys))[chosen[1]]
-        lookups.append(learned_lookup(fit, inputs, keys, codes, table))
+        if len(keys):  # Every combination may be too rare to keep.
+            table = _statistics(fit, codes, len(keys))[chosen[1]]
+            lookups.append(learned_lookup(fit, inputs, keys, codes, table))
     return lookups
 
 

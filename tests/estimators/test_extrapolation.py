@@ -123,3 +123,31 @@ def test_a_fifth_is_held_out_though_most_rows_share_the_last_time():
         X, X[:, 0], times=np.arange(500) > 20
     )
     assert model.recipe_["held-out rows"] == pytest.approx(100, abs=5)
+
+
+def growing_stores(rng):
+    """Return six years of monthly sales, whose season and growth follow a store's size."""
+    months = pd.date_range("2015-01-01", periods=72, freq="MS")
+    X = pd.DataFrame({"store": np.repeat(list("abcdefghijklmnop"), 72)})
+    X["date"], t = np.tile(months, 16), np.tile(np.arange(72), 16)
+    truth = np.geomspace(10, 5000, 16).repeat(72) * np.exp(0.01 * t)
+    truth *= 1 + 0.3 * np.sin(2 * np.pi * t / 12)
+    return X, truth * (1 + 0.03 * rng.normal(size=len(t))), truth, t < 60
+
+
+def test_small_stores_are_forecast_as_well_as_large_ones_under_the_squared_error():
+    X, y, truth, past = growing_stores(np.random.default_rng(0))
+    model = BiradialRBFRegressor(random_state=0).fit(X[past], y[past])
+    assert np.median(abs(model.predict(X[~past]) / truth[~past] - 1)) < 0.05
+    assert model.predict(X.assign(date=pd.Timestamp("2200"))).max() < 4 * y.max()
+
+
+def test_a_trend_is_not_bent_by_what_only_the_network_can_explain():
+    biases = []
+    for rng in map(np.random.default_rng, range(3)):
+        X, t = pd.DataFrame(rng.normal(size=(1200, 2))).add_prefix("x"), np.arange(1200)
+        y = 2 * X.x0 * X.x1 + X.x0 + t / 500 + 0.1 * rng.normal(size=1200)
+        X["date"] = pd.Timestamp("2020") + pd.to_timedelta(6 * t, "h")
+        model = BiradialRBFRegressor(random_state=0).fit(X[:1000], y[:1000])
+        biases.append(np.mean(model.predict(X[1000:]) - y[1000:]))
+    assert np.abs(biases).mean() < 0.15

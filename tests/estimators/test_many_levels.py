@@ -87,3 +87,14 @@ def test_each_level_has_its_own_slope_beside_a_curve(n_towns):
     model = BiradialRBFRegressor(effort="quick", random_state=0)
     model.fit(X[1000:], truth[1000:] + 0.2 * rng.normal(size=n_rows - 1000))
     assert model.score(X[:1000], truth[:1000]) > 0.97
+
+
+def test_combinations_that_are_all_too_rare_to_keep_are_left_out():
+    rng = np.random.default_rng(0)
+    a, b = np.divmod(np.arange(150).repeat(2), 10)
+    X = pd.DataFrame(
+        {"a": a.astype(str), "b": b.astype(str), "x": rng.normal(size=300)}
+    )
+    X = X.astype({"a": "category", "b": "category"})
+    y = rng.normal(size=150).repeat(2) + 0.01 * rng.normal(size=300) + X.x
+    assert BiradialRBFRegressor(random_state=0).fit(X, y).score(X, y) > 0.3

@@ -15,6 +15,7 @@ import sktransfer as st
 from sktransfer.export import to_onnx
 from sktransfer.transfer import Logistic
 
+from ..estimators.test_extrapolation import growing_stores
 from .exported import assert_same, run, start
 
 QUICK = {"effort": "quick", "random_state": 0}
@@ -267,3 +268,10 @@ def test_bad_requests_are_refused(regressor):
 def test_a_search_is_exported_as_its_best_estimator():
     model = st.BiradialRBFClassifier(**SMALL)
     assert_same(GridSearchCV(model, {"alpha": [1.0]}, cv=2).fit(PLAIN, Y > 2), PLAIN)
+
+
+def test_a_panel_whose_effects_multiply_is_exported():
+    X, y, _, past = growing_stores(np.random.default_rng(0))
+    model = st.BiradialRBFRegressor(**QUICK).fit(X[past], y[past])
+    assert model.recipe_["linear"]["effects"] == "multiply"
+    assert_same(pickle.loads(pickle.dumps(model)), X)

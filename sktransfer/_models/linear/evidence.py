@@ -36,7 +36,9 @@ def best_penalty(
     return best
 
 
-def _common_penalty(gram: Array, scores: Array, dispersion: float) -> tuple[float, float]:
+def _common_penalty(
+    gram: Array, scores: Array, dispersion: float
+) -> tuple[float, float]:
     """Return `best_penalty` for the columns of a regression."""
     curvatures, axes = np.linalg.eigh(gram)
     rotated = axes.T @ scores
@@ -44,7 +46,9 @@ def _common_penalty(gram: Array, scores: Array, dispersion: float) -> tuple[floa
     return best_penalty(rotated, curvatures, dispersion)
 
 
-def further_penalties(gram: Array, scores: Array, dispersion: float, first: Array) -> Array:
+def further_penalties(
+    gram: Array, scores: Array, dispersion: float, first: Array
+) -> Array:
     """Return `slope_penalties`, where the columns that are not `first` have a prior of their own.
 
     They are judged by what they add to the first ones, and in doubt are left out.
@@ -54,7 +58,9 @@ def further_penalties(gram: Array, scores: Array, dispersion: float, first: Arra
     if rest.any():
         used = penalties < 1e12
         shared = gram[used][:, rest]
-        taken = np.linalg.solve(gram[used][:, used] + np.diag(penalties[used]), shared).T
+        taken = np.linalg.solve(
+            gram[used][:, used] + np.diag(penalties[used]), shared
+        ).T
         left = gram[rest][:, rest] - taken @ shared, scores[rest] - taken @ scores[used]
         if _common_penalty(*left, dispersion)[1] > _LEAST_EVIDENCE:
             return slope_penalties(gram, scores, dispersion)

@@ -164,6 +164,12 @@ class Linear(Record, tag="linear"):
             self.ramps.fields[ramps], self.categories[categories[categories != NONE]]
         ]
 
+    @property
+    def series(self) -> Array:
+        """The categories whose levels follow a date in their own ways."""
+        is_dated = np.append(np.isin(self.ramps.fields, self.dates), False)
+        return self.terms[is_dated[self.terms[:, 2]], 0]
+
     def damped(self, factor: float) -> "Linear":
         """Return a copy with a factor on the trends past the ranges."""
         below, above = factor * self.ramps.below, factor * self.ramps.above
@@ -179,10 +185,8 @@ class Linear(Record, tag="linear"):
         ramps = replace(
             self.ramps, within=np.where(is_dated, 1, share) * self.ramps.within
         )
-        series = self.terms[np.append(is_dated, False)[self.terms[:, 2]], 0]
-        is_whole = np.isin(self.terms[:, :2], series).any(axis=1) | (
-            self.terms[:, 2] != NONE
-        )
+        is_whole = np.isin(self.terms[:, :2], self.series).any(axis=1)
+        is_whole |= self.terms[:, 2] != NONE
         factors, sizes = np.where(is_whole, 1, share), self.table_sizes(self.terms)
         effects = (factors.repeat(sizes)[:, None] * self.effects)[
             factors.repeat(sizes) > 0
