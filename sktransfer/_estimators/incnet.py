@@ -172,23 +172,6 @@ class IncNetClassifier(LogitsMixin, OnlineEstimator):
         )
         return factors[y[:, 0]]
 
-    def predict(self, X: Any) -> Array:
-        """Return each row's most probable class.
-
-        Parameters
-        ----------
-        X : array-like or data frame of shape (n_rows, n_features)
-
-        Returns
-        -------
-        ndarray of shape (n_rows,)
-        """
-        if (row := self._plain_row(X)) is None:
-            return super().predict(X)
-        logits = self._stream.raw(row)
-        best = logits.argmax() if logits.size > 1 else int(logits.item() > 0)
-        return self.classes_[best : best + 1].copy()
-
     def partial_fit(
         self, X: Any, y: Any, classes: Any = None, sample_weight: Any = None
     ) -> Self:

@@ -72,7 +72,6 @@ class LogitsMixin(ClassifierMixin, TableEstimator):
         -------
         ndarray of shape (n_rows,)
         """
-        indices = self._map_rows(
-            X, lambda cells: self._proba_block(cells).argmax(axis=1)
-        )
-        return self.classes_[indices]
+        raw = self._map_rows(X, self._raw_block)
+        is_binary = raw.shape[1] == 1
+        return self.classes_.take(raw[:, 0] > 0 if is_binary else raw.argmax(axis=1))

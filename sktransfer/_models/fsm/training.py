@@ -29,10 +29,12 @@ _DENSITY_WEIGHT = 0.2
 _FIRST_ALPHA, _ALPHA_RATIO = 8.0, 2.5
 # The units per class in the first stage. Each later one may double their number.
 _FIRST_UNITS = 2
-# The passes in a stage, and the most in the refit, on a table of up to `_FULL_ROWS` rows.
+# The passes in a stage, and the most in the refit, on a table of `_FULL_ROWS` rows.
 _STAGE_PASSES, _FINAL_PASSES = 50, 250
 # On more rows they fall as the root of the rows, for a pass then has many steps.
 _FULL_ROWS = 200
+# Fewer rows show less detail, so the passes fall with them, down to this share.
+_LEAST_SHARE = 0.35
 
 
 @dataclass
@@ -76,9 +78,11 @@ class GrowingMixture(Family):
         return detail and self.join([network, detail], np.full(2, 0.5))
 
     def plan(self, model: Mixture) -> Plan:
-        scale = min(1, (_FULL_ROWS / len(self.data)) ** 0.5)
+        ratio = len(self.data) / _FULL_ROWS
+        scale = min(max(ratio, _LEAST_SHARE), ratio**-0.5)
         stage, final = (
-            max(1, round(scale * n)) for n in (_STAGE_PASSES, _FINAL_PASSES)
+            max(1, round(scale * _STAGE_PASSES)),
+            round(scale * _FINAL_PASSES),
         )
         if not is_auto(self.max_iter):
             stage, final = min(stage, 2 * self.max_iter), self.max_iter

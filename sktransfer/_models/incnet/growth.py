@@ -3,12 +3,10 @@
 from typing import Any
 
 import numpy as np
+from scipy.special import expit, softmax
 
-from ..._runtime.compile import Kernel
 from ..._runtime.typing import Array
-from .covariance import dot
-from .forward import State, named, to_probabilities
-from .noise import MEAN_WEIGHT, error_bound
+from .noise import MEAN_WEIGHT
 from .stream import Stream
 
 # Each attempt tests this many candidates.
@@ -47,35 +45,26 @@ _RAN_DECAY = 200
 _RAN_OVERLAP = 0.87
 
 
-@Kernel
-def _derivatives(raw: Array, targets: Array, state: State, out: Array) -> None:
-    """Fill in minus the first, and the second, derivative of each row's weighted loss.
+def _find_derivatives(
+    stream: Stream, places: Array, dtype: Any = float
+) -> tuple[Array, Array]:
+    """Return minus the first, and the second, derivative of each row's weighted loss.
 
-    `out` has shape (2, n_outputs, n_rows).
+    Each has the shape (n_outputs, n_rows).
     """
-    stream, _, network, _ = named(state)
-    scales, mean_weight = stream.target_scales, stream.running[MEAN_WEIGHT, 0]
-    for row in range(len(raw)):
-        y, fitted = targets[row], raw[row]
-        weight = y[-1] / mean_weight if mean_weight else 1.0
-        if stream.is_classifier:
-            to_probabilities(fitted)
-        for k in range(len(fitted)):
-            if stream.is_classifier:
-                error = (y[0] == k + (len(fitted) == 1)) - fitted[k]
-                curvature = fitted[k] * (1 - fitted[k])
-            else:
-                error, curvature = (y[k] - scales[0, k]) / scales[1, k] - fitted[k], 1.0
-                bound = np.sqrt(error_bound(stream.running, k, network.noise[k]))
-                error = min(max(error, -_MAX_ERROR * bound), _MAX_ERROR * bound)
-            out[0, k, row], out[1, k, row] = weight * error, weight * curvature
-
-
-def _find_derivatives(stream: Stream, places: Array, dtype: Any = float) -> Array:
-    raw = stream.evaluate(stream.memory[places], dtype)[0]
-    out = np.empty((2, raw.shape[1], len(raw)))
-    _derivatives(raw, stream.targets[places], stream.arrays, out)
-    return out
+    fitted = stream.evaluate(stream.memory[places], dtype)[0].T
+    *y, weights = stream.targets[places].T
+    weights = weights / (stream.running[MEAN_WEIGHT, 0] or weights)
+    if stream.is_classifier:
+        is_binary = len(fitted) == 1
+        shares = expit(fitted) if is_binary else softmax(fitted, axis=0)
+        errors = (y[0] == np.arange(len(shares))[:, None] + is_binary) - shares
+        return weights * errors, weights * shares * (1 - shares)
+    origins, scales = stream.target_scales[:, :, None]
+    limits = _MAX_ERROR * stream.error_bounds()[:, None]
+    with np.errstate(over="ignore"):
+        errors = np.clip((y - origins) / scales - fitted, -limits, limits)
+    return weights * errors, weights[None]
 
 
 def _neighbourhoods(sites: Array, sample: Array, used: Array) -> tuple[Array, Array]:
@@ -118,25 +107,17 @@ def _propose(
     return np.concatenate([centers, np.log(widths), np.log(slopes)], axis=1)
 
 
-@Kernel
-def _score(outputs: Array, sites: Array, errors: Array, out: Array) -> None:
-    """Fill in each candidate's greatest score statistic over the network's outputs.
+def _score(outputs: Array, sites: Array, errors: Array) -> Array:
+    """Return each candidate's greatest score statistic over the network's outputs.
 
     Its `outputs` are centred in place, and are 0 at its own site.
     """
-    for i in range(len(outputs)):
-        own, total = outputs[i], 0.0
-        for row in range(len(own)):
-            total += own[row]
-        for row in range(len(own)):
-            own[row] = 0.0 if row == sites[i] else own[row] - total / len(own)
-        mean_square, out[i] = dot(own, own) / len(own), 0.0
-        for k in range(len(errors)):
-            # The errors' own spread, in place of R, allows for noise that varies.
-            spread = 1e-300
-            for row in range(len(own)):
-                spread += (mean_square + own[row] ** 2) * errors[k, row] ** 2 / 2
-            out[i] = max(out[i], dot(own, errors[k]) ** 2 / spread)
+    outputs -= outputs.mean(axis=1, keepdims=True)
+    outputs[np.arange(len(sites)), sites] = 0
+    squares = np.square(outputs)
+    # The errors' own spread, in place of R, allows for noise that varies.
+    spreads = (squares + squares.mean(axis=1, keepdims=True)) @ np.square(errors.T) / 2
+    return (np.square(outputs @ errors.T) / (spreads + 1e-300)).max(axis=1)
 
 
 def grow(stream: Stream, places: Array, n_new: int, strictness: float) -> None:
@@ -152,8 +133,8 @@ def grow(stream: Stream, places: Array, n_new: int, strictness: float) -> None:
     shapes = _propose(stream, features[sites], features[-_WIDTH_ROWS:], rng)
     found = stream.transfer.forward(shapes.astype(dtype), features.astype(dtype))[0]
     outputs = found.T.astype(float, "C")
-    peaks, statistics = abs(outputs).max(axis=1), np.empty(len(sites))
-    _score(outputs, sites, errors, statistics)
+    peaks = abs(outputs).max(axis=1)
+    statistics = _score(outputs, sites, errors)
     # Candidates that cover the same rows tie, and rounding must not choose among them.
     best = (statistics >= 0.999 * statistics.max()).argmax()
     # The best of many candidates and outputs is higher by chance.
@@ -179,7 +160,7 @@ def grow_by_distance(stream: Stream, places: Array) -> None:
     nearest = distances.min(initial=2 * typical)
     if nearest <= typical * max(first * np.exp(-stream.age / _RAN_DECAY), last):
         return
-    errors = _find_derivatives(stream, places[-1:])[0, :, 0]
+    errors = _find_derivatives(stream, places[-1:])[0][:, 0]
     if abs(errors).max() > _RAN_ERROR:
         coverage = np.mean(np.exp(-squares / (_RAN_OVERLAP * nearest) ** 2))
         center = _neighbourhoods(site, features, np.ones(site.shape))[0]

@@ -181,9 +181,8 @@ def learn(
             )
             blocks, start, stop = span_of(network, k, n_inputs)
             if is_classifier:
-                b, i = divmod(
-                    n_shapes + (k + 1) * n_inputs - 1 - start, blocks.shape[1]
-                )
+                intercept = n_shapes + (k + 1) * n_inputs - 1 - start
+                b, i = divmod(intercept, blocks.shape[1])
                 fading = counts[k] * _FADING / (age + _FIRST_AGE)
                 own[n_inputs - 1] += fading * blocks[b, i, i]
                 is_member = targets[row, 0] == k + (n_outputs == 1)

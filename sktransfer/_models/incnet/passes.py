@@ -13,7 +13,7 @@ from ..._training.losses import LogLoss, Loss, SquaredError
 from ..._training.objective import Data, draw_rows
 from .history import History
 from .learning import erase_rows, learn
-from .noise import MEAN_WEIGHT, error_bound
+from .noise import MEAN_WEIGHT
 from .stream import Stream
 from .trends import Trends
 
@@ -64,11 +64,7 @@ def _standardize(stream: Stream, cells: Array, targets: Array) -> Data:
 def _without_outliers(stream: Stream, raw: Array, y: Array) -> Array:
     """Return the targets, with the prediction in place of any that is wildly off."""
     errors = abs(y - raw)
-    bounds = [
-        error_bound(stream.running, *each)
-        for each in enumerate(stream.network.noise.tolist())
-    ]
-    ranked = np.sort(np.maximum(errors, np.sqrt(bounds)), axis=0)
+    ranked = np.sort(np.maximum(errors, stream.error_bounds()), axis=0)
     is_gap = ranked[1:] > _GAP * ranked[:-1]
     least = np.where(is_gap, ranked[1:], np.inf).min(axis=0, initial=np.inf)
     return np.where(errors < least, y, raw)
@@ -140,10 +136,8 @@ def learn_table(
                 loss = _loss(stream, held_out)
                 if loss.mean() < 0.99 * unseen_loss.mean():
                     best, unseen_loss, n_best = stream.copy(), loss, count
-                is_stale = count - n_best >= max(
-                    _PATIENCE, _PATIENT_UPDATES // len(cells), n_best
-                )
-                if report(float(loss.mean())) or is_stale:
+                patience = max(_PATIENCE, _PATIENT_UPDATES // len(cells), n_best)
+                if report(float(loss.mean())) or count - n_best >= patience:
                     break
         stream, n_passes, raw = best, 1 + n_best // 4, _raw(best, held_out.X)
         temperature = data.loss.temperature(lambda t: held_out.mean_loss(raw / t))

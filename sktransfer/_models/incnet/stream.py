@@ -161,10 +161,8 @@ class Stream(Record, tag="stream"):
             features = self.encoder.transform(cells)
             if len(units := network.units):
                 shapes = network.split(network.params)[0][units].astype(dtype)
-                found = self.transfer.forward(
-                    shapes, features.astype(dtype, copy=False)
-                )
-                outputs[:, units] = found[0]
+                given = shapes, features.astype(dtype, copy=False)
+                outputs[:, units] = self.transfer.forward(*given)[0]
         raw = np.empty((len(cells), len(network.noise)))
         forward.predict(cells, self.arrays, features, outputs, raw)
         return raw, outputs
@@ -183,6 +181,11 @@ class Stream(Record, tag="stream"):
             return raw
         values = raw * self.target_scales[1] + self.target_scales[0]
         return np.maximum(values, self.running[noise.FLOOR])
+
+    def error_bounds(self) -> Array:
+        """Return each output's greatest standardised error that is no outlier."""
+        variances = enumerate(self.network.noise.tolist())
+        return np.sqrt([noise.error_bound(self.running, *each) for each in variances])
 
     def deviations(self, cells: Array) -> Array:
         """Return the standard deviation of the target about the prediction."""
