@@ -1,7 +1,6 @@
 """Exported models on the field tables: their agreement with `predict`, and their speed.
 
-Everything runs on one thread. Columns of free text, which cannot be exported, are
-fitted as categories. Times are in microseconds a row, and a process's in seconds.
+Everything runs on one thread. Times are in microseconds a row, and a process's in seconds.
 """
 
 import argparse
@@ -88,20 +87,11 @@ def process_seconds(program: str, model: bytes, row: Any) -> float:
     return min(times)
 
 
-def fit_exportable(table: FieldTable, rows: np.ndarray, **options: Any) -> Any:
-    """Return our fitted model, with any free text as categories."""
-    model = make_ours(table, n_jobs=1, random_state=0, **options)
-    data = table.X.iloc[rows], table.y[rows], table.weights_of(rows)
-    kinds = model.fit(*data).column_kinds_
-    if text := [name for name, kind in kinds.items() if "text" in kind]:
-        model.set_params(categorical_features=text).fit(*data)
-    return model
-
-
 def measure(table: FieldTable, arguments: argparse.Namespace) -> dict[str, float]:
     train, test = next(table.folds())
     train = np.sort(np.random.default_rng(0).permutation(train)[: arguments.rows])
-    ours = fit_exportable(table, train, **arguments.options)
+    ours = make_ours(table, n_jobs=1, random_state=0, **arguments.options)
+    ours.fit(table.X.iloc[train], table.y[train], table.weights_of(train))
     exported = to_onnx(ours)
     onnx.checker.check_model(exported, full_check=True)
     options = onnxruntime.SessionOptions()
