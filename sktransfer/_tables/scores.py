@@ -18,12 +18,14 @@ from .text import TermCounts, Vocabulary, learn_terms
 
 # The ridge penalties that are tried in turn, for rows whose mean square length is 1.
 _PENALTIES = 2.0 ** np.array([3, 2, 1, 0, -1, -3, -5, -8])
+# With more rows than this each try is costly, so only every third is made.
+_MANY_ROWS = 30_000
 # Each is solved roughly, from the solution of the one before.
 _SOLVER = {"maxiter": 12, "rtol": 0.01}
 # A weaker penalty must remove this share of the error that is left.
 _MIN_GAIN = 0.001
 # A vocabulary is learned from this many distinct texts at most.
-_MAX_TEXTS = 50_000
+_MAX_TEXTS = 30_000
 # A sparse cell is never clipped below this multiple of its column's typical size.
 _MIN_LIMIT = 8.0
 
@@ -141,7 +143,8 @@ def _useful_weights(
     `codes` has each row's row of the design, or -1. The first outcome that is predicted
     chooses the penalty for the others.
     """
-    counts, penalties = fit.fold_sums(codes, design.matrix.shape[0]), _PENALTIES
+    counts = fit.fold_sums(codes, n_rows := design.matrix.shape[0])
+    penalties = _PENALTIES[2::3] if n_rows > _MANY_ROWS else _PENALTIES
     sizes = counts.T @ fit.visible.T * visible
     for outcome in fit.outcomes:
         sums = fit.centered_sums(codes, outcome, counts)
