@@ -58,9 +58,9 @@ class Classification(LogitsMixin, BatchEstimator):
         return self._with_offset(data, offset)
 
     def _with_offset(self, data: Data, offset: Array | None) -> Data:
-        return (
-            data if offset is None else data.starting_from(self._scaled_offset(offset))
-        )
+        if offset is None:
+            return data
+        return data.starting_from(self._scaled_offset(offset))
 
 
 class _TakesOffset:
@@ -102,9 +102,8 @@ class NetworkClassification(_TakesOffset, Classification):
         return tags
 
     def _loss(self) -> losses.LogLoss:
-        return (losses.LabelsLoss if self._is_multilabel else losses.LogLoss)(
-            len(self.classes_)
-        )
+        make = losses.LabelsLoss if self._is_multilabel else losses.LogLoss
+        return make(len(self.classes_))
 
     def _read_target(self, y: Any, n_rows: int, *, reset: bool) -> Array:
         self._is_multilabel = targets.is_multilabel(y) if reset else self._is_multilabel
@@ -226,9 +225,8 @@ class Regression(_TakesOffset, MultiOutputMixin, RegressorMixin, BatchEstimator)
 
     def _scaled_offset(self, offset: Array) -> Array:
         scales = self._target_scale.scales
-        return targets.by_output(offset, len(scales)) / (
-            1 if self._log_link else scales
-        )
+        units = 1 if self._log_link else scales
+        return targets.by_output(offset, len(scales)) / units
 
     def predict(self, X: Any, *, offset: Any = None) -> Array:
         """Return the predicted target.

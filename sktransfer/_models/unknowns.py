@@ -110,13 +110,12 @@ class Unknowns(Record, tag="unknowns"):
             growth[k] += _UNDERSTATED * np.maximum.accumulate(misses)
         # A missing cell may also hide that a row is one of the noisy ones.
         hidden = [noise**2 - noise_of(changed(j, np.nan), before) ** 2 for j in fields]
-        hidden = np.sqrt(np.sum(hidden, axis=1).clip(0)).T[:, None] * np.eye(
-            len(fields)
-        )
+        excess = np.sqrt(np.sum(hidden, axis=1).clip(0))
+        diagonal = excess.T[:, None] * np.eye(len(fields))
         n_known = np.count_nonzero(~np.isnan(probes[:, fields]), axis=0).clip(1)
         n_shown = np.isnan(held_out[:, fields]).sum(axis=0)
         fades = np.sqrt(_ENOUGH_ROWS / (_ENOUGH_ROWS + n_shown) / n_known)
-        roots: Any = np.linalg.qr(np.hstack([changes.T, hidden]) * fades, "r")
+        roots: Any = np.linalg.qr(np.hstack([changes.T, diagonal]) * fades, "r")
         return cls(fields, ranges, links, roots.transpose(0, 2, 1), growth, is_relative)
 
     def learn_horizon(self, early: Array, late: Array, ratios: Array) -> None:

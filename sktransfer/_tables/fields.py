@@ -182,7 +182,7 @@ class Category(Field, Record, tag="category"):
     def _warn_if_recoded(self, column: Column, is_new: Array) -> None:
         values, codes = column.factorized
         counts = np.bincount(codes + 1, minlength=len(values) + 1)[1:]
-        n_rows, new = counts.sum(), np.flatnonzero(is_new & (counts > 0))
+        n_rows, new = int(counts.sum()), np.flatnonzero(is_new & (counts > 0))
         if (
             n_rows >= _MIN_BATCH
             and counts[~is_new].sum() < _KNOWN_SHARE * n_rows

@@ -37,9 +37,8 @@ def _takes_text(field: Field) -> bool:
         )
     if isinstance(field, Ignored):
         return field.reason != EMPTY
-    return isinstance(field, Word | OldWord | TextScore) or getattr(
-        field, "lenient", False
-    )
+    is_code = isinstance(field, Number) and field.lenient
+    return is_code or isinstance(field, Word | OldWord | TextScore)
 
 
 def text_columns(fields: Sequence[Field]) -> dict[int, bool]:
@@ -63,10 +62,7 @@ def read_field(field: Field, column: Any) -> Any:
             return read_levels(field, column)
         case Category():
             values = as_numbers(column, True) if column.dtype == object else column
-            codes = field.codes
-            return values.astype(float).look_up(
-                list(codes), list(codes.values()), np.nan
-            )
+            return values.astype(float).look_up(field.codes, np.nan)
         case DatePart():
             numbers = as_numbers(column)
             if field.calendar.format == INTEGERS:
@@ -100,11 +96,10 @@ class Table:
         parts, places, plain, scores = [], [], [], dict[int, list[int]]()
         fields: list[Any] = schema.fields
         for k, field in enumerate(fields):
+            is_plain = isinstance(field, Number) and not field.lenient
             if isinstance(field, TextScore):
                 scores.setdefault(field.source, []).append(k)
-            elif (
-                WHOLE in self.inputs and isinstance(field, Number) and not field.lenient
-            ):
+            elif is_plain and WHOLE in self.inputs:
                 plain.append(k)
             else:
                 parts.append(read_field(field, self.column(field.source)))

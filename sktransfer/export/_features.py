@@ -14,16 +14,15 @@ def look_up(lookup: Lookup, cells: Any) -> Any:
     table = lookup.table.astype(float)
     if lookup.keys is None:
         return cells.graph.constant(table)[keys]
-    return keys.look_up(lookup.keys, table[:-1], table[-1])
+    return keys.look_up(dict(zip(lookup.keys, table[:-1], strict=True)), table[-1])
 
 
 def _numbers(encoder: Encoder, cells: Any) -> Any:
     origins, bends, means, scales = encoder._constants[1:, :, None]
     values = cells[encoder.inputs]
     z = np.clip((values - origins) / bends, -1e150, 1e150)
-    z = np.clip(
-        ((np.arcsinh(z) if encoder.warp else z) - means) / scales, -_LIMIT, _LIMIT
-    )
+    z = np.arcsinh(z) if encoder.warp else z
+    z = np.clip((z - means) / scales, -_LIMIT, _LIMIT)
     if encoder.bound < np.inf:
         z = z / np.sqrt(1 + np.square(z / encoder.bound))
     return z + 0 * values  # NaN stays, whatever clipping made of it.

@@ -83,6 +83,8 @@ class Tensor(NDArrayOperatorsMixin):
         operands = self.graph.alike(*operands)
         if name in _TESTS:
             return self.graph.add(_TESTS[name], *operands, dtype=bool)
+        if name == "add" and self.dtype == object:
+            return self.graph.add("StringConcat", *operands)
         return self.graph.add(_OPERATORS[name], *operands)
 
     def __array_function__(self, function: Any, _: Any, args: Any, options: Any) -> Any:
@@ -139,33 +141,36 @@ class Tensor(NDArrayOperatorsMixin):
 
     def filled_with(self, value: float) -> Any:
         """Return doubles of one value, in this tensor's shape."""
-        return self.graph.add(
-            "Expand", float(value), self.graph.add("Shape", self, dtype=np.int64)
-        )
+        return self.graph.add("Expand", float(value), self.sizes())
 
-    def look_up(self, keys: Any, values: Any, default: float) -> Any:
+    def sizes(self, **options: int) -> Any:
+        """Return the shape, or with `end` its first part."""
+        return self.graph.add("Shape", self, dtype=np.int64, **options)
+
+    def look_up(self, entries: dict[Any, Any], default: float) -> Any:
         """Return each element's value in a dictionary of single floats, or the default."""
+        keys: Any = list(entries)
+        values = list(map(float, entries.values()))
         if not len(keys):  # The operator needs a key.
             return self.filled_with(default)
         if self.dtype.kind != "f":
             name = "keys_strings" if self.dtype == object else "keys_int64s"
-            table = {name: list(keys), "values_floats": list(map(float, values))}
+            table = {name: keys, "values_floats": values}
             found = self._encode(np.float32, default_float=float(default), **table)
             return found.astype(float)
         # A key cannot be a double. Scaled up, each is an integer, whose remainder is exact
         # and finds the only key that the element can equal.
         keys = np.asarray(keys, float)
-        scale = 2.0 ** (
-            53 - np.frexp(abs(keys[keys != 0]).min(initial=1).clip(1e-200))[1]
-        )
+        least = abs(keys[keys != 0]).min(initial=1).clip(1e-200)
+        scale = 2.0 ** (53 - np.frexp(least)[1])
         hashes = self.graph.add("Mod", self * scale, _PRIME, fmod=1).astype(np.int64)
         places = hashes._encode(
             np.int64,
             keys_int64s=list(map(int, np.fmod(keys * scale, _PRIME))),
             values_int64s=list(range(len(keys))),
         )
-        found, values = (self.graph.constant(v, float)[places] for v in (keys, values))
-        return np.where(found == self, values, default)
+        key, value = (self.graph.constant(v, float)[places] for v in (keys, values))
+        return np.where(key == self, value, default)
 
     def _encode(self, dtype: Any, **table: Any) -> Any:
         return self.graph.add(
@@ -222,9 +227,8 @@ class Graph:
     def constant(self, values: Any, dtype: Any = None) -> Any:
         """Return an array as a tensor."""
         values = np.asarray(values, dtype)
-        return self.add(
-            "Constant", dtype=values.dtype, value=numpy_helper.from_array(values)
-        )
+        stored = numpy_helper.from_array(values)
+        return self.add("Constant", dtype=values.dtype, value=stored)
 
     def alike(self, *operands: Any, default: Any = bool) -> Any:
         """Return operands as tensors of the first tensor's dtype that is not boolean."""
@@ -270,14 +274,13 @@ class Graph:
 
     def map_blocks(self, function: Callable[[Any], Any], matrix: Any, most: int) -> Any:
         """Apply a function from doubles to doubles to blocks of up to `most` rows."""
-        n_rows = self.add("Shape", matrix, dtype=np.int64, end=1)
+        n_rows = matrix.sizes(end=1)
         # The blocks are of one size, and zeros fill the last one up.
         least = np.maximum(n_rows, 1)
         n_blocks = (least + (most - 1)) / most
         size = (least + n_blocks - 1) / n_blocks
-        padded = self.add(
-            "Pad", matrix, np.concatenate([[0, 0], n_blocks * size - n_rows, [0]])
-        )
+        pads = np.concatenate([[0, 0], n_blocks * size - n_rows, [0]])
+        padded = self.add("Pad", matrix, pads)
         blocks = self.add("Reshape", padded, np.concatenate([n_blocks, size, [-1]]))
         body = self.subgraph(lambda block: [function(block)], float)
         found = self.add("Scan", blocks, body=body, num_scan_inputs=1)

@@ -79,9 +79,8 @@ def to_onnx(model: Any, *, coverage: float | None = None) -> ModelProto:
     """
     model = getattr(model, "best_estimator_", model)
     source = as_source(model, coverage)
-    names = {j: source.names[j] for j in source.takes_text if source.names} or {
-        WHOLE: "X"
-    }
+    names = {j: source.names[j] for j in source.takes_text if source.names}
+    names = names or {WHOLE: "X"}
     if "" in names.values():
         raise ValueError(
             "An ONNX input needs a name, but a column's is empty. Rename it."

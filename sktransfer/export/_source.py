@@ -53,9 +53,8 @@ class Source:
         if self.classes is None:
             return dict(zip(("prediction", "lower", "upper"), found, strict=False))
         labels = np.array(self.classes.tolist())
-        dtype = {"b": bool, "i": np.int64, "u": np.int64, "f": float}.get(
-            labels.dtype.kind
-        )
+        dtypes = {"b": bool, "i": np.int64, "u": np.int64, "f": float}
+        dtype = dtypes.get(labels.dtype.kind)
         labels = labels.astype(dtype) if dtype else labels.astype(str).astype(object)
         indices, probabilities = found
         return {

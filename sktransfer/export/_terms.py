@@ -54,15 +54,14 @@ def _spelled(
     """Return the codes of one text's characters as `spell` writes them, in Unicode's order."""
     graph, groups = text.graph, defaultdict[tuple[int, ...], list[str]](list)
     groups[tuple(map(code, spell("\U0010ffff")))] = []  # Any unassigned character.
-    for character, spelling in (
-        spellings(spell) | {c: spell(c) for c in sorted(alphabet)}
-    ).items():
+    known = spellings(spell) | {c: spell(c) for c in sorted(alphabet)}
+    for character, spelling in known.items():
         groups[tuple(map(code, spelling))].append(character)
     options = {"mark": 0, "mincharnum": 1, "pad_value": " ", "separators": [""]}
     characters = graph.add("Tokenizer", text, domain="com.microsoft", **options)
     members = list(enumerate(groups.values()))
     listed = {c: k for k, group in members if len(group) <= _MANY for c in group}
-    places = characters.look_up(listed, listed.values(), 0)
+    places = characters.look_up(listed, 0)
     for k, group in members[1:]:
         if len(group) > _MANY:
             places = np.where(matches(characters, any_of(sorted(group))), k, places)
@@ -74,7 +73,7 @@ def _spelled(
     # Each run of combining marks is sorted by class.
     classes = codes / _MARK
     keys = 256 * graph.add("CumSum", (classes == 0).astype(np.int64), 0) + classes
-    graph.add("TopK", keys, graph.add("Shape", keys), largest=0)
+    graph.add("TopK", keys, keys.sizes(), largest=0)
     return codes[graph.more_outputs(np.int64)[0]]
 
 
@@ -113,13 +112,8 @@ def term_sums(
         return np.array([given.get(term, zero) for term in terms], float)
 
     def sums(text: Any) -> list[Any]:
-        codes = np.concatenate(
-            [
-                graph.constant([code(START)]),
-                _spelled(text, spell, alphabet, code),
-                [code(END)],
-            ]
-        )
+        inner = _spelled(text, spell, alphabet, code)
+        codes = np.concatenate([[code(START)], inner, [code(END)]])
         counts = graph.add(
             "TfIdfVectorizer",
             _tidied(codes),
@@ -135,9 +129,8 @@ def term_sums(
         return [np.sign(counts) @ weights(once) + counts @ weights(each)]
 
     # A further row and a space keep the operators from getting nothing, which they refuse.
-    rows = np.concatenate([texts, [[""]]])
-    rows = graph.add("StringConcat", *graph.alike(rows, " "))
-    rows = graph.add("StringConcat", *graph.alike(" ", rows))
+    rows: Any = np.concatenate([texts, [[""]]])
+    rows = " " + rows + " "
     body = graph.subgraph(lambda row: sums(row.reshape(1)), object)
     found = graph.add("Scan", rows[:, None], dtype=float, body=body, num_scan_inputs=1)
     return graph.add("Slice", found[:, 0], [0], [-1], [0])

@@ -20,20 +20,12 @@ _N_WORDS = 8
 _UNKNOWN = -1
 
 
-def _joined(first: Any, *others: Any) -> Any:
-    graph = next(part.graph for part in (first, *others) if not isinstance(part, str))
-    for other in others:
-        first = graph.add("StringConcat", *graph.alike(first, other))
-    return first
-
-
 def _split(texts: Any, n_parts: int, **options: str) -> Any:
     """Return each text's first parts, the last with all the rest, or else empty strings."""
     graph = texts.graph
     parts = graph.add("StringSplit", texts.reshape(-1), maxsplit=n_parts - 1, **options)
     graph.more_outputs(np.int64)
-    n_rows = graph.add("Shape", parts, dtype=np.int64, end=1)
-    shape = np.concatenate([n_rows, [n_parts]])
+    shape = np.concatenate([parts.sizes(end=1), [n_parts]])
     blanks = graph.add("Expand", graph.constant("", object), shape)
     return np.concatenate([parts, blanks], axis=1)[:, np.arange(n_parts)]
 
@@ -50,13 +42,13 @@ def _parsed(texts: Any) -> Any:
     rest = stripped(np.where(is_number, texts, "0"))
     for letter in "eE":
         parts = _split(rest, 2, delimiter=letter)
-        rest, exponent = parts[:, [0]], _joined(exponent, parts[:, [1]])
+        rest, exponent = parts[:, [0]], exponent + parts[:, [1]]
     # A cast takes its decimal point from the locale, so "1.25" is cast as "125e-2".
     parts = _split(rest, 2, delimiter=".")
-    n_decimals = np.log(_joined("1", parts[:, [1]]).astype(float) * 2) / np.log(10)
+    n_decimals = np.log(("1" + parts[:, [1]]).astype(float) * 2) / np.log(10)
     exponent = np.where(exponent == "", "0", exponent).astype(np.int64)
     exponent = (exponent - n_decimals.astype(np.int64)).astype(object)
-    numbers = _joined(parts[:, [0]], parts[:, [1]], "e", exponent).astype(float)
+    numbers = (parts[:, [0]] + parts[:, [1]] + "e" + exponent).astype(float)
     return np.where(is_number, numbers, np.nan)
 
 
@@ -66,8 +58,8 @@ def as_numbers(values: Any, lenient: bool = False) -> Any:
     if values.dtype != object:
         graph.refuse(abs(values) == np.inf)
         return values.astype(float)
-    shape = graph.add("Shape", values, dtype=np.int64)
-    numbers = graph.add("Reshape", _parsed(values.reshape(-1, 1)), shape, allowzero=1)
+    parsed = _parsed(values.reshape(-1, 1))
+    numbers = graph.add("Reshape", parsed, values.sizes(), allowzero=1)
     is_missing = matches(values, r"(?i)[\s\pZ]*([-+]?nan)?[\s\pZ]*")
     is_fault = matches(values, _ANY_NUMERAL) if lenient else ~is_missing
     graph.refuse(np.isnan(numbers) & is_fault)
@@ -81,9 +73,8 @@ def if_present(texts: Any, values: Any) -> Any:
 
 def has_word(texts: Any, word: str) -> Any:
     """Return what `Word.read` does."""
-    return if_present(
-        texts, term_sums(texts, space_out, {spaced(word): np.ones(1)}, {})
-    )
+    found = term_sums(texts, space_out, {spaced(word): np.ones(1)}, {})
+    return if_present(texts, found)
 
 
 def read_scores(scores: Sequence[TextScore], texts: Any) -> Any:
@@ -116,7 +107,7 @@ def _simplified(texts: Any) -> Any:
     words, count = _split(lower, _N_WORDS), _N_WORDS
     while count := count // 2:
         firsts = 2 * np.arange(count)
-        words = _joined(words[:, firsts], words[:, firsts + 1])
+        words = words[:, firsts] + words[:, firsts + 1]
     return words
 
 
@@ -127,7 +118,7 @@ def _by_other_spelling(field: Category, texts: Any) -> Any:
     keys = {str(key): code for key, code in keyed.items()} | truths
     is_short = all(len(str(level).split()) <= _N_WORDS for level in field.levels)
     if not keys or (is_short and all(map(str.isascii, keys))):
-        found = _simplified(texts).look_up(keys, keys.values(), np.nan)
+        found = _simplified(texts).look_up(keys, np.nan)
         # Standard operators cannot turn a no-break space, say, into ASCII.
         alike = any_of(c for c, s in spellings(_unspaced).items() if s.isascii())
         doubted = matches(texts, f"{alike}*") & ~matches(texts, "[ -~]*")
@@ -142,19 +133,19 @@ def _by_other_spelling(field: Category, texts: Any) -> Any:
         if not isinstance(key, str) and abs(key) < 2**53
     }
     if numbers:
-        as_number = _parsed(texts).look_up(
-            list(numbers), list(numbers.values()), np.nan
+        found = np.where(
+            np.isnan(found), _parsed(texts).look_up(numbers, np.nan), found
         )
-        found = np.where(np.isnan(found), as_number, found)
     return found
 
 
 def exact_levels(field: Category, texts: Any, unseen: float) -> Any:
     """Return the level that each text spells exactly, or else `unseen`, or NaN if it is empty."""
-    names = [
-        v if isinstance(v, str) else str(v).removesuffix(".0") for v in field.levels
-    ]
-    return texts.look_up([*names, ""], [*range(len(names)), np.nan], unseen)
+    codes = {
+        level if isinstance(level, str) else str(level).removesuffix(".0"): code
+        for code, level in enumerate(field.levels)
+    }
+    return texts.look_up(codes | {"": np.nan}, unseen)
 
 
 def read_levels(field: Category, texts: Any) -> Any:
