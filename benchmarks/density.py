@@ -15,7 +15,6 @@ from sklearn.neighbors import LocalOutlierFactor
 from sklearn.pipeline import make_pipeline
 
 from sktransfer import FSMClassifier
-from sktransfer.datasets import make_two_spirals
 
 # Up to this many classes of a table, evenly spread, are left out in turn.
 N_LEFT_OUT = 7
@@ -78,12 +77,6 @@ def novelty(arguments: argparse.Namespace) -> None:
     shortfalls = 1 - means.mean()
     print(means.round(3), "\n\nShortfall from 1, over IsolationForest's")
     print((shortfalls / shortfalls["IsolationForest"]).round(2).to_string())
-
-    X, y = make_two_spirals()
-    for seed in range(5):
-        model = FSMClassifier(random_state=seed).fit(X, y)
-        between = model.score(*make_two_spirals(between=True))
-        print(f"Two spirals: {model.n_units_} units, {between:.1%} between the points")
 
 
 if __name__ == "__main__":

@@ -1,12 +1,28 @@
 """The paper's two spirals and Sugeno function, as medians over five seeds."""
 
 import numpy as np
+from sklearn.base import clone
 
-from sktransfer import BiradialRBFClassifier, BiradialRBFRegressor
+from sktransfer import (
+    BiradialRBFClassifier,
+    BiradialRBFRegressor,
+    FSMClassifier,
+    TAMLPClassifier,
+)
 from sktransfer.datasets import make_sugeno, make_two_spirals
 
 SEEDS = range(5)
 EPOCHS = (10, 30, 100, 300, 1000, 2000)
+SPIRAL_MODELS = [
+    BiradialRBFClassifier(),
+    BiradialRBFClassifier(n_units=50),
+    BiradialRBFClassifier("biradial"),
+    BiradialRBFClassifier("biradial", n_units=50),
+    BiradialRBFClassifier("gaussian"),
+    BiradialRBFClassifier("logistic"),
+    FSMClassifier(),
+    TAMLPClassifier(),
+]
 
 
 def sugeno_error(model, seed: int) -> float:
@@ -50,13 +66,16 @@ def main() -> None:
             f"{transfer:10}", *(f"{e:8.2g}" for e in errors), f" between {accuracy:.1%}"
         )
 
-    accuracies = [
-        BiradialRBFClassifier(n_units=50, random_state=seed)
-        .fit(*make_two_spirals())
-        .score(*make_two_spirals(between=True))
-        for seed in SEEDS
-    ]
-    print(f"Two spirals, n_units=50: {np.median(accuracies):.1%} between the points")
+    print("Two spirals, right between the points: the median seed, and the worst")
+    for model in SPIRAL_MODELS:
+        accuracies = [
+            clone(model)
+            .set_params(random_state=seed)
+            .fit(*make_two_spirals())
+            .score(*make_two_spirals(between=True))
+            for seed in SEEDS
+        ]
+        print(f"{model}: {np.median(accuracies):.1%}, {min(accuracies):.1%}")
     errors = [
         sugeno_error(BiradialRBFRegressor(n_units=11, random_state=seed), seed)
         for seed in SEEDS
