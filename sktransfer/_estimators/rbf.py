@@ -284,7 +284,7 @@ class _BiradialRBF(UnitsMixin, ExplainedEstimator):
             data = self._on_the_rest(data, workers)
         rng = self._rng()
         family = self._family(data, rng, workers, n_networks=1, solver="adam")
-        candidate = family.candidates()[0]
+        (candidate,) = family.candidates()
         network = candidate.start(0, data, np.arange(len(data)), rng)
         if isinstance(family, Plain):  # A stream has no time for smooth surrogates.
             network = replace(network, transfers=family.layers()[-1])

@@ -1,6 +1,7 @@
 """A fitted network's units, in the units of the user's columns."""
 
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -8,7 +9,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from .._runtime.typing import Array
 from .._tables.encoder import IS_MISSING, LEVEL
-from ..transfer import Biradial, SemiBiradial, TwoSlopeBiradial
+from ..transfer import Biradial, SemiBiradial, Transfer, TwoSlopeBiradial
 
 # The transfers whose parameters begin with a centre and then its log widths, by equation.
 _CENTERED = {"12", "13", "14", "16", "17", "18", "20", "22", "24", "27", "28"}
@@ -37,9 +38,8 @@ def describe_units(
     elif getattr(transfer, "equation", "") in _CENTERED:
         widths = np.exp(log_widths)
         found["centers"] = to_columns(centers)
-        found["widths"] = (
-            to_columns(centers + widths) - to_columns(centers - widths)
-        ) / 2
+        low, high = to_columns(centers - widths), to_columns(centers + widths)
+        found["widths"] = (high - low) / 2
     return found
 
 
@@ -79,20 +79,16 @@ class UnitsMixin:
     def _unit_groups(self) -> tuple[list[dict[str, Array]], Array]:
         """Return `describe_units` of each transfer, and the weights in the raw outputs."""
         network = self._network
-        if not all(
-            hasattr(u, "initialize") for u in getattr(network, "transfers", [0])
-        ):
+        if not isinstance(getattr(network, "smooth", network).transfers[0], Transfer):
             raise ValueError(
                 'The units of transfer="auto" are of several kinds. Fit a named transfer, '
                 'such as "biradial", to read them.'
             )
         geometry, readout = network.split(network.params)
-        n_features = len(network.stand_ins)
+        restore = partial(from_features, self._encoder)
         groups = [
-            describe_units(
-                u, own, n_features, lambda z: from_features(self._encoder, z)
-            )
-            for u, own in zip(network.transfers, geometry, strict=True)
+            describe_units(units, own, len(network.stand_ins), restore)
+            for units, own in zip(network.transfers, geometry, strict=True)
         ]
         return groups, readout[: network.n_units] * network.gains[:, None]
 

@@ -5,7 +5,6 @@ from numbers import Integral
 from typing import Any
 
 import numpy as np
-from sklearn.base import is_classifier
 from sklearn.utils.validation import check_is_fitted
 
 from .._runtime.typing import Array
@@ -76,9 +75,7 @@ def label_axis(axis: Any, label: str, field: Any) -> None:
 
 def find_output(estimator: Any, output: Any, count: int) -> int:
     """Return the position of a class or of one of `count` outputs; by default the last."""
-    known = (
-        estimator.classes_.tolist() if is_classifier(estimator) else list(range(count))
-    )
+    known = getattr(estimator, "classes_", np.arange(count)).tolist()
     if output is not None and output not in known:
         raise ValueError(f"output must be one of {known}; got {output!r}.")
     return count - 1 if output is None else known.index(output)

@@ -29,10 +29,8 @@ def plot_loss_curve(estimator: Any, *, label: str | None = None, ax: Any = None)
     curve = np.array(estimator.loss_curve_)
     if not len(curve):
         raise ValueError("loss_curve_ is empty. For IncNet's stream, use plot_history.")
-    ax = get_axes(ax)
-    ax.plot(
-        np.arange(1, len(curve) + 1), curve, label=label, marker="." * (len(curve) < 20)
-    )
+    ax, iterations = get_axes(ax), np.arange(1, len(curve) + 1)
+    ax.plot(iterations, curve, label=label, marker="." * (len(curve) < 20))
     ax.set(xlabel="iteration", ylabel="training loss")
     if 0 < 10 * curve.min() < curve.max():
         ax.set_yscale("log")
@@ -67,9 +65,8 @@ def plot_validation_curve(estimator: Any, *, ax: Any = None) -> Any:
     ax.plot(stages, curve["training_loss"], marker="o", label="training rows")
     ax.plot(stages, curve["validation_loss"], marker="o", label="held-out rows")
     ax.set_xticks(stages, [f"{alpha:.2g}" for alpha in curve["alpha"]])
-    what = (
-        "log loss" if is_classifier(estimator) else "loss, on the standardised target"
-    )
+    is_classes = is_classifier(estimator)
+    what = "log loss" if is_classes else "loss, on the standardised target"
     ax.set(xlabel="alpha, stage by stage", ylabel=what)
     if 0 < 10 * min(curve["training_loss"]) < max(curve["validation_loss"]):
         ax.set_yscale("log")

@@ -367,13 +367,10 @@ def _draw_curve(ax: Any, values: Array, grid: Array, means: Array, bands: Any) -
 def _draw_levels(
     ax: Any, field: Any, codes: Array, shown: Array, means: Array, bands: Any
 ) -> None:
-    order = (
-        np.arange(len(shown)) if field.ordered else np.argsort(-means, kind="stable")
-    )
-    places = -order.argsort()
-    ax.plot(
-        means, places, "o", color=color(0), label="exact" if bands is None else "mean"
-    )
+    ranks = np.argsort(-means, kind="stable").argsort()
+    places = -np.arange(len(shown)) if field.ordered else -ranks
+    label = "exact" if bands is None else "mean"
+    ax.plot(means, places, "o", color=color(0), label=label)
     if bands is not None:
         ax.hlines(places, *bands, color=color(0), alpha=0.25, lw=7, label=_HALF)
     labels = [

@@ -6,7 +6,6 @@ from typing import Any
 
 import numpy as np
 from sklearn.base import is_classifier
-from sklearn.utils.validation import check_is_fitted
 
 from .._models.rbf.blended import Blended
 from .._models.rbf.network import Network
@@ -22,6 +21,7 @@ from ._axes import (
     get_axes,
     label_axis,
     padded_range,
+    require,
     scatter_rows,
     signed,
     some_rows,
@@ -74,9 +74,8 @@ def plot_transfer(
         raise ValueError(f"n_features must be 1 or 2; got {n_features!r}.")
     if params is None:
         rng, center = np.random.default_rng(1), np.zeros((1, n_features))
-        params = function.initialize(
-            center, rng.normal(size=(256, n_features)), _COVERAGE, rng
-        )
+        rows = rng.normal(size=(256, n_features))
+        params = function.initialize(center, rows, _COVERAGE, rng)
         params = params + np.linspace(0, _JITTER, params.size)
     unit = np.array(params, float).reshape(1, -1)
     if unit.size != function.n_params(n_features):
@@ -130,12 +129,7 @@ def plot_units(
     -------
     matplotlib Axes
     """
-    if not hasattr(estimator, "_unit_effects"):
-        raise TypeError(
-            f"plot_units takes one of sktransfer's networks, not a {type(estimator).__name__}. "
-            "For a Pipeline pass its last step, and for rules use plot_rule_boxes."
-        )
-    check_is_fitted(estimator)
+    require(estimator, "_unit_effects", "a network (rules have plot_rule_boxes)")
     check_count("max_units", max_units)
     cells = np.asarray(estimator._read(X), float)
     names, fields = column_names(estimator), estimator._schema.fields
@@ -199,9 +193,8 @@ def _styles(
         what = "logit of their colour's class"
     colors = np.where(changes > 0, RAISES, LOWERS).tolist()
     if is_classifier(estimator):
-        colors = list(
-            map(color, favoured if weights.shape[1] > 1 else 1 * (changes > 0))
-        )
+        classes = favoured if weights.shape[1] > 1 else 1 * (changes > 0)
+        colors = list(map(color, classes))
     lines = [{"color": c, "lw": width} for c, width in zip(colors, widths, strict=True)]
     styles = list(zip(map(signed, changes), lines, strict=True))
     return styles, f", and what they add to the\n{what}"
@@ -271,9 +264,7 @@ def _draw_curves(
     ax.set_ylabel("a unit's output, from its least to its most")
     if y is not None:
         rows, right = some_rows(len(values)), ax.twinx()
-        shown = np.asarray(y).reshape(len(values), -1)[rows, 0]
-        is_text = shown.dtype.kind in "OUS"
-        right.scatter(
-            values[rows], list(map(text, shown)) if is_text else shown, s=6, color="0.3"
-        )
+        shown: Any = np.asarray(y).reshape(len(values), -1)[rows, 0]
+        shown = list(map(text, shown)) if shown.dtype.kind in "OUS" else shown
+        right.scatter(values[rows], shown, s=6, color="0.3")
         right.set_ylabel(f"{text(getattr(y, 'name', None) or 'target')} (dots)")

@@ -222,9 +222,8 @@ class Biradial(Normalizable):
 
     def limits(self, floors: Array) -> tuple[Array, Array]:
         free = np.full(len(floors), np.inf)
-        return np.r_[-free, np.log(floors / 4), -np.full(len(floors), 5)], np.r_[
-            free, free, np.log(2.5 / floors)
-        ]
+        lows = np.r_[-free, np.log(floors / 4), np.full(len(floors), -5)]
+        return lows, np.r_[free, free, np.log(2.5 / floors)]
 
     def draw(self, params: Array, rng: np.random.Generator) -> Array:
         # The window is a uniform density, blurred by a logistic one.

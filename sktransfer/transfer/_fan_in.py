@@ -66,9 +66,8 @@ def _smooth_staircase(node: Arrays) -> None:
         for step in range(int(n_steps)):
             threshold = np.float32(step) - HALF * (n_steps - ONE)
             for row in range(out.shape[1]):
-                value, slope = logistic_with_slope(
-                    steepness * (a[unit, row] - threshold)
-                )
+                offset = a[unit, row] - threshold
+                value, slope = logistic_with_slope(steepness * offset)
                 out[unit, row] += value / n_steps
                 slopes[unit, row] += slope * steepness / n_steps
 

@@ -145,9 +145,8 @@ def per_feature(
                     mass, mean = ZERO, zeros
                     for k in range(stand_ins.shape[1]):
                         x = stand_ins[i, k]
-                        value, partials = formula(
-                            x, prepare(x, ZERO, unpacked), unpacked
-                        )
+                        prepared = prepare(x, ZERO, unpacked)
+                        value, partials = formula(x, prepared, unpacked)
                         share = value + TINY * TINY if product else ONE
                         mass += share
                         mean = add_scaled(mean, share, partials)

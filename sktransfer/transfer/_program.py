@@ -188,15 +188,8 @@ class Program:
             start = sum(map(len, gathered))
             gathered.append(own.ravel())
             self.operations.append(node.operation)
-            self.places.append(
-                (
-                    start,
-                    start + own.size,
-                    *own.shape,
-                    *sum(spans, ()),
-                    *self._spans[node],
-                )
-            )
+            arrays = *sum(spans, ()), *self._spans[node]
+            self.places.append((start, start + own.size, *own.shape, *arrays))
             return self._spans[node]
 
         for node in outputs:

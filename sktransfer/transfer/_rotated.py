@@ -204,9 +204,8 @@ class ObliqueWindowSum(Composed):
         weights = start.rng.uniform(1, 5, start.centers.shape) / np.sqrt(n_features)
         axes = with_blocks(start.centers[:, :-1], 0, np.log(2))
         oblique = _start_oblique(start)
-        params = np.column_stack(
-            [axes, weights[:, :-1], oblique, weights[:, -1], np.zeros(n_units)]
-        )
+        parts = axes, weights[:, :-1], oblique, weights[:, -1], np.zeros(n_units)
+        params = np.column_stack(parts)
         activations = self._run(self._activation, params, start.X)[0]
         params[:, -1] = -np.quantile(activations, 0.7, axis=0)
         return params

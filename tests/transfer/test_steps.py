@@ -75,6 +75,12 @@ def test_on_many_rows_the_size_follows_the_signal():
     assert model.fit(X, y).n_units_ > 1.3 * model.fit(X, y + 15 * noise).n_units_
 
 
+def test_a_pattern_too_fine_for_gentle_sigmoids_is_learned_by_steep_ones():
+    X = np.random.default_rng(0).uniform(-1, 1, (700, 1))
+    y, model = np.sin(60 * X[:, 0]), BiradialRBFRegressor("logistic", random_state=0)
+    assert model.fit(X[:500], y[:500]).score(X[500:], y[500:]) > 0.5
+
+
 class Sine(Tanh):
     def output(self, activations):
         return np.sin(activations), np.cos(activations)

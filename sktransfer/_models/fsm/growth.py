@@ -55,9 +55,8 @@ def _units(mixture: Mixture, own: Data, clusters: list[Array], overlap: float) -
     whole, is_known = present_means(np.square(X - means)), counts >= LEAST_ROWS
     variances = np.where(is_known, variances, np.where(whole > 0, whole, 1))
     centers = np.where(is_known, centers, means)
-    spreads = np.maximum(
-        overlap * variances[:, :n_numbers] ** 0.5, 1.1 * mixture.floors
-    )
+    deviations = variances[:, :n_numbers] ** 0.5
+    spreads = np.maximum(overlap * deviations, 1.1 * mixture.floors)
     shapes = map(mixture.transfer.with_moments, centers[:, :n_numbers], spreads)
     levels = (counts * centers + _PRIOR_ROWS * means)[:, n_numbers:] + 0.05
     masses = [own.weights[rows].sum() for rows in clusters]

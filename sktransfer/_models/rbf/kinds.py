@@ -48,10 +48,8 @@ class Seed(NamedTuple):
 
     def worst_rows(self, count: int, rng: np.random.Generator) -> Array:
         """Return the features of some rows, drawn by how much they add to the loss."""
-        losses = (
-            self.data.loss(self.raw.astype(np.float32), self.data.y)[0]
-            * self.data.weights
-        )
+        losses = self.data.loss(self.raw.astype(np.float32), self.data.y)[0]
+        losses *= self.data.weights
         rows = draw_rows(np.sqrt(np.maximum(losses, 0)), count, rng)
         return self.data.X[np.resize(rows, count)].astype(float)
 
@@ -121,9 +119,8 @@ class Kind(Units):
 
         def vjp(weights: Array) -> Array:
             gradient = np.zeros(params.size, params.dtype)
-            self.backward(
-                params.ravel(), block, np.ascontiguousarray(weights.T), gradient
-            )
+            by_out = np.ascontiguousarray(weights.T)
+            self.backward(params.ravel(), block, by_out, gradient)
             return gradient.reshape(params.shape)
 
         return out.T, vjp

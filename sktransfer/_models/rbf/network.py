@@ -203,9 +203,8 @@ class Network(Record, tag="network"):
             size = self.sizes[k]
             by_row = vjp(np.eye(n_rows).repeat(size, axis=1)).reshape(n_rows, size, -1)
             parts.append(np.einsum("rup,uo->roup", by_row, weights[self._spans[k]]))
-        return np.dstack(
-            [p.reshape(n_rows, n_outputs, -1) for p in (*parts, by_readout)]
-        )
+        parts.append(by_readout)
+        return np.dstack([part.reshape(n_rows, n_outputs, -1) for part in parts])
 
     def rescaled(self, factor: float, shift: Array) -> Self:
         """Return the network whose raw output is factor * raw + shift."""

@@ -3,7 +3,6 @@
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import partial
 from itertools import zip_longest
 from typing import Any
 
@@ -20,6 +19,7 @@ from ..._training.plan import Plan, check_size
 from ..._training.search import Search
 from ...transfer import Transfer
 from ...transfer._base import fill_missing
+from ...transfer._fan_in import FanIn
 from .families import OneLayer
 from .monotone import constrain
 from .network import Network
@@ -39,8 +39,12 @@ _LEAST_SHARE = 0.35
 _GROWTH = 1.35
 # It does so if the stage before it took this share off the objective.
 _LEAST_GAIN = 0.02
-# The `COVERAGE` of the narrow units that are tried where broad ones learn nothing.
+# Narrow units are tried where broad ones leave this share of a constant's held-out loss.
+_UNLEARNED = 0.9
+# Local ones then have this `COVERAGE`.
 _NARROW_COVERAGE = 0.015
+# Functions of a weighted sum are this many times as steep.
+_NARROW_STEEPNESS = 50.0
 # k-means sees this many rows per centre.
 _ROWS_PER_CENTER = 20
 
@@ -64,7 +68,7 @@ def start_network(
     *,
     linear: bool,
     frozen: bool,
-    coverage: float = COVERAGE,
+    narrow: bool = False,
 ) -> Network:
     """Return a network of transfer functions, placed by k-means."""
     rows = draw_rows(data.weights, max(SAMPLE_ROWS, _ROWS_PER_CENTER * n_units), rng)
@@ -72,11 +76,13 @@ def start_network(
     centers = cluster(points, n_units, rng)
     centers = np.resize(centers, (max(len(centers), len(transfers)), points.shape[1]))
     sample = rng.permutation(points)[:SAMPLE_ROWS]
-    shares = zip(transfers, np.array_split(centers, len(transfers)), strict=True)
-    groups = [
-        (transfer, transfer.initialize(own, sample, coverage, rng))
-        for transfer, own in shares
-    ]
+    coverage, groups = _NARROW_COVERAGE if narrow else COVERAGE, []
+    for k, own in enumerate(np.array_split(centers, len(transfers))):
+        params = transfers[k].initialize(own, sample, coverage, rng)
+        is_steep = narrow and isinstance(transfers[k], FanIn)
+        groups.append(
+            (transfers[k], params * _NARROW_STEEPNESS if is_steep else params)
+        )
     return assemble(groups, sample, data, stand_ins, linear=linear, frozen=frozen)
 
 
@@ -117,34 +123,39 @@ class Plain(OneLayer):
         share = (_GROWING_ROWS / len(self.data)) ** 0.5 if grows else 1
         return float(np.clip(share, _LEAST_SHARE, 1))
 
+    def _start(
+        self,
+        k: int,
+        data: Data,
+        _: Array,
+        rng: np.random.Generator,
+        narrow: bool = False,
+    ) -> Network:
+        layer, size = self.layers()[0], self._counted(self._first_share())[k]
+        options = {"linear": self.linear, "frozen": self.frozen, "narrow": narrow}
+        network = start_network(layer, size, data, self.stand_ins, rng, **options)
+        return constrain(network, self.constraints.directions)
+
     def candidates(self) -> list[Candidate]:
-        sizes = self._counted(self._first_share())
-
-        layer, options = (
-            self.layers()[0],
-            {"linear": self.linear, "frozen": self.frozen},
-        )
-
-        def start(
-            coverage: float, k: int, data: Data, _: Array, rng: np.random.Generator
-        ) -> Network:
-            network = start_network(
-                layer, sizes[k], data, self.stand_ins, rng, coverage=coverage, **options
-            )
-            return constrain(network, self.constraints.directions)
-
         name = " + ".join(one.name or type(one).__name__ for one in self.transfers)
-        broad = Candidate(name, len(sizes), partial(start, COVERAGE))
-        if not (self.holds_out() and any(one.local for one in self.transfers)):
-            return [broad]
-        # Broad units may miss a pattern that is nearly as fine as the rows' spacing. No
-        # model gains all of the loss, so narrow ones are tried only if nothing is learned.
-        narrow = partial(start, _NARROW_COVERAGE)
-        return [broad, broad._replace(start=narrow, least_gain=1.0)]
+        return [Candidate(name, len(self._counted()), self._start)]
 
-    def select(self, searches: list[Search], weights: Array) -> Array:
-        """Keep either the broad units or the narrow ones."""
-        return np.arange(len(weights)) == weights.argmax()
+    def extend(self, searched: Search) -> Search | None:
+        """Try narrow units where broad ones learn nothing, as the pattern may be too fine."""
+        can_narrow = any(one.local or isinstance(one, FanIn) for one in self.transfers)
+        plain, count = (
+            searched.validation.plain or searched.validation,
+            searched.n_networks,
+        )
+        if not (can_narrow and plain) or searched.has_learned():
+            return None
+        if searched.loss < _UNLEARNED * plain.loss(plain.constant):
+            return None
+        trainees = []
+        for k, own in enumerate(searched.trainees):
+            model = self._start(k % count, own.data, own.rows, own.rng, narrow=True)
+            trainees.append(replace(own, model=model, params=model.params))
+        return Search(trainees, self.plan(model), searched.validation, count)
 
     def plan(self, model: Network) -> Plan:
         plan = super().plan(model)
@@ -172,11 +183,9 @@ class Plain(OneLayer):
             curve = plan.solver(trainees, length, workers, report)
             layers = self.layers()
             for layer in layers[1:]:
-                for trainee in trainees:
-                    frozen = self.frozen or layer is layers[-1]
-                    trainee.model = replace(
-                        trainee.model, transfers=layer, frozen=frozen
-                    )
+                frozen = self.frozen or layer is layers[-1]
+                for own in trainees:
+                    own.model = replace(own.model, transfers=layer, frozen=frozen)
                 plan.solver(trainees, plan.stage_length, workers, quiet)
             return curve
 

@@ -87,9 +87,8 @@ def _grown(
 
 def _draw(data: Data, rows: Array, stand_ins: Array, rng: np.random.Generator) -> Data:
     """Return some of the rows, shuffled and without NaN."""
-    drawn = data.take(
-        rng.permutation(rows[draw_rows(data.weights[rows], _SEED_ROWS, rng)])
-    )
+    chosen = rows[draw_rows(data.weights[rows], _SEED_ROWS, rng)]
+    drawn = data.take(rng.permutation(chosen))
     drawn.X = fill_missing(drawn.X, stand_ins)
     if len(rows) > _SEED_ROWS:  # The draw has already heeded the weights.
         drawn.weights = np.ones_like(drawn.weights)

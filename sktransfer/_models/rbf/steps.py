@@ -117,9 +117,8 @@ def _take_steps(
                         mask[unit, row] if n_masked else ONE
                     )
             call(backward, (own, block, by_hidden, by_own))
-        totals[k] = total + _update(
-            params, gradient, rates[k], moments, constants, scalars
-        )
+        penalty = _update(params, gradient, rates[k], moments, constants, scalars)
+        totals[k] = total + penalty
 
 
 class CompiledRun(Run):

@@ -39,9 +39,8 @@ def _softmax(node: Arrays) -> None:
         tops[row], sums[row] = logits[0, row], ZERO
     for unit in range(len(out)):
         for row in range(len(tops)):
-            tops[row] = (
-                logits[unit, row] if logits[unit, row] > tops[row] else tops[row]
-            )
+            logit = logits[unit, row]
+            tops[row] = logit if logit > tops[row] else tops[row]
     for unit in range(len(out)):
         for row in range(len(tops)):
             out[unit, row] = exp(logits[unit, row] - tops[row])
@@ -64,9 +63,8 @@ def _softmax_back(node: Arrays, by: Arrays) -> None:
             means[row] += weights[unit, row] * shares[unit, row] * inverse
     for unit in range(len(shares)):
         for row in range(len(means)):
-            by_logits[unit, row] += shares[unit, row] * (
-                weights[unit, row] - means[row]
-            )
+            excess = weights[unit, row] - means[row]
+            by_logits[unit, row] += shares[unit, row] * excess
 
 
 def posteriors(params: Array, x: Node, gain: float = 1.0) -> Node:

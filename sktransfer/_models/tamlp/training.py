@@ -128,9 +128,8 @@ class Adaptive(Family):
         )
         if self.training == "joint" and self.n_inner and not model.layers.n_inner:
             # The outer weights will go on learning beside the inner networks.
-            return replace(
-                plan, stage_length=-(-plan.stage_length // 2), most_stretch=1
-            )
+            halved = -(-plan.stage_length // 2)
+            return replace(plan, stage_length=halved, most_stretch=1)
         return plan
 
     def extend(self, searched: Search) -> Search | None:
