@@ -216,6 +216,9 @@ class Network(Record, tag="network"):
 
     def predict(self, X: Array) -> Array:
         """Return the raw outputs of a block of rows, in the precision of `X`."""
+        if len(X) > 1 and (n_spare := -len(X) % 16):
+            # BLAS rounds the rows of a partial tile differently, and equal rows must tie.
+            return self.predict(np.concatenate([X, X[[0] * n_spare]]))[: len(X)]
         geometry, readout = self.split(self.params.astype(X.dtype, copy=False))
         rows, scaling = self._rows(X), self.constants[X.dtype.char][1]
         raw = readout[-1:].T.repeat(len(X), axis=1)
