@@ -45,8 +45,8 @@ _FULL_TABLE = 3000
 _SWAPPED = 0.15
 # On a tiny table the synthetic rows weigh this many times as much as the real ones.
 _SYNTHETIC_WEIGHT = 1.0
-# The size is validated on this many splits below this many rows, and else on one.
-_N_SPLITS, _FEW_ROWS = 3, 2000
+# The size is validated on at most this many splits.
+_N_SPLITS = 3
 # The columns are ranked, and the teacher's units are read, on this many rows.
 _PROBE_ROWS = 3000
 # In matching a box to a unit, a row outside the unit costs this share of one inside.
@@ -58,11 +58,11 @@ _ROWS_PER_ROUND, _ROUNDS = 1500, (3, 8)
 # Fitting a condition to the rows takes about this many rows' share off their squared error.
 _OPTIMISM = 20
 # For the last cuts a right label counts this many nats, so that one lies where it changes.
-_LABEL_BONUS = 0.3
+_LABEL_BONUS = 1.0
 # Under this share of a constant's squared error, the targets are taken to have no noise.
 _NO_ERROR = 0.02
-# The search on such targets makes this many rounds, as the shortest exact set is hard to find.
-_EXACT_ROUNDS = 12
+# Such targets are searched afresh up to this many times, as the shortest set is hard to find.
+_RESTARTS = 12
 
 
 @dataclass
@@ -159,6 +159,16 @@ def _dispersion(problem: Problem, observed: Array, means: Array) -> float:
     return max(float(np.average(weights * pearson, weights=weights)), 1e-6)
 
 
+def _design_effect(problem: Problem, y: Array, means: Array, sample: Sample) -> float:
+    """Return how many rows of a group tell as much about some rules as one independent row.
+
+    It is the cluster-robust variance of the rules' effect over its plain variance.
+    """
+    scores = problem.weights * ((means - problem.mean) * (y - means)).sum(axis=1)
+    by_group = np.bincount(sample.groups, scores - scores.mean())
+    return max(1.0, np.square(by_group).sum() / (np.square(scores).sum() + 1e-300))
+
+
 def _donors(teaching: Teaching, rng: np.random.Generator) -> Array:
     """Return, for a small table, the observation behind each cell of its synthetic rows.
 
@@ -252,7 +262,7 @@ class _Searcher:
         return cls(kind, list(boxes.values()), chances, rng)
 
     def search(self, problem: Problem, limit: int, n_rounds: int) -> Search:
-        """Search some of a problem's rows."""
+        """Search some of a problem's rows. With no rounds, rules are only grown."""
         count = _SEARCH_ROWS + _ROWS_PER_CONDITION * limit
         # Time grows with the outputs, so with many there are fewer rows.
         count = int(count * min(1, 6 / (2 + len(problem.mean))) ** 0.5)
@@ -265,7 +275,10 @@ class _Searcher:
         drawn.level_noise = after / before
         known = [drawn.bins.box(box.cuts) for box in self.boxes]
         search = Search(known, self.chances, self.rng)
-        search.run(self.form(drawn, []), limit, n_rounds)
+        if n_rounds:
+            search.run(self.form(drawn, []), limit, n_rounds)
+        else:
+            search.grow(self.form(drawn, []), limit)
         return search
 
 
@@ -274,8 +287,7 @@ def _validate(
 ) -> tuple[Array, Array]:
     """Return the size curve, and by how many standard errors each size is behind the best."""
     sample, rng = teaching.sample, searcher.rng
-    count = _N_SPLITS if len(sample.rows) < _FEW_ROWS and sample.times is None else 1
-    splits = hold_out(sample, teaching.y, count, rng)[:_N_SPLITS]
+    splits = hold_out(sample, teaching.y, 1, rng)[:_N_SPLITS]
     if not splits:
         return np.empty((0, 2)), np.append(np.full(limit, np.inf), 0)
 
@@ -289,7 +301,7 @@ def _validate(
 
     trained, parts = np.zeros(limit + 1), []
     for train, held_out in splits:
-        search = searcher.search(problem.take(train), limit, 1)
+        search = searcher.search(problem.take(train), limit, 0)
         fits = [search.at_most(size) for size in range(limit + 1)]
         trained += losses(fits, rng.permutation(train)[:_SEARCH_ROWS]).sum(axis=1)
         parts.append(losses(fits, held_out))
@@ -310,6 +322,14 @@ def _supported(search: Search, size: int, observed: Problem) -> Fit:
             break
         best = fit if fit.objective > best.objective else best
     return best
+
+
+def _restart(searcher: _Searcher, problem: Problem, limit: int) -> Fit:
+    """Return the rules of a new search under random weights, which lead it another way."""
+    weights = problem.weights * searcher.rng.exponential(size=len(problem.weights))
+    price = min(problem.price, _OBSERVED_PRICES[0])
+    search = searcher.search(replace(problem, weights=weights, price=price), limit, 1)
+    return search.at_most(limit).moved(problem)
 
 
 def _refined(fit: Fit, problem: Problem, teaching: Teaching, donors: Array) -> Fit:
@@ -341,13 +361,13 @@ def induce(
     curve, behind = _validate(searcher, real, teaching, size)
     if sample.times is not None or sample.groups.max() + 1 < n_rows:
         # The rows' own evidence overstates what holds in new groups or at later times.
-        fair = np.flatnonzero(behind <= _AS_GOOD)
-        size = int(fair[-1 if max_conditions else 0])
+        size = int(np.argmax(behind <= _AS_GOOD))
     n_rounds = int(np.clip(n_rows // _ROWS_PER_ROUND, *_ROUNDS))
     search = searcher.search(problem, size, n_rounds)
 
     # A condition that only the teacher wants is dropped. The noise is what the rules leave.
-    dispersion = _dispersion(real, y, search.at_most(size).predict(real.bins))
+    means = search.at_most(size).predict(real.bins)
+    dispersion = _dispersion(real, y, means) * _design_effect(real, y, means, sample)
     observed = replace(real, targets=y, dispersion=dispersion)
     first, last = (search.at_most(n).moved(observed).likelihood for n in (0, size))
     price = 0 if max_conditions else _SHARE_OF_GAIN * (last - first) / dispersion
@@ -366,10 +386,8 @@ def induce(
     ):
         # Rules that leave hardly any error, or less than their teacher, only lose by it.
         # Of sets that fit alike, the one with the fewest conditions reads best.
-        found = searcher.search(observed, fit.size, _EXACT_ROUNDS).best
-        fits = [
-            found[n].moved(observed) for n in found if fit.size - 3 <= n <= fit.size
-        ]
+        count = min(2 * (fit.size - 1), _RESTARTS)
+        fits = [_restart(searcher, observed, fit.size) for _ in range(count)]
         fit = max(
             [fit, *fits], key=lambda f: f.objective - observed.column_charge * f.size
         )

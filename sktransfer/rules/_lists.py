@@ -28,7 +28,7 @@ class ListFit(Fit):
 
     def __init__(self, problem: Problem, boxes: list[Box]) -> None:
         self.problem, self.boxes = problem, boxes
-        prior = _PRIOR_ROWS * problem.dispersion * np.r_[0, 0, 1, problem.mean]
+        prior = _PRIOR_ROWS * problem.dispersion * np.append([0, 0, 1], problem.mean)
         self.scoring = Scoring(prior, float(problem.power), problem.label_bonus)
         self.deciding = first_holding(boxes, len(problem.weights))
         self.totals = self._by_rule(problem.everywhere)

@@ -1,6 +1,7 @@
 """What the search fits, and the steps on one rule that lists and sums share."""
 
 import math
+import sys
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -126,13 +127,19 @@ class Problem:
         """What the first condition on a column pays for the choice of that column."""
         return self.nat * math.log(2 * len(self.signs))
 
-    def charge(self, box: Box, paid: frozenset[int]) -> float:
-        """Return the log likelihood that a rule must gain, if some columns are paid for."""
+    def charges(self, boxes: list[Box], paid: frozenset[int]) -> Array:
+        """Return the log likelihood that each rule must gain, if some columns are paid for."""
         # Each free value gains half a nat by chance.
-        nats = (len(self.mean) - self.has_classes) / 2
+        own = (len(self.mean) - self.has_classes) / 2
+        nat, column_charge = self.nat, self.column_charge
         # A column is paid for once, but so is each choice of another to combine it with.
-        n_chosen = len(box.columns - paid) + max(len(box) - 1, 0)
-        return self.nat * (nats + box.charge) + self.column_charge * n_chosen
+        return np.array(
+            [
+                nat * (own + box.charge)
+                + column_charge * (len(box.columns - paid) + len(box.cuts[1:]))
+                for box in boxes
+            ]
+        )
 
 
 def shrinking(rows: float, width: int) -> Scoring:
@@ -202,8 +209,7 @@ class Slot:
         """Return what each box would gain here over no rule, less its charge."""
         totals = [0 * self._whole, *(self._total(box.covered) for box in boxes)]
         scores = self.scores(np.array(totals))
-        charges = [self.problem.charge(box, self.paid) for box in boxes]
-        return scores[1:] - scores[0] - charges
+        return scores[1:] - scores[0] - self.problem.charges(boxes, self.paid)
 
     def tighten(self, box: Box, columns: Array, start: Cut | None = None) -> Box | None:
         """Return a box with the best further condition, if any parts its rows.
@@ -281,16 +287,16 @@ class Fit(ABC):
     size: int
     counts: Array
 
-    def paid(self, without: int = -1) -> frozenset[int]:
+    def paid(self, without: int = sys.maxsize) -> frozenset[int]:
         """Return the columns that the rules test, or all of them but one."""
-        others = (box.columns for k, box in enumerate(self.boxes) if k != without)
-        return frozenset().union(*others)
+        own = [box.columns for box in self.boxes]
+        return frozenset().union(*own[:without], *own[without:][1:])
 
     @cached_property
     def objective(self) -> float:
         """What the search maximises."""
         paid = self.paid()
-        charges = math.fsum(self.problem.charge(box, paid) for box in self.boxes)
+        charges = math.fsum(self.problem.charges(self.boxes, paid))
         charges += self.problem.column_charge * len(paid)
         return self.likelihood - charges - _FORBIDDEN * len(self.violations)
 

@@ -1,5 +1,6 @@
 """The best rules of each size, by adding, revising and pruning them. It serves both forms."""
 
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any
@@ -19,7 +20,9 @@ _N_TIGHTENED, _N_RELAXED = 2, 8
 # This many of a step's options are fitted exactly.
 _N_FINALISTS = 2
 # Growth ends after this many steps in a row have found nothing.
-_N_TRIES = 4
+_N_TRIES = 3
+# The last of those steps starts a rule on each of this many columns.
+_N_PAIRED = 6
 # Of the known boxes, a step weighs this many.
 _N_RECALLED = 64
 # Rules grow this many conditions, and this share, past the limit before they are pruned.
@@ -57,9 +60,9 @@ class Search:
         fits = (self.best[n] for n in sorted(self.best) if n <= size)
         return max(fits, key=lambda fit: round(fit.objective, 6))
 
-    def _columns(self, most: int | None = None) -> Array:
+    def _columns(self) -> Array:
         keys = self.rng.exponential(size=len(self.chances)) / self.chances
-        return np.sort(keys.argsort()[: most or MAX_SCANNED])
+        return np.sort(keys.argsort()[:MAX_SCANNED])
 
     def _some(self, count: int, most: int) -> list[int]:
         return self.rng.permutation(count)[:most].tolist()
@@ -79,12 +82,12 @@ class Search:
             fit = self._revise(fit, k, swap=swap)
         return fit
 
-    def _grown(self, slot: Slot, room: int) -> Iterator[Box]:
-        """Yield boxes that grow from both sides of a good cut, a condition at a time."""
-        problem, columns = slot.problem, self._columns()
-        # Some variety in the first cut finds rules whose conditions are weak alone.
-        few = self._columns(max(1, round(len(columns) * self.rng.uniform(0.3, 1.2))))
-        first = slot.tighten(problem.everywhere, few)
+    def _grown(
+        self, slot: Slot, firsts: Array, columns: Array, room: int
+    ) -> Iterator[Box]:
+        """Yield boxes that grow from both sides of the best cut on the columns `firsts`."""
+        problem = slot.problem
+        first = slot.tighten(problem.everywhere, firsts)
         if first is None:
             return
         other = opposite(first.cuts[0], problem.bins)
@@ -100,20 +103,26 @@ class Search:
                     break
                 box = tighter
 
-    def _larger(self, fit: Fit, room: int) -> Iterator[tuple[Fit, int]]:
+    def _larger(
+        self, fit: Fit, room: int, *, is_stuck: bool
+    ) -> Iterator[tuple[Fit, int]]:
         """Yield fits with one more rule or condition, and the position of that rule."""
         problem, paid = fit.problem, fit.paid()
         boxes = [self.known[k] for k in self._some(len(self.known), _N_RECALLED)]
-        for slot in fit.openings(self.rng):
-            boxes += self._grown(slot, room)
+        slots, columns = fit.openings(self.rng), self.rng.permutation(self._columns())
+        if is_stuck:  # Two conditions may tell nothing alone, and much together.
+            for firsts in columns[:_N_PAIRED, None]:
+                boxes += self._grown(slots[-1], firsts, columns, min(room, 2))
+        else:
+            for slot in slots:
+                count = math.ceil(len(columns) * self.rng.uniform(0.3, 1.2))
+                boxes += self._grown(slot, columns[:count], columns, room)
         boxes = [
             box for box in boxes if len(box) <= room and box.key not in self.barred
         ]
         if boxes:
             gains, positions = fit.gains(boxes)
-            rates = (gains - [problem.charge(box, paid) for box in boxes]) / list(
-                map(len, boxes)
-            )
+            rates = (gains - problem.charges(boxes, paid)) / list(map(len, boxes))
             for i in np.argsort(-rates.round(7), kind="stable")[:_N_FINALISTS]:
                 k = int(positions[i])
                 yield fit.edited(k, k, boxes[i]), k
@@ -125,7 +134,10 @@ class Search:
 
     def _smaller(self, fit: Fit) -> Iterator[tuple[Fit, int]]:
         """Yield fits without one rule or condition, and the position of what is left of it."""
-        charges = [fit.problem.charge(b, fit.paid(k)) for k, b in enumerate(fit.boxes)]
+        charges = [
+            fit.problem.charges([box], fit.paid(k))[0]
+            for k, box in enumerate(fit.boxes)
+        ]
         rates = (fit.losses() - charges) / list(map(len, fit.boxes))
         for k in np.argsort(rates.round(7), kind="stable")[:_N_FINALISTS].tolist():
             yield fit.edited(k, k + 1), -1
@@ -155,7 +167,10 @@ class Search:
         self._note(fit)
         n_failures = 0
         while fit.size < limit and n_failures < _N_TRIES:
-            larger = self._step(fit, self._larger(fit, limit - fit.size))
+            options = self._larger(
+                fit, limit - fit.size, is_stuck=n_failures == _N_TRIES - 1
+            )
+            larger = self._step(fit, options)
             if larger.objective > fit.objective + TOLERANCE:
                 fit, n_failures = self.polish(larger, swap=False, most=2), 0
             else:

@@ -228,8 +228,14 @@ class Writer:
             gaps = f"[^{letters}']", f"[^{letters}]'", f"'[^{letters}]"
             ends = [(before, after) for before in gaps[:2] for after in gaps[::2]]
         if self.dialect == "sqlite":
+            padded = f"' ' || {plain} || ' '"
             globs = (self.literal(f"*{a}{pattern}{b}*") for a, b in ends)
-            found = " OR ".join(f"' ' || {plain} || ' ' GLOB {glob}" for glob in globs)
+            found = " OR ".join(f"{padded} GLOB {glob}" for glob in globs)
+            # The class of all letters is slow, so quick tests decide most texts first.
+            anywhere, spaced = (
+                self.literal(f"*{a}{pattern}{a}*") for a in ("", "[ .,]")
+            )
+            found = f"{plain} GLOB {anywhere} AND ({padded} GLOB {spaced} OR {found})"
         else:
             (before, after), (quoted_before, quoted_after) = ends[0], ends[-1]
             if before:
@@ -383,11 +389,11 @@ def agrees_in_sql(test: Condition, column: Column) -> bool:
     present, firsts = np.unique(codes, return_index=True)
     rows = [(texts[k] if k >= 0 else None,) for k in present.tolist()]
     with closing(sqlite3.connect(":memory:")) as database, suppress(ValueError):
-        query = (
-            f"SELECT {Writer('sqlite').condition(replace(test, feature='c'))} FROM t"
-        )
+        passes = Writer("sqlite").condition(replace(test, feature="c"))
         database.execute("CREATE TABLE t (c TEXT)")
         database.executemany("INSERT INTO t VALUES (?)", rows)
-        found = [bool(passes) for (passes,) in database.execute(query)]
-        return bool(found == test._passes(column)[firsts].tolist())
+        found = database.execute(f"SELECT CASE WHEN {passes} THEN 1 END FROM t")
+        return bool(
+            [bool(one) for (one,) in found] == test._passes(column)[firsts].tolist()
+        )
     return True  # The writer refuses it, with a reason of its own.

@@ -114,7 +114,7 @@ class SumFit(Fit):
         self.problem, self.boxes = problem, boxes
         covered = [box.covered for box in (*boxes, problem.everywhere)]
         self._design = np.array(covered, np.float32)
-        self._ridge = problem.dispersion * np.r_[[_RIDGE] * len(boxes), 1e-6][:, None]
+        self._ridge = problem.dispersion * np.array([[_RIDGE]] * len(boxes) + [[1e-6]])
         if points is None:
             start = to_raw(problem, problem.mean)
             points = np.vstack([np.zeros((len(boxes), len(start))), start])
@@ -232,7 +232,7 @@ class SumFit(Fit):
         # One weight has to serve all of a row's outputs, so each output is scaled to it.
         totals = self._curvatures.sum(axis=1) + _RIDGE
         sums = self._slopes.T / np.sqrt(totals / totals.sum())
-        return [self._slot(-1, self._curvatures.sum(axis=0), sums, _RIDGE)]
+        return [self._slot(len(self.boxes), self._curvatures.sum(axis=0), sums, _RIDGE)]
 
     def gains(self, boxes: list[Box]) -> tuple[Array, Array]:
         new = np.array([box.covered for box in boxes], np.float32)
