@@ -34,7 +34,12 @@ _NO_UNITS = {"_teacher._N_UNITS": 0}
 ABLATIONS: dict[str, dict[str, Any]] = {
     "unsteepened": {"_induce.steepened": lambda fit: fit},
     "no_units": _NO_UNITS,
-    "alone": _NO_UNITS | {"_induce._TEACHER_SHARE": 0.0, "_induce._FULL_TABLE": 1},
+    "alone": _NO_UNITS
+    | {
+        "_induce.TEACHER_SHARE": 0.0,
+        "_teaching.TEACHER_SHARE": 0.0,
+        "_teaching._FULL_TABLE": 1,
+    },
 }
 
 

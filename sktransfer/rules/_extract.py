@@ -20,11 +20,12 @@ from .._tables.schema import Schema
 from .._tables.training import read_sample
 from ._cuts import INTERVAL, LEVELS, MIN_ROWS, ONE_SIDED
 from ._format import FORMS
-from ._induce import Teaching, induce
+from ._induce import induce
 from ._outcomes import Task
 from ._ruleset import RuleSet, find_hits
 from ._sql import agrees_in_sql
 from ._teacher import Teacher, unwrap
+from ._teaching import Teaching
 from ._thresholds import Reading, to_conditions
 
 # The search's time grows with the square of the size, and nobody reads more.

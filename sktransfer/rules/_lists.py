@@ -87,7 +87,7 @@ class ListFit(Fit):
             stats[:, OFFSET] = -np.einsum("ij,ij->i", stats, self.slopes.take(later, 0))
         return Slot(self.problem, stats, self.scoring, reached, is_last, self.paid(k))
 
-    def openings(self, rng: np.random.Generator) -> list[Slot]:
+    def openings(self, k: int) -> list[Slot]:
         last = self.slot(len(self.boxes))
         if not self.boxes:
             return [last]
@@ -97,7 +97,7 @@ class ListFit(Fit):
         residuals = problem.weights[:, None] * (problem.targets - means) / scales
         stats = problem.statistics(problem.weights, residuals)
         scoring = shrinking(_PRIOR_ROWS, len(scales))
-        reached = self.deciding >= rng.integers(len(self.boxes))
+        reached = self.deciding >= k
         return [last, Slot(problem, stats, scoring, reached, True, last.paid)]
 
     def gains(self, boxes: list[Box]) -> tuple[Array, Array]:

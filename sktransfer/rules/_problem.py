@@ -1,7 +1,6 @@
 """What the search fits, and the steps on one rule that lists and sums share."""
 
 import math
-import sys
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -59,6 +58,8 @@ class Problem:
         How much noisier the log likelihood is than its formula assumes.
     price : float
         The share of the nats that name a rule which it must gain.
+    column_price : float
+        The same for the nats that name a column, if it is higher.
     level_noise : float
         Multiplies the charge for a set of levels.
     label_bonus : float
@@ -74,6 +75,7 @@ class Problem:
     signs: Array
     dispersion: float = 1.0
     price: float = 1.0
+    column_price: float = 0.0
     level_noise: float = 1.0
     label_bonus: float = 0.0
 
@@ -125,7 +127,8 @@ class Problem:
     @cached_property
     def column_charge(self) -> float:
         """What the first condition on a column pays for the choice of that column."""
-        return self.nat * math.log(2 * len(self.signs))
+        price = max(self.price, self.column_price)
+        return price * self.dispersion * math.log(2 * len(self.signs))
 
     def charges(self, boxes: list[Box], paid: frozenset[int]) -> Array:
         """Return the log likelihood that each rule must gain, if some columns are paid for."""
@@ -287,10 +290,10 @@ class Fit(ABC):
     size: int
     counts: Array
 
-    def paid(self, without: int = sys.maxsize) -> frozenset[int]:
+    def paid(self, without: int = -1) -> frozenset[int]:
         """Return the columns that the rules test, or all of them but one."""
-        own = [box.columns for box in self.boxes]
-        return frozenset().union(*own[:without], *own[without:][1:])
+        others = [box.columns for k, box in enumerate(self.boxes) if k != without]
+        return frozenset().union(*others)
 
     @cached_property
     def objective(self) -> float:
@@ -344,8 +347,8 @@ class Fit(ABC):
         """Return the place of one rule."""
 
     @abstractmethod
-    def openings(self, rng: np.random.Generator) -> list[Slot]:
-        """Return places in which new rules are worth growing."""
+    def openings(self, k: int) -> list[Slot]:
+        """Return places in which to grow new rules, which in a list follow the first `k`."""
 
     @abstractmethod
     def gains(self, boxes: list[Box]) -> tuple[Array, Array]:

@@ -3,7 +3,6 @@
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from typing import Any
 
 import numpy as np
 
@@ -39,15 +38,12 @@ class Search:
         Candidates for rules: the network's boxes, and rules that were pruned.
     chances : ndarray of shape (n_columns,)
         How likely each column is to be scanned in a step, if not all can be.
-    barred : set
-        The keys of the rules that a round has dropped, and must do without.
     """
 
     known: list[Box]
     chances: Array
     rng: np.random.Generator
     best: dict[int, Fit] = field(default_factory=dict)
-    barred: set[Any] = field(default_factory=set)
 
     def _note(self, fit: Fit) -> Fit:
         rival = self.best.get(fit.size)
@@ -109,7 +105,8 @@ class Search:
         """Yield fits with one more rule or condition, and the position of that rule."""
         problem, paid = fit.problem, fit.paid()
         boxes = [self.known[k] for k in self._some(len(self.known), _N_RECALLED)]
-        slots, columns = fit.openings(self.rng), self.rng.permutation(self._columns())
+        slots = fit.openings(0 if is_stuck else int(self.rng.random() * len(fit.boxes)))
+        columns = self.rng.permutation(self._columns())
         if is_stuck:  # Two conditions may tell nothing alone, and much together.
             for firsts in columns[:_N_PAIRED, None]:
                 boxes += self._grown(slots[-1], firsts, columns, min(room, 2))
@@ -117,9 +114,7 @@ class Search:
             for slot in slots:
                 count = math.ceil(len(columns) * self.rng.uniform(0.3, 1.2))
                 boxes += self._grown(slot, columns[:count], columns, room)
-        boxes = [
-            box for box in boxes if len(box) <= room and box.key not in self.barred
-        ]
+        boxes = [box for box in boxes if len(box) <= room]
         if boxes:
             gains, positions = fit.gains(boxes)
             rates = (gains - problem.charges(boxes, paid)) / list(map(len, boxes))
@@ -196,10 +191,9 @@ class Search:
             keys = {box.key for box in self.known}
             self.known += [box for box in fit.boxes if box.key not in keys]
             self.polish(self.prune(fit, limit))
-            fit, self.barred = self.at_most(limit), set()
+            fit = self.at_most(limit)
             for _ in range(min(len(fit.boxes), int(self.rng.integers(1, 4)))):
                 k = int(self.rng.integers(len(fit.boxes)))
-                self.barred.add(fit.boxes[k].key)
                 fit = fit.edited(k, k + 1)
             fit = fit.allowed()
         return self.at_most(limit)

@@ -12,7 +12,7 @@ from ._cuts import LEVELS
 from ._problem import Fit, Problem, Slot, shrinking
 
 # The ridge penalty on the points, times the dispersion. It keeps a pure rule's finite.
-_RIDGE = 0.3
+_RIDGE = 1.5
 # Under a logarithmic link a Newton step changes no points by more than this.
 _MAX_STEP = 3.0
 _MAX_RAW = 30.0
@@ -228,11 +228,11 @@ class SumFit(Fit):
         sums = np.dot(points, self._slopes) + curvatures * self.boxes[k].covered
         return self._slot(k, curvatures, sums[:, None], _RIDGE * np.dot(points, points))
 
-    def openings(self, rng: np.random.Generator) -> list[Slot]:
+    def openings(self, k: int) -> list[Slot]:
         # One weight has to serve all of a row's outputs, so each output is scaled to it.
         totals = self._curvatures.sum(axis=1) + _RIDGE
         sums = self._slopes.T / np.sqrt(totals / totals.sum())
-        return [self._slot(len(self.boxes), self._curvatures.sum(axis=0), sums, _RIDGE)]
+        return [self._slot(-1, self._curvatures.sum(axis=0), sums, _RIDGE)]
 
     def gains(self, boxes: list[Box]) -> tuple[Array, Array]:
         new = np.array([box.covered for box in boxes], np.float32)

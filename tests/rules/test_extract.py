@@ -18,7 +18,7 @@ from sklearn.decomposition import PCA
 from sklearn.ensemble import HistGradientBoostingRegressor
 from sklearn.exceptions import NotFittedError
 from sklearn.impute import SimpleImputer
-from sklearn.linear_model import LogisticRegression
+from sklearn.linear_model import LinearRegression, LogisticRegression
 from sklearn.metrics import roc_auc_score
 from sklearn.model_selection import GridSearchCV, GroupKFold
 from sklearn.naive_bayes import GaussianNB
@@ -48,12 +48,13 @@ def test_iris_takes_three_conditions():
     assert min(scores) >= 0.98
 
 
-def test_monk_1_is_found_exactly_from_a_part_of_its_rows():
+@pytest.mark.parametrize("seed", range(3))
+def test_monk_1_is_found_exactly_from_a_part_of_its_rows(seed):
     grid = itertools.product("abc", "abc", "ab", "abc", "abcd", "ab")
     X = pd.DataFrame(grid, columns=[f"a{k}" for k in range(1, 7)])
     y = (X.a1 == X.a2) | (X.a5 == "a")
-    rows = np.random.default_rng(0).permutation(432)[:200]
-    model = RuleClassifier(random_state=0).fit(X.iloc[rows], y[rows])
+    rows = np.random.default_rng(seed).permutation(432)[:200]
+    model = RuleClassifier(random_state=seed).fit(X.iloc[rows], y[rows])
     assert model.score(X, y) == 1
     assert model.rules_.n_conditions == 7
 
@@ -272,6 +273,29 @@ def test_the_size_is_validated_on_new_groups_or_later_rows(name):
     model = HistGradientBoostingRegressor(max_iter=30).fit(X, y)
     assert extract_rules(model, X, y).n_conditions > 8
     assert extract_rules(model, X, y, **{name: visit}).n_conditions < 5
+
+
+def test_effects_are_shrunk_to_what_new_groups_show():
+    rng = np.random.default_rng(0)
+    patient = np.arange(60).repeat(15)
+    X = rng.normal(size=(60, 4))[patient] + 0.03 * rng.normal(size=(900, 4))
+    y = rng.normal(size=60)[patient] + 0.1 * rng.normal(size=900)
+    model = KNeighborsRegressor().fit(X, y)
+    plain, grouped = (
+        extract_rules(model, X, y, 6, groups=groups).predict(X).std()
+        for groups in (None, patient)
+    )
+    assert grouped < plain / 2
+
+
+def test_auto_cuts_a_smooth_law_into_many_bands():
+    rng = np.random.default_rng(0)
+    X = rng.uniform(size=(3400, 2))
+    truth = 10 * X.sum(axis=1)
+    y = truth[:400] + rng.normal(size=400)
+    rules = extract_rules(LinearRegression().fit(X[:400], y), X[:400], y)
+    # Two columns of five equal bands would leave 1/25 of the variance.
+    assert np.var(rules.predict(X) - truth) < np.var(truth) / 30
 
 
 class GroupedGuess(GaussianNB):
