@@ -159,15 +159,11 @@ class Run:
         rates = np.asarray(
             rates.ravel() * np.sqrt(1 - _BETA2**steps) / (1 - _BETA1**steps), np.float32
         )
-        orders, places = [], []
-        for _ in range(
-            n_passes
-        ):  # Pass by pass, so that their grouping changes nothing.
-            orders.append(trainee.rng.permutation(trainee.rows))
-            places.append(
-                trainee.rng.integers(len(self.noise) // 2 + 1, size=self.n_batches)
-            )
-        order, starts = np.concatenate(orders), np.concatenate(places)
+        order = trainee.rng.permuted(
+            np.tile(trainee.rows, (n_passes, 1)), axis=1
+        ).ravel()
+        # A large prime scatters the steps' masks over the noise.
+        starts = steps * 2654435761 % (len(self.noise) // 2 + 1)
         bounds = np.append(0, np.cumsum(np.tile(self._sizes, n_passes)))
         scale = self.n_batches / self.total_weight
         scalars = np.array([strength, scale, _BETA1, _BETA2, importance], np.float32)

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .._runtime.checks import is_auto, warn_unused
-from .adam import Run, adam, count_batches
+from .adam import Run, adam
 from .full_batch import MAX_JACOBIAN, lbfgs, least_squares
 from .objective import Data, Solver
 
@@ -27,8 +27,9 @@ _LBFGS_PARAMS, _LBFGS_ROWS = 500, 1000
 _MANY_OUTPUTS = 16
 # Only a network with this many units has some to spare for dropout.
 _WIDE = 64
-# Where nothing is learned, a stage may take this many steps for each pass of a refit.
-_PATIENT_STEPS = 5
+# Where nothing is learned, stages grow by up to this factor, as far as the table's cells
+# times that factor stay under this number.
+_MOST_STRETCH, _PATIENT_CELLS = 8, 12_000
 # A tree is cut on this share of the rows and features, or on these multiples of their roots.
 _TREE_SHARE, _TREE_ROWS, _TREE_FEATURES = 0.7, 80.0, 3.0
 # Its units are this multiple of about the cube root of the rows.
@@ -307,12 +308,14 @@ def make_plan(
     if not is_auto(max_iter):
         stage, final = min(stage, max_iter), max_iter
     fixed = not is_auto(alpha), not is_auto(max_iter)
-    n_steps = stage * count_batches(len(data))
-    stretch = (
-        max(1, _PATIENT_STEPS * effort.schedule.final_length // n_steps)
-        if name == "adam"
-        else 1
-    )
+    stretch = min(_PATIENT_CELLS // data.X.size, _MOST_STRETCH) if name == "adam" else 1
     return Plan(
-        name, function, function, alphas, stage, final, *fixed, most_stretch=stretch
+        name,
+        function,
+        function,
+        alphas,
+        stage,
+        final,
+        *fixed,
+        most_stretch=max(stretch, 1),
     )
