@@ -80,13 +80,7 @@ EFFORTS = {
         Schedule(4, 12.0, 5, 28), 800, 0.6, (1, 3), 1000, 0.25, (0.3, 0.15)
     ),
     "normal": Effort(
-        Schedule(7, 3.5, 8, 60),
-        2000,
-        1.0,
-        (1, 5),
-        6000,
-        0.1,
-        (0.04, 0.1),
+        Schedule(7, 3.5, 8, 60), 2000, 1.0, (1, 5), 6000, 0.1, (0.04, 0.1)
     ),
     "thorough": Effort(
         Schedule(7, 5.0, 10, 90), 12_000, 1.5, (3, 5), 30_000, 0.05, (0.0, 0.01)
@@ -116,6 +110,7 @@ class Recipe(NamedTuple):
         The trees in the first stage.
     rate : float
     tree_stages : int
+        The most stages of trees.
     """
 
     n_networks: int
@@ -126,7 +121,7 @@ class Recipe(NamedTuple):
     tree_features: int
     first_trees: int
     rate: float
-    tree_stages: int = 7
+    tree_stages: int = 1
 
     @classmethod
     def of(cls, data: Data, effort: Effort) -> "Recipe":
@@ -139,8 +134,13 @@ class Recipe(NamedTuple):
             else 40
         )
         first = min(first, 12 + n_rows / 3)
+        # One fold holds too few rows of a rare class, or of rare claims, to decide by.
+        n_rare = n_rows - np.unique(data.targets[:, 0], return_counts=True)[1].max()
+        n_networks = max(
+            effort.fold_rows / _work(data), 2 * (4 * n_rare < effort.fold_rows)
+        )
         return cls(
-            n_networks=int(np.clip(effort.fold_rows / _work(data), *effort.n_networks)),
+            n_networks=int(np.clip(n_networks, *effort.n_networks)),
             first_units=round(effort.width * first),
             most_units=round(effort.width * max(first, 2 * n_rows**0.5)),
             tree_units=max(
@@ -152,7 +152,7 @@ class Recipe(NamedTuple):
             ),
             first_trees=round(2 / effort.rate),
             rate=effort.rate,
-            tree_stages=min(7, effort.schedule.n_stages + 1),
+            tree_stages=effort.schedule.n_stages + 1,
         )
 
     def slowed(self) -> "Recipe":
