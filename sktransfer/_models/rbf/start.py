@@ -118,7 +118,9 @@ def assemble(
     sizes = [outputs.shape[1] for outputs in hidden]
     offsets, gains = [], []
     for (units, _), outputs in zip(groups, hidden, strict=True):
-        spread = np.sqrt(outputs.var(axis=0).mean() * sum(sizes))
+        # Where the sample's rows are all alike, the outputs vary only by rounding.
+        variance = max(outputs.var(axis=0).mean(), 1e-4 * np.square(outputs).mean())
+        spread = np.sqrt(variance * sum(sizes))
         offsets.append(_unit_offsets(units, outputs, data))
         gains.append(_SPREAD / spread if spread > 1e-12 else 1.0)
     readout = np.zeros((sum(sizes) + linear * len(stand_ins) + 1, len(data.baseline)))

@@ -248,3 +248,12 @@ def test_a_twin_column_makes_up_for_a_missing_one():
         X[:1000], X[:1000, 0]
     )
     assert model.score(X[1000:] * [np.nan, 1], X[1000:, 0]) > 0.85
+
+
+@pytest.mark.parametrize("kind", ALL_KINDS)
+def test_rows_that_are_all_alike_do_not_blow_the_units_up(kind):
+    _, data = member(kind)
+    data.X[:] = 0.3
+    rng, rows = np.random.default_rng(0), np.arange(len(data))
+    network = start_kind(kind, 10, data, rows, KNOTS, rng, FREE, linear=True)
+    assert network.gains.max() < 1e4
