@@ -1,10 +1,11 @@
-"""Time of a layer's squared loss and its gradient, in float32 on all cores.
+"""CPU time of a layer's squared loss and its gradient, in float32.
 
 The biradial layer is timed beside PyTorch and JAX, after checking that all three
 give the same numbers. Then every transfer function is timed beside the biradial.
 """
 
 import argparse
+import time
 import timeit
 from collections.abc import Callable
 from dataclasses import replace
@@ -78,7 +79,9 @@ def jax_gradient(trainee: Trainee, block: int) -> Callable[[], np.ndarray]:
 
 def best_seconds(function: Callable[[], Any], repeat: int) -> float:
     function()  # Compiles.
-    return min(timeit.repeat(function, number=1, repeat=repeat))
+    return min(
+        timeit.repeat(function, timer=time.process_time, number=1, repeat=repeat)
+    )
 
 
 def compare_frameworks(shape: tuple[int, int, int], workers: Workers) -> None:
