@@ -122,13 +122,16 @@ def compare_transfers(shape: tuple[int, int, int], workers: Workers) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--no-frameworks", action="store_true")
+    parser.add_argument("--first-shape", action="store_true", help="and nothing else")
     shapes = [(20_480, 16, 64), (8_192, 50, 128), (20_480, 4, 128)]
-    frameworks = not parser.parse_args().no_frameworks
+    arguments = parser.parse_args()
+    shapes = shapes[:1] if arguments.first_shape else shapes
     with Workers(None) as workers:
         print("Rows, features and units; ns per row, feature and unit")
-        for shape in shapes * frameworks:
+        for shape in [] if arguments.no_frameworks else shapes:
             compare_frameworks(shape, workers)
-        compare_transfers(shapes[0], workers)
+        if not arguments.first_shape:
+            compare_transfers(shapes[0], workers)
 
 
 if __name__ == "__main__":

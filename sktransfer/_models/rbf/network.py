@@ -151,13 +151,20 @@ class Network(Record, tag="network"):
         arrays = self.stand_ins, np.column_stack([self.offsets, self.gains])
         return {code: [np.array(a, code, order="C") for a in arrays] for code in "fd"}
 
+    @cached_property
+    def _input_gains(self) -> Array:
+        """A column with a gain for each row of the readout."""
+        n_others = self.linear * len(self.stand_ins) + 1
+        return np.append(self.gains, np.ones(n_others))[:, None]
+
     def _inputs(self, passes: list[Pass], rows: Rows) -> Array:
-        """Return what the readout weighs, of shape (n_inputs, n_rows)."""
-        parts = [outputs.T for outputs, _ in passes] + [rows.filled.T] * self.linear
-        inputs = np.vstack([*parts, np.ones(len(rows.X))], dtype=rows.X.dtype)
-        scaling = self.constants[rows.X.dtype.char][1]
-        inputs[: self.n_units] -= scaling[:, :1]
-        inputs[: self.n_units] *= scaling[:, 1:]
+        """Return what the readout weighs, before the gains: (n_inputs, n_rows)."""
+        dtype, n_linear = rows.X.dtype, self.linear * len(self.stand_ins)
+        inputs = np.empty((self.n_units + n_linear + 1, len(rows.X)), dtype)
+        offsets = self.constants[dtype.char][1][:, :1]
+        for (outputs, _), span in zip(passes, self._spans, strict=True):
+            np.subtract(outputs.T, offsets[span], out=inputs[span])
+        inputs[self.n_units : -1], inputs[-1] = rows.filled.T[:n_linear], 1
         return inputs
 
     def forward(self, params: Array, X: Array, mask: Array | None = None) -> Pass:
@@ -167,19 +174,17 @@ class Network(Record, tag="network"):
         """
         (geometry, readout), rows = self.split(params), self._rows(X)
         passes, n_units = self._unit_passes(geometry, rows), self.n_units
-        inputs, gains = (
-            self._inputs(passes, rows),
-            self.constants[X.dtype.char][1][:, 1:],
-        )
+        inputs, gains = self._inputs(passes, rows), self._input_gains.astype(X.dtype)
+        readout = gains * readout
         if mask is not None:
             inputs[:n_units] *= mask
 
         def vjp(weights: Array) -> Array:
             gradient = np.zeros_like(params)
             by_geometry, by_readout = self.split(gradient)
-            by_readout[:] = np.dot(inputs, weights)
+            by_readout[:] = gains * np.dot(inputs, weights)
             if not self.frozen:
-                by_hidden = np.dot(gains * readout[:n_units], weights.T)
+                by_hidden = np.dot(readout[:n_units], weights.T)
                 by_hidden = by_hidden if mask is None else by_hidden * mask
                 for k, (_, units_vjp) in enumerate(passes):
                     by_geometry[k][:] = units_vjp(by_hidden[self._spans[k]].T)
@@ -195,6 +200,7 @@ class Network(Record, tag="network"):
         geometry, readout = self.split(params)
         rows, n_rows, n_outputs = self._rows(X), len(X), readout.shape[1]
         inputs = self._inputs(self._unit_passes(geometry, rows), rows)
+        inputs *= self._input_gains
         by_readout = np.einsum("ir,oq->roiq", inputs, np.eye(n_outputs))
         # Each row gets a copy of the units, and only that row has weight in its copy.
         copies = [np.tile(units, (n_rows, 1)) for units in geometry]
