@@ -19,6 +19,7 @@ from scipy.stats import gmean
 from threadpoolctl import threadpool_limits
 
 from sktransfer import BiradialRBFRegressor
+from sktransfer._models.linear.fitting import fit_linear
 from sktransfer._models.rbf.families import Blend
 
 _TABLES = (
@@ -54,6 +55,9 @@ PARTS = {
         "_models.linear.fitting._Fit.try_interactions", None
     ),
     "its trends": _returning("_models.linear.fitting.end_factor", 0.0),
+    "its log scale": patch(
+        "sktransfer._estimators.batch.fit_sum_or_product", fit_linear
+    ),
     "boosted boxes": _without_kind("sparse_boxes"),
     "ridges": _without_kind("ridges"),
     "oblique boxes": _without_kind("oblique_boxes"),
