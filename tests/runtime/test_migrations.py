@@ -11,8 +11,9 @@ from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.base import clone
 
 import sktransfer
-from sktransfer._runtime.migrations import migrate
+from sktransfer._runtime.migrations import migrate, networks_2
 from sktransfer.rules import RuleSet
+from sktransfer.transfer import NormalizedGaussian
 from tests.estimators.quick import outputs, target
 
 STORED = Path(__file__).parents[1] / "stored"
@@ -104,3 +105,11 @@ def test_rules_of_format_2_on_dates_and_words_give_what_they_did(name, call):
     rules = RuleSet.from_json((DEFAULTS / f"{name}.json").read_text())
     found = getattr(rules, call)(pd.read_csv(DEFAULTS / "rows.csv"))
     assert_allclose(found, OUTPUTS[name][call])
+
+
+def test_format_2_kept_a_normalized_gaussians_constant_input_in_a_wrapper():
+    wrapper = {"sktransfer_record": "constant_input", "transfer": NormalizedGaussian()}
+    units = networks_2.RECORDS["constant_input"](wrapper)
+    params, X = np.random.default_rng(0).normal(size=(2, 4, 6))
+    expected = NormalizedGaussian().forward(params, np.c_[X[:, :2], np.ones(4)])[0]
+    assert_allclose(units.forward(params, X[:, :2])[0], expected)
