@@ -43,8 +43,8 @@ _DOCSTRING = """{summary}
         the parameters after `form` that are set here are set on it too. The rules keep
         its `monotonic_cst`.
     max_conditions : int or "auto", default="auto"
-        The most conditions in the whole set, up to 200. "auto" takes the smallest set,
-        up to 20, that validates about as well as the best.
+        The most conditions in the whole set, up to 200. "auto" keeps those, up to 20,
+        that the observed targets bear out.
     form : {{"list", "sum"}}, default="{form}"
         In a list the first rule that holds decides. In a sum, or scorecard, each one that
         holds adds its points.

@@ -19,15 +19,15 @@ class Cut(NamedTuple):
     column : int
     mask : ndarray of bool
         Which of the column's bins pass. The last is that of a missing cell.
-    charge : float
-        The nats that the choice of those bins is charged.
+    penalty : float
+        For the choice of those bins, in nats.
     passes : ndarray of bool
         Which rows pass.
     """
 
     column: int
     mask: Array
-    charge: float
+    penalty: float
     passes: Array
 
 
@@ -52,9 +52,9 @@ class Box:
         return frozenset(cut.column for cut in self.cuts)
 
     @cached_property
-    def charge(self) -> float:
-        """The nats that the choice of all the conditions' bins is charged."""
-        return sum(cut.charge for cut in self.cuts)
+    def penalty(self) -> float:
+        """The penalties of all the conditions, in nats."""
+        return sum(cut.penalty for cut in self.cuts)
 
     @cached_property
     def key(self) -> frozenset[tuple[int, bytes]]:
@@ -117,9 +117,9 @@ class Bins:
         """Return some rows, in the same bins."""
         return replace(self, codes=self.codes.take(rows, axis=1))
 
-    def cut(self, column: int, mask: Array, charge: float) -> Cut:
+    def cut(self, column: int, mask: Array, penalty: float) -> Cut:
         """Return a condition, with the rows that pass it."""
-        return Cut(column, mask, charge, mask.take(self.codes[column]))
+        return Cut(column, mask, penalty, mask.take(self.codes[column]))
 
     def box(self, cuts: Iterable[Cut] = ()) -> Box:
         """Return the box of some conditions, which may have been made for other rows."""

@@ -150,9 +150,8 @@ class Levels(_Test):
         return Category(0, [*self.levels, *(self.lookalikes or ())])
 
     def _code(self, value: Any) -> int | None:
-        return (self.field.codes.get if self.lookalikes is None else self.field.find)(
-            value
-        )
+        find = self.field.codes.get if self.lookalikes is None else self.field.find
+        return find(value)
 
     def lists(self, value: Any) -> bool:
         """Tell whether a value is one of the listed levels."""
@@ -299,11 +298,8 @@ class HasWord(_Test):
 
     def _passes(self, column: Column) -> Array:
         found = self.field.read(column)
-        return np.where(
-            np.isnan(found),
-            self.missing,
-            ((found == 1) | (not self.word)) == self.present,
-        )
+        has_word = (found == 1) | (not self.word)
+        return np.where(np.isnan(found), self.missing, has_word == self.present)
 
     def describe(self, name: str) -> str:
         """Return the condition as text, with `name` for its feature."""

@@ -110,15 +110,15 @@ def best_condition(
     rows: Array,
     table: tuple[Array, Array, Array],
     columns: Array,
-    charges: tuple[Array, float, float],
+    penalties: tuple[Array, float, float],
     scoring: Scoring,
     whole: Array,
     best_mask: Array,
     work: tuple[Array, Array, Array],
 ) -> tuple[int, float]:
-    """Return the column of the best condition on some rows, or -1, and its charge.
+    """Return the column of the best condition on some rows, or -1, and its penalty.
 
-    `table` has the codes, and each column's number of bins and kind. `charges` are those
+    `table` has the codes, and each column's number of bins and kind. `penalties` are those
     of each column, and per nat of naming an edge or a set of levels. The rest of `whole`
     is scored too, if that has weight. `best_mask` holds the bins to start from on the first
     column, if any, and gets those that pass. `work` is from `scratch`.
@@ -126,15 +126,18 @@ def best_condition(
     Each sweep scores a family of runs of bins. Levels are first sorted by what they would
     add to the best set so far, at that set's mean.
     """
-    (codes, n_bins, kinds), (by_column, edge_price, level_price) = table, charges
+    (codes, n_bins, kinds), (by_column, edge_strength, level_strength) = (
+        table,
+        penalties,
+    )
     sums, below, sets, slopes = work[0][0], work[0][1], work[0][2], work[0][3]
     scores, gains = work[1][0][:2], work[1][1]
     order, filled, mask = work[2][0], work[2][1], work[2][2]
-    width, best_column, best, best_charge = len(whole), -1, -np.inf, 0.0
+    width, best_column, best, best_penalty = len(whole), -1, -np.inf, 0.0
     scores = scores[: 2 if whole[WEIGHT] > 0 else 1]
     for j in columns:
         size, is_set = n_bins[j], kinds[j] == LEVELS
-        first, last, own_best, own_charge = 0, 0, -np.inf, 0.0
+        first, last, own_best, own_penalty = 0, 0, -np.inf, 0.0
         for b in range(size + 1):
             order[b], mask[b] = b, j == columns[0] and best_mask[b]
             if mask[b] and b < size:
@@ -145,7 +148,7 @@ def best_condition(
         # Missing cells are a level like any other, but lie beside a number's bins.
         n_missing = 1 if is_set or not sums[size, WEIGHT] else 2
         length, is_resumed = size + is_set, last > 0
-        edge_charge = edge_price * math.log(min(max(size, 1), N_BINS))
+        edge_penalty = edge_strength * math.log(min(max(size, 1), N_BINS))
         for step in range(7 if is_set else 6):
             sweep = step if step < 5 else _UPPER_END
             if is_set and step:
@@ -191,15 +194,15 @@ def best_condition(
                 count = sets[0, COUNT]
                 if not MIN_ROWS <= count < everyone or 0 < sets[1, COUNT] < MIN_ROWS:
                     continue
-                charge = edge_charge * ((low > 0) + (high < length)) * (low < high)
+                penalty = edge_penalty * ((low > 0) + (high < length)) * (low < high)
                 if is_set:  # The logarithm of the number of sets of so many levels.
                     n_in, n_all = filled[high] - filled[low], filled[length]
                     ways = math.lgamma(n_all + 1.0) - math.lgamma(n_in + 1.0)
-                    charge = level_price * (ways - math.lgamma(n_all - n_in + 1.0))
+                    penalty = level_strength * (ways - math.lgamma(n_all - n_in + 1.0))
                 _score_sets(sets, scoring, scores, slopes)
-                value = scores[0] + scores[-1] * (len(scores) - 1) - charge
+                value = scores[0] + scores[-1] * (len(scores) - 1) - penalty
                 if value > own_best + 1e-9:
-                    own_best, own_charge = value, charge
+                    own_best, own_penalty = value, penalty
                     first, last, found = low, high, missing
             if found >= 0:
                 mask[size] = found
@@ -208,10 +211,10 @@ def best_condition(
                     is_absent = is_set and not sums[order[b], WEIGHT]
                     mask[order[b]] = is_most if is_absent else first <= b < last
         if own_best - by_column[j] > best + 1e-9:
-            best_column, best, best_charge = j, own_best - by_column[j], own_charge
+            best_column, best, best_penalty = j, own_best - by_column[j], own_penalty
             for b in range(size + 1):
                 best_mask[b] = mask[b] > 0
-    return best_column, best_charge
+    return best_column, best_penalty
 
 
 def scratch(most_bins: int, width: int) -> tuple[Array, Array, Array]:

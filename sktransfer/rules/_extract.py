@@ -63,15 +63,15 @@ def extract_rules(
         a Pipeline does to it, and use only the columns that reach the estimator.
     y : array-like of shape (n_rows,), or (n_rows, n_outputs) for a regressor
     max_conditions : int or "auto", default="auto"
-        The most conditions in the whole set, up to 200. "auto" takes the smallest set,
-        up to 20, that validates about as well as the best.
+        The most conditions in the whole set, up to 200. "auto" keeps those, up to 20,
+        that the observed targets bear out.
     form : {"auto", "list", "sum"}, default="auto"
         In a list the first rule that holds decides. In a sum each one that holds adds its
         points. "auto" is a list for a classifier, and a sum for a regressor.
     sample_weight : array-like of shape (n_rows,), optional
         A weight of k is k copies of the row.
     groups, times : array-like of shape (n_rows,), optional
-        The size is validated on whole groups, or on the latest rows.
+        The size and the effects are validated on whole groups, or on the latest rows.
     random_state : int, RandomState or None, default=0
 
     Returns
@@ -98,9 +98,8 @@ def extract_rules(
     check_is_fitted(final)
     options = {"sample_weight": sample_weight, "groups": groups, "times": times}
     request = Request(max_conditions, form, final.get_params(deep=False), **options)
-    return draw_rules(
-        Teacher(steps, final, as_table(X)), X, y, request, make_rng(random_state)
-    )[0]
+    teacher = Teacher(steps, final, as_table(X))
+    return draw_rules(teacher, X, y, request, make_rng(random_state))[0]
 
 
 def check_max_conditions(max_conditions: Any) -> None:
@@ -137,14 +136,12 @@ def _observations(observed: Observed, sample: Sample) -> Array:
     Copies of a row are one, unless they are to be expected, or are far more than a join makes.
     """
     weights, n_rows = sample.weights, len(sample.rows)
-    if (
-        n_rows < 2 * MIN_ROWS
-    ):  # Any rule's prediction then tells as much as its rows would.
+    # In so small a table, any rule's prediction tells as much as its rows would.
+    if n_rows < 2 * MIN_ROWS:
         return np.full(n_rows, float(MIN_ROWS))
     expected = (observed.counts.sum() - n_rows) * weights / weights.sum()
-    typical = (
-        _MANY_COPIES * np.median(weights) if n_rows > _FEW_ROWS else 1 / sample.unit
-    )
+    many = _MANY_COPIES * np.median(weights)
+    typical = many if n_rows > _FEW_ROWS else 1 / sample.unit
     return np.floor(np.maximum(1 + expected.clip(0), weights / typical) + 1e-6)
 
 
@@ -212,13 +209,9 @@ def draw_rules(
         for field in [schema.fields[k]]
     }
     premises = to_conditions(boxes, readings, form == "list")
-    unfit = {
-        test.feature
-        for test in {test for premise in premises for test in premise}
-        if not agrees_in_sql(
-            test, table[used.tolist().index(names.index(test.feature))]
-        )
-    }
+    places = {names[j]: k for k, j in enumerate(used.tolist())}
+    tests = {test for premise in premises for test in premise}
+    unfit = {t.feature for t in tests if not agrees_in_sql(t, table[places[t.feature]])}
     content = task.content(
         feature_names=names,
         has_names=has_names,

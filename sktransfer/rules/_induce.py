@@ -47,17 +47,17 @@ _CLEARLY_WORSE = 2.0
 # Validation shrinks the rules' effects to no less than this share.
 _LEAST_SLOPE = 0.2
 
-# The search's price. It is far below 1 because the teacher's predictions have little noise.
-_PRICE = 0.14
-# On the observed targets the price lies between these two.
-_LEAST_PRICE, _MOST_PRICE = 0.3, 2.0
+# The penalty's strength in the search is far below 1, as the teacher has little noise.
+_STRENGTH = 0.14
+# On the observed targets the strength lies between these two.
+_LEAST_STRENGTH, _MOST_STRENGTH = 0.3, 2.0
 # A condition that gains this many nats on the observed targets is beyond doubt.
 _SURE_GAIN = 15
-# Under "auto" the price is this share of the nats that the weakest such condition gains.
+# Under "auto" the strength is this share of the nats that the weakest such condition gains.
 _SHARE_OF_WEAKEST = 0.02
-# A column's price is this share of the nats that the whole set gains, up to a limit.
-_SHARE_OF_WHOLE, _MOST_COLUMN_PRICE = 0.012, 1.3
-# Below this many observations the prices fall, or a few examples would get no rule.
+# A column's strength is this share of the nats that the whole set gains, up to a limit.
+_SHARE_OF_WHOLE, _MOST_COLUMN_STRENGTH = 0.012, 1.3
+# Below this many observations the strengths fall, or a few examples would get no rule.
 _TINY_TABLE = 20
 # Smaller sets are tried until one is this many nats worse than the best.
 _PATIENCE = 10
@@ -112,7 +112,7 @@ class _Searcher:
                 merits[j] = max(slot.values([box])[0], 0)
         chances = (merits + 0.1 * merits.mean() + 1e-6).round(6)
         best = np.sort(np.argsort(-chances, kind="stable")[:MAX_SCANNED])
-        drawn = replace(drawn, dispersion=1.0, price=0.05)
+        drawn = replace(drawn, dispersion=1.0, strength=0.05)
         boxes = {
             box.key: box
             for inside in teaching.units(teaching.sample.rows[rows])
@@ -194,20 +194,20 @@ def _validate(
     return _Validation(curve, excess.sum(axis=1) / errors, shown / predicted)
 
 
-def _auto_prices(search: Search, size: int, observed: Problem) -> Array:
-    """Return the prices of a condition and of a column, from what each condition gains.
+def _auto_strengths(search: Search, size: int, observed: Problem) -> Array:
+    """Return the penalty's strength for a condition and for a column, from the gains.
 
     Under a smooth law the gains fall off gradually, and the small ones are real too. Where
     they drop from large to doubtful at once, the law is a few steps and the rest is noise.
-    A column's price rises with the whole gain, so that a strong set takes in no minor ones.
+    A column's strength rises with the whole gain, so that a strong set takes in no minor ones.
     """
     fits = {fit.size: fit for fit in map(search.at_most, range(size + 1))}
     likelihoods = [fit.moved(observed).likelihood for fit in fits.values()]
     steps = np.diff(likelihoods) / observed.dispersion
     gains = steps / np.diff(list(fits))
     weakest = min(gains[gains > _SURE_GAIN], default=0)
-    prices = _SHARE_OF_WEAKEST * weakest, _SHARE_OF_WHOLE * steps.sum()
-    return np.clip(prices, _LEAST_PRICE, [_MOST_PRICE, _MOST_COLUMN_PRICE])
+    strengths = _SHARE_OF_WEAKEST * weakest, _SHARE_OF_WHOLE * steps.sum()
+    return np.clip(strengths, _LEAST_STRENGTH, [_MOST_STRENGTH, _MOST_COLUMN_STRENGTH])
 
 
 def _supported(search: Search, size: int, observed: Problem) -> Fit:
@@ -235,16 +235,18 @@ def _needs_no_teacher(fit: Fit, teaching: Teaching) -> bool:
 def _shortest(searcher: _Searcher, fit: Fit) -> Fit:
     """Search the observed targets for rules that fit as well with fewer conditions."""
     observed, fits = fit.problem, [fit]
-    price = min(observed.price, _LEAST_PRICE)
+    strength = min(observed.strength, _LEAST_STRENGTH)
     for _ in range(min(2 * (fit.size - 1), _RESTARTS)):
         # Random weights lead each search another way.
         weights = observed.weights * searcher.rng.exponential(
             size=len(observed.weights)
         )
-        problem = replace(observed, weights=weights, price=price, column_price=0.0)
+        problem = replace(
+            observed, weights=weights, strength=strength, column_strength=0.0
+        )
         found = searcher.search(problem, fit.size, 1).at_most(fit.size)
         fits.append(found.moved(observed))
-    return max(fits, key=lambda one: one.objective - observed.column_charge * one.size)
+    return max(fits, key=lambda one: one.objective - observed.column_penalty * one.size)
 
 
 def _final_problem(fit: Fit, taught: Problem, teaching: Teaching) -> Problem:
@@ -266,7 +268,7 @@ def _final_problem(fit: Fit, taught: Problem, teaching: Teaching) -> Problem:
 
 def _refined(fit: Fit, problem: Problem, teaching: Teaching, donors: Array) -> Fit:
     """Return the same rules on a problem, with a bin for each value of their columns."""
-    coarse, bins = fit.problem.bins, binned(teaching, donors, fit.paid())
+    coarse, bins = fit.problem.bins, binned(teaching, donors, fit.used())
 
     def refined(cut: Cut) -> Cut:
         places = coarse.tops[cut.column].searchsorted(bins.tops[cut.column])
@@ -284,7 +286,7 @@ def induce(
     teaching = teaching.take(*drawn)
     y, donors = teaching.observed, draw_donors(teaching, rng)
     taught, discount = taught_problem(teaching, donors), min(1, len(y) / _TINY_TABLE)
-    taught.price = _PRICE * discount
+    taught.strength = _STRENGTH * discount
     real = replace(taught.take(np.arange(len(y))), weights=teaching.sample.weights)
     taught.dispersion = real.dispersion = dispersion_of(real, y, teaching.predictions)
     searcher = _Searcher.of(real, teaching, form, rng)
@@ -304,12 +306,12 @@ def induce(
     # A condition that only the teacher wants is dropped. The noise is what the rules leave.
     dispersion = dispersion_of(real, y, search.at_most(size).predict(real.bins))
     observed = replace(real, targets=y, dispersion=dispersion)
-    prices = (
-        np.full(2, _LEAST_PRICE)
-        if max_conditions
-        else _auto_prices(search, size, observed)
+    own = column = _LEAST_STRENGTH
+    if not max_conditions:
+        own, column = _auto_strengths(search, size, observed)
+    observed = replace(
+        observed, strength=discount * own, column_strength=discount * column
     )
-    observed.price, observed.column_price = discount * prices
     fit = _supported(search, size, observed)
     search = Search([], searcher.chances, rng)
     fit = search.prune(fit, size)

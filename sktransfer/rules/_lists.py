@@ -85,7 +85,7 @@ class ListFit(Fit):
             later = np.where(self.deciding == k, self._runners_up, self.deciding)
             stats = stats.copy()
             stats[:, OFFSET] = -np.einsum("ij,ij->i", stats, self.slopes.take(later, 0))
-        return Slot(self.problem, stats, self.scoring, reached, is_last, self.paid(k))
+        return Slot(self.problem, stats, self.scoring, reached, is_last, self.used(k))
 
     def openings(self, k: int) -> list[Slot]:
         last = self.slot(len(self.boxes))
@@ -98,7 +98,7 @@ class ListFit(Fit):
         stats = problem.statistics(problem.weights, residuals)
         scoring = shrinking(_PRIOR_ROWS, len(scales))
         reached = self.deciding >= k
-        return [last, Slot(problem, stats, scoring, reached, True, last.paid)]
+        return [last, Slot(problem, stats, scoring, reached, True, last.used)]
 
     def gains(self, boxes: list[Box]) -> tuple[Array, Array]:
         taken = np.array([self._by_rule(box) for box in boxes])[:, ::-1]

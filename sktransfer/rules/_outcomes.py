@@ -60,11 +60,8 @@ class Task:
             log_loss = "log_loss", LogLoss(len(classes))
             return cls(y, weights, predictions, *log_loss, classes, factors)
         # A loss that rules lack is taken for the squared error.
-        name = (
-            params["loss"]
-            if params.get("loss") in REGRESSION_LOSSES
-            else "squared_error"
-        )
+        name = params.get("loss", "")
+        name = name if name in REGRESSION_LOSSES else "squared_error"
         # Gradient boosting calls its quantile alpha.
         quantile = params.get("quantile", params.get("alpha"))
         power = params.get("power", 1.5) if name == "tweedie" else 1.5
@@ -79,9 +76,8 @@ class Task:
         """Return the teacher's predictions on the search's scale."""
         found = self.scale.apply(predictions) if self.scale else predictions
         # The last digits vary with a row's place in its block.
-        return np.maximum(
-            found.round(6), 0 if isinstance(self.loss, Tweedie) else -np.inf
-        )
+        floor = 0 if isinstance(self.loss, Tweedie) else -np.inf
+        return np.maximum(found.round(6), floor)
 
     def search_targets(self, rows: Array) -> Array:
         """Return some rows' targets, as the loss takes them."""
@@ -133,10 +129,8 @@ class Task:
         if scale and is_linear:
             unit = scale.scales
             # Rounding must be small against the mean as well, if most targets are 0.
-            sizes = np.where(
-                scale.floors == 0, abs(scale.centers) + unit / 1000, np.inf
-            )
-            precision = np.minimum(unit, sizes)
+            sizes = abs(scale.centers) + unit / 1000
+            precision = np.where(scale.floors == 0, np.minimum(unit, sizes), unit)
         points[:-1] = shorten(points[:-1] * unit, precision) / unit
         raw = sum(holds[:, None] * own for holds, own in zip(hits, points, strict=True))
         points[-1] += self._shift(np.asarray(raw), np.arange(len(self.y)))
@@ -148,10 +142,8 @@ class Task:
             return points
         # The points are those of the rarer class, so that more points mean more risk.
         is_second = Counts.of(content).rare_class
-        return (
-            np.hstack([0 * points, points] if is_second else [-points, 0 * points])
-            + 0.0
-        )
+        columns = [0 * points, points] if is_second else [-points, 0 * points]
+        return np.hstack(columns) + 0.0
 
     def _list_values(self, raw: Array, deciding: Array, is_free: bool) -> Array:
         """Return a list's probabilities or predictions, with the totals right."""
@@ -165,9 +157,8 @@ class Task:
         values, scale = self.loss.predict(raw), self.scale
         if scale is None:
             return values
-        return shorten_list(
-            np.maximum(values * scale.scales + scale.centers, scale.floors)
-        )
+        values = values * scale.scales + scale.centers
+        return shorten_list(np.maximum(values, scale.floors))
 
     def with_outcomes(
         self,
@@ -187,9 +178,8 @@ class Task:
         if content.form == "list":
             values = self._list_values(raw, hits.argmax(axis=0), is_free)
             content.values = values.tolist()
-            content.labels = values.round(9).argmax(axis=1).tolist() * bool(
-                content.classes
-            )
+            if content.classes:
+                content.labels = values.round(9).argmax(axis=1).tolist()
         content.tallies = tally_rows(
             content, hits, self.y, taught, self.weights, sample, observations
         )

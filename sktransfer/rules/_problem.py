@@ -25,14 +25,14 @@ from ._cuts import (
 )
 
 TOLERANCE = 1e-7
-# What a forbidden rule is charged, which no gain makes up for.
+# The penalty on a forbidden rule, which no gain makes up for.
 _FORBIDDEN = 1e12
-# A rule is charged the nats that it takes to name it, times these factors and the price.
+# A rule's penalty is its description length in nats, times these factors and a strength.
 # An edge names one of its column's bins, but neighbouring bins differ little.
 _EDGE_FACTOR = 0.25
 # The teacher may have learned the noise in many levels.
 _LEVEL_FACTOR = 2.25
-# Each condition is charged this many nats more.
+# Each condition adds this many nats.
 _PER_CONDITION = 1.0
 
 
@@ -56,12 +56,12 @@ class Problem:
         1 or -1 where the last output must only rise or only fall with a column, and else 0.
     dispersion : float
         How much noisier the log likelihood is than its formula assumes.
-    price : float
-        The share of the nats that name a rule which it must gain.
-    column_price : float
-        The same for the nats that name a column, if it is higher.
+    strength : float
+        Of the penalty: the share of its description length that a rule must gain.
+    column_strength : float
+        The same for the choice of a column, if it is higher.
     level_noise : float
-        Multiplies the charge for a set of levels.
+        Multiplies the penalty for a set of levels.
     label_bonus : float
         The nats that a right label counts in a list.
     """
@@ -74,8 +74,8 @@ class Problem:
     has_classes: bool
     signs: Array
     dispersion: float = 1.0
-    price: float = 1.0
-    column_price: float = 0.0
+    strength: float = 1.0
+    column_strength: float = 0.0
     level_noise: float = 1.0
     label_bonus: float = 0.0
 
@@ -121,28 +121,23 @@ class Problem:
 
     @property
     def nat(self) -> float:
-        """The log likelihood that is charged for one nat."""
-        return self.price * self.dispersion
+        """The penalty, in log likelihood, for one nat of description length."""
+        return self.strength * self.dispersion
 
     @cached_property
-    def column_charge(self) -> float:
-        """What the first condition on a column pays for the choice of that column."""
-        price = max(self.price, self.column_price)
-        return price * self.dispersion * math.log(2 * len(self.signs))
+    def column_penalty(self) -> float:
+        """The penalty on the first condition on a column, for the choice of that column."""
+        strength = max(self.strength, self.column_strength)
+        return strength * self.dispersion * math.log(2 * len(self.signs))
 
-    def charges(self, boxes: list[Box], paid: frozenset[int]) -> Array:
-        """Return the log likelihood that each rule must gain, if some columns are paid for."""
+    def penalties(self, boxes: list[Box], used: frozenset[int]) -> Array:
+        """Return the log likelihood that each rule must gain, if other rules test some columns."""
         # Each free value gains half a nat by chance.
         own = (len(self.mean) - self.has_classes) / 2
-        nat, column_charge = self.nat, self.column_charge
-        # A column is paid for once, but so is each choice of another to combine it with.
-        return np.array(
-            [
-                nat * (own + box.charge)
-                + column_charge * (len(box.columns - paid) + len(box.cuts[1:]))
-                for box in boxes
-            ]
-        )
+        # A column is penalised once, and again for each other that it is combined with.
+        choices = [len(box.columns - used) + len(box.cuts[1:]) for box in boxes]
+        nats = np.array([own + box.penalty for box in boxes])
+        return self.nat * nats + self.column_penalty * np.array(choices)
 
 
 def shrinking(rows: float, width: int) -> Scoring:
@@ -178,7 +173,7 @@ class Slot:
         The rows that the rule may take.
     refits_rest : bool
         Whether the rows that it leaves get a new mean too.
-    paid : frozenset of int
+    used : frozenset of int
         The columns that the other rules test.
     """
 
@@ -187,7 +182,7 @@ class Slot:
     scoring: Scoring
     reached: Array
     refits_rest: bool
-    paid: frozenset[int] = frozenset()
+    used: frozenset[int] = frozenset()
 
     def _total(self, covered: Array) -> Array:
         return np.dot(covered & self.reached, self.stats)
@@ -209,10 +204,10 @@ class Slot:
         return inside - rest * self.refits_rest
 
     def values(self, boxes: list[Box]) -> Array:
-        """Return what each box would gain here over no rule, less its charge."""
+        """Return what each box would gain here over no rule, less its penalty."""
         totals = [0 * self._whole, *(self._total(box.covered) for box in boxes)]
         scores = self.scores(np.array(totals))
-        return scores[1:] - scores[0] - self.problem.charges(boxes, self.paid)
+        return scores[1:] - scores[0] - self.problem.penalties(boxes, self.used)
 
     def tighten(self, box: Box, columns: Array, start: Cut | None = None) -> Box | None:
         """Return a box with the best further condition, if any parts its rows.
@@ -229,10 +224,10 @@ class Slot:
             is_open = kinds[start.column] != LEVELS and start.mask[0] != start.mask[-2]
             if is_open and len(columns) == 1:
                 kinds = np.full_like(kinds, ONE_SIDED)
-        by_column = np.full(len(bins.kinds), problem.column_charge)
-        by_column[list(self.paid)] = 0
+        by_column = np.full(len(bins.kinds), problem.column_penalty)
+        by_column[list(self.used)] = 0
         factors = _EDGE_FACTOR, _LEVEL_FACTOR * problem.level_noise
-        column, charge = best_condition(
+        column, penalty = best_condition(
             self.stats,
             np.flatnonzero(box.covered & self.reached),
             (bins.codes, bins.n_bins, kinds),
@@ -246,7 +241,7 @@ class Slot:
         if column < 0:
             return None
         own = mask[: bins.n_bins[column] + 1]
-        return box.plus(bins.cut(column, own, charge / problem.nat + _PER_CONDITION))
+        return box.plus(bins.cut(column, own, penalty / problem.nat + _PER_CONDITION))
 
     def revise(self, box: Box, others: Array) -> Box:
         """Move each condition to its best cut, on its own column or on one of the `others`."""
@@ -266,7 +261,7 @@ def opposite(cut: Cut, bins: Bins) -> Cut | None:
         if mask[0] and mask[-2] and not mask[:-1].all():
             return None
         mask[-1] &= (bins.codes[cut.column] == len(mask) - 1).any()
-    return bins.cut(cut.column, mask, cut.charge)
+    return bins.cut(cut.column, mask, cut.penalty)
 
 
 class Fit(ABC):
@@ -290,7 +285,7 @@ class Fit(ABC):
     size: int
     counts: Array
 
-    def paid(self, without: int = -1) -> frozenset[int]:
+    def used(self, without: int = -1) -> frozenset[int]:
         """Return the columns that the rules test, or all of them but one."""
         others = [box.columns for k, box in enumerate(self.boxes) if k != without]
         return frozenset().union(*others)
@@ -298,10 +293,10 @@ class Fit(ABC):
     @cached_property
     def objective(self) -> float:
         """What the search maximises."""
-        paid = self.paid()
-        charges = math.fsum(self.problem.charges(self.boxes, paid))
-        charges += self.problem.column_charge * len(paid)
-        return self.likelihood - charges - _FORBIDDEN * len(self.violations)
+        used = self.used()
+        penalties = math.fsum(self.problem.penalties(self.boxes, used))
+        penalties += self.problem.column_penalty * len(used)
+        return self.likelihood - penalties - _FORBIDDEN * len(self.violations)
 
     @cached_property
     def violations(self) -> list[int]:

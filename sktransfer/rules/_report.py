@@ -68,11 +68,8 @@ class Rule:
     @property
     def _figures(self) -> tuple[str, str, str]:
         """The rows, the rate and the lift as text, or empty where there is none."""
-        rows = (
-            f"{self.rows:,} row{'s' * (self.rows != 1)}"
-            if self.rows is not None
-            else ""
-        )
+        plural = "s" * (self.rows != 1)
+        rows = "" if self.rows is None else f"{self.rows:,} row{plural}"
         if self._is_weighted:
             rows += f"{' of ' * bool(rows)}weight {self.support:,.6g}"
         if not self.support:
@@ -126,10 +123,9 @@ def describe_rules(content: Content, counts: Counts) -> list[Rule]:
             values = values[shown] - values[1 - shown] if is_sum else values
         elif classes:
             lifts = np.nan_to_num(all_lifts[k])
-            shown = shown[[(lifts if shows_risk(content) else values).argmax()]]
-            shown = (
-                np.array([content.labels[k]]) if len(set(content.labels)) > 1 else shown
-            )
+            favoured = (lifts if shows_risk(content) else values).argmax()
+            has_labels = len(set(content.labels)) > 1
+            shown = shown[[content.labels[k] if has_labels else favoured]]
         precision, outcome = np.nan, _numbers(values, "+" * is_sum)
         lifts = all_lifts[k, shown]
         if classes:
@@ -166,9 +162,8 @@ def how_it_decides(content: Content, default: Rule) -> str:
     elif content.loss in LOG_LINK_LOSSES:
         total = "the logarithm of the prediction"
     else:
-        total = "the prediction" + ", which is kept from going below 0" * any(
-            content.never_negative
-        )
+        total = "the prediction"
+        total += ", which is kept from going below 0" * any(content.never_negative)
     return f"Each rule that holds adds its points to {total}"
 
 

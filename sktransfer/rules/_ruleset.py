@@ -90,7 +90,7 @@ class RuleSet:
         """For 0, 1, ... conditions, the loss on training and on held-out rows.
 
         It has the shape (n_sizes, 2), and is relative to the loss without rules. It comes
-        from the quick searches that chose the size, and is empty if there were none.
+        from quick searches on parts of the rows, and is empty for a tiny table.
         """
         return np.reshape(self._content.size_curve, (-1, 2))
 

@@ -103,7 +103,7 @@ class Search:
         self, fit: Fit, room: int, *, is_stuck: bool
     ) -> Iterator[tuple[Fit, int]]:
         """Yield fits with one more rule or condition, and the position of that rule."""
-        problem, paid = fit.problem, fit.paid()
+        problem, used = fit.problem, fit.used()
         boxes = [self.known[k] for k in self._some(len(self.known), _N_RECALLED)]
         slots = fit.openings(0 if is_stuck else int(self.rng.random() * len(fit.boxes)))
         columns = self.rng.permutation(self._columns())
@@ -117,7 +117,7 @@ class Search:
         boxes = [box for box in boxes if len(box) <= room]
         if boxes:
             gains, positions = fit.gains(boxes)
-            rates = (gains - problem.charges(boxes, paid)) / list(map(len, boxes))
+            rates = (gains - problem.penalties(boxes, used)) / list(map(len, boxes))
             for i in np.argsort(-rates.round(7), kind="stable")[:_N_FINALISTS]:
                 k = int(positions[i])
                 yield fit.edited(k, k, boxes[i]), k
@@ -129,11 +129,11 @@ class Search:
 
     def _smaller(self, fit: Fit) -> Iterator[tuple[Fit, int]]:
         """Yield fits without one rule or condition, and the position of what is left of it."""
-        charges = [
-            fit.problem.charges([box], fit.paid(k))[0]
+        penalties = [
+            fit.problem.penalties([box], fit.used(k))[0]
             for k, box in enumerate(fit.boxes)
         ]
-        rates = (fit.losses() - charges) / list(map(len, fit.boxes))
+        rates = (fit.losses() - penalties) / list(map(len, fit.boxes))
         for k in np.argsort(rates.round(7), kind="stable")[:_N_FINALISTS].tolist():
             yield fit.edited(k, k + 1), -1
         long = [k for k, box in enumerate(fit.boxes) if len(box) > 1]
@@ -158,7 +158,7 @@ class Search:
         return chosen if k < 0 else self._revise(chosen, k, swap=False)
 
     def grow(self, fit: Fit, limit: int) -> Fit:
-        """Add conditions up to a limit, while they are worth their charge."""
+        """Add conditions up to a limit, while they gain more than their penalty."""
         self._note(fit)
         n_failures = 0
         while fit.size < limit and n_failures < _N_TRIES:
@@ -173,7 +173,7 @@ class Search:
         return fit
 
     def prune(self, fit: Fit, limit: int) -> Fit:
-        """Remove conditions down to a limit, and further while they are not worth their charge."""
+        """Remove conditions down to a limit, and further while that improves the objective."""
         while fit.boxes:
             smaller = self._step(fit, self._smaller(fit))
             if fit.size <= limit:  # The other rules may only have to move their edges.

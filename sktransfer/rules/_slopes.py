@@ -32,9 +32,8 @@ def _soft_cut(slot: Slot, rest: Box, cut: Cut, edge: int) -> Cut:
     counts, side = slot.problem.counts(cut.column)[:-1], 1 if mask[edge + 1] else -1
     scores = ndtri((counts.cumsum() - counts / 2) / counts.sum())
     cells = np.round(scores / _RESOLUTION)
-    cells = np.append(
-        0, (np.diff(cells) > 0) | (np.arange(len(cells) - 1) == edge)
-    ).cumsum()
+    is_new = (np.diff(cells) > 0) | (np.arange(len(cells) - 1) == edge)
+    cells = np.append(0, is_new).cumsum()
     positions = np.bincount(cells, scores) / np.bincount(cells)
     centers, hard = (positions[1:] + positions[:-1]) / 2, cells[edge]
 
@@ -51,9 +50,8 @@ def _soft_cut(slot: Slot, rest: Box, cut: Cut, edge: int) -> Cut:
     is_inside = side * (positions - centers[hard]) > 0
     gains = slot.stats[rows] @ slot.slopes(always + is_inside @ totals)
     inside = is_inside[groups[rows]]
-    noise = sum(
-        own.var() * len(own) for own in (gains[inside], gains[~inside]) if len(own)
-    )
+    sides = gains[inside], gains[~inside]
+    noise = sum(own.var() * len(own) for own in sides if len(own))
     sizes = np.bincount(groups[rows], minlength=len(positions)) / max(len(rows), 1)
 
     near = np.flatnonzero(abs(centers - centers[hard]) < _REACH)
@@ -68,7 +66,7 @@ def _soft_cut(slot: Slot, rest: Box, cut: Cut, edge: int) -> Cut:
     if abs(shares[best] - shares[k]) @ totals[:, COUNT] <= _FEW_ROWS:
         return cut
     mask[:-1] &= side * (positions[cells] - centers[near[best]]) > 0
-    return bins.cut(cut.column, mask, cut.charge)
+    return bins.cut(cut.column, mask, cut.penalty)
 
 
 def steepened(fit: Fit) -> Fit:
@@ -87,13 +85,8 @@ def steepened(fit: Fit) -> Fit:
             moved = fit.edited(k, k + 1, box)
             # A sum's slot only approximates the likelihood, and badly near certainty.
             foreseen = np.subtract(*slot.values([fit.boxes[k], box]))
-            is_close = (
-                fit.likelihood - moved.likelihood
-                < 2 * foreseen + fit.problem.dispersion
-            )
-            fit = (
-                moved
-                if is_close and moved.size <= fit.size and not moved.violations
-                else fit
-            )
+            loss = fit.likelihood - moved.likelihood
+            is_close = loss < 2 * foreseen + fit.problem.dispersion
+            if is_close and moved.size <= fit.size and not moved.violations:
+                fit = moved
     return fit

@@ -101,10 +101,8 @@ def _characters() -> tuple[str, dict[str, str]]:
     ends = [(run[0], run[-1]) for is_letter, [*run] in runs if is_letter]
     cases: dict[str, str] = {}
     for c in known:
-        if (
-            c != (folded := unicodedata.normalize("NFC", c.casefold()))
-            and c.lower() + c.upper() != 2 * c
-        ):
+        folded = unicodedata.normalize("NFC", c.casefold())
+        if c != folded and c.lower() + c.upper() != 2 * c:
             cases[folded] = cases.get(folded, "") + c
     return "".join(a if a == b else f"{a}-{b}" for a, b in ends), cases
 
@@ -362,11 +360,9 @@ class Writer:
         total = self._use("float", self._total(content, values[k]))
         if content.loss in LOG_LINK_LOSSES:
             return f"EXP({total})"
-        return (
-            self._use("greatest", f"0.0, {total}")
-            if content.never_negative[k]
-            else total
-        )
+        if content.never_negative[k]:
+            return self._use("greatest", f"0.0, {total}")
+        return total
 
 
 def _parsed_by_sqlite(text: str, pattern: str) -> str:

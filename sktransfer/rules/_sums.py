@@ -219,7 +219,7 @@ class SumFit(Fit):
         problem = self.problem
         scoring = shrinking(ridge * problem.dispersion + 1e-12, sums.shape[1])
         stats, everyone = problem.statistics(weights, sums), problem.everywhere.covered
-        return Slot(problem, stats, scoring, everyone, True, self.paid(k))
+        return Slot(problem, stats, scoring, everyone, True, self.used(k))
 
     def slot(self, k: int) -> Slot:
         # The rule's points may grow or shrink, but keep their proportions.

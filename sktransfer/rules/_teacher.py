@@ -50,10 +50,8 @@ class Teacher:
 
     def predict(self, X: Any) -> Array:
         """Return a column for each class's probability, or for each output."""
-        method = (
-            self.final.predict if is_regressor(self.final) else self.final.predict_proba
-        )
-        found = np.asarray(method(self.transform(X)), float)
+        name = "predict" if is_regressor(self.final) else "predict_proba"
+        found = np.asarray(getattr(self.final, name)(self.transform(X)), float)
         return found.reshape(len(found), -1)
 
     def units(self, rows: Array) -> Array:
@@ -123,13 +121,8 @@ class Teacher:
         if schema := getattr(self.final, "_schema", None):
             # Text that is also read by its words, or as numbers, is not just a category.
             counts = Counter([*schema.sources.tolist(), *schema.unread])
-            declared[
-                [
-                    f.source
-                    for f in schema.fields
-                    if isinstance(f, Category) and counts[f.source] == 1
-                ]
-            ] = True
+            sources = [f.source for f in schema.fields if isinstance(f, Category)]
+            declared[[j for j in sources if counts[j] == 1]] = True
         constraints = getattr(self.final, "monotonic_cst_", np.zeros(n_inputs, int))
         names = list(column_names(self.table))
         listed = categorical_mask(self.categorical_features, names)[chosen]
@@ -142,9 +135,8 @@ class Teacher:
         own = moved & (moved.sum(axis=0) == 1)
         # With an output for each value, or all but one, a column was one-hot encoded.
         one_hot = (n_distinct > 2) & (own.sum(axis=1) >= n_distinct - 1)
-        categorical = (
-            listed | one_hot | (own & np.resize(declared, own.shape[1])).any(axis=1)
-        )
+        is_declared = (own & np.resize(declared, own.shape[1])).any(axis=1)
+        categorical = listed | one_hot | is_declared
         pulls = (signs * np.resize(constraints, own.shape[1])).sum(axis=1)
         used = moved.any(axis=1) | (not moved.any())
         directions = np.sign(pulls) * (abs(pulls) == moved.sum(axis=1))

@@ -119,12 +119,10 @@ class Reading:
     def _period(
         self, field: DatePart, mask: Array, matters: Array
     ) -> tuple[Condition, Array]:
-        part = {old: new for new, old in FIELD_PARTS.items()}.get(
-            field.part, field.part
-        )
-        ends: list[Any] = (
-            [2, 1] if part in NAMES else [0, 0]
-        )  # A range with nothing in it.
+        own_names = {theirs: own for own, theirs in FIELD_PARTS.items()}
+        part = own_names.get(field.part, field.part)
+        # A range with nothing in it.
+        ends: list[Any] = [2, 1] if part in NAMES else [0, 0]
         if mask[:-1].any():
             gaps = [
                 gap and whole_units(part, np.array(gap))
@@ -142,21 +140,16 @@ class Reading:
     ) -> tuple[Condition, Array]:
         """List the levels that pass, or else those that fail."""
         codes = np.nan_to_num(self.values, nan=len(levels)).astype(int)
-        if getattr(
-            self.field, "ordered", True
-        ):  # A level without rows keeps its place.
-            places = np.minimum(
-                self.tops.searchsorted(range(len(levels))), len(self.tops) - 1
-            )
+        is_ordered = getattr(self.field, "ordered", True)
+        places = self.tops.searchsorted(range(len(levels)))
+        if is_ordered:  # A level without rows keeps its place.
+            places = np.minimum(places, len(self.tops) - 1)
             met = np.append(np.ones(len(levels), bool), (codes == len(levels)).any())
         else:
-            places = self.tops.searchsorted(range(len(levels)))
             met = np.bincount(codes[matters], minlength=len(levels) + 1) > 0
         passes = mask[np.append(places, -1)]
         passing, failing = (passes & met)[:-1], (~passes & met)[:-1]
-        shorter = 0 < 2 * failing.sum() < passing.sum() and not getattr(
-            self.field, "ordered", True
-        )
+        shorter = 0 < 2 * failing.sum() < passing.sum() and not is_ordered
         negated = bool(passes[-1] if met[-1] else shorter)
         listed = failing if negated else passing
         if not listed.any():  # The condition is only on whether a value is missing.

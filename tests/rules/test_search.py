@@ -19,14 +19,14 @@ from sktransfer.rules._search import Search
 from sktransfer.rules._slopes import steepened
 
 
-def make_problem(targets, cells, power, has_classes, price=1e-12, kinds=None):
+def make_problem(targets, cells, power, has_classes, strength=1e-12, kinds=None):
     n_rows, n_columns = cells.shape
     if kinds is None:
         kinds = np.where(np.arange(n_columns) == 1, LEVELS, INTERVAL)
     bins = Bins.of(cells.T, np.array(kinds), exact=range(n_columns))
     rows = np.ones(n_rows), np.ones(n_rows)
     signs = np.zeros(n_columns, int)
-    return Problem(bins, targets, *rows, power, has_classes, signs, price=price)
+    return Problem(bins, targets, *rows, power, has_classes, signs, strength=strength)
 
 
 def random_rules(power, n_classes, n_rows=300):
@@ -106,7 +106,7 @@ def test_the_foreseen_gains_and_losses_are_those_of_a_refit(form, power, n_class
 @pytest.mark.parametrize(("power", "n_classes"), [(0, 0), (1.5, 0), (1, 3)])
 def test_the_kernels_agree_with_the_jit_off(monkeypatch, power, n_classes):
     problem = random_rules(power, n_classes, 60)[0]
-    problem.price = 0.1
+    problem.strength = 0.1
 
     def job():
         search = Search([], np.ones(3), np.random.default_rng(0))
@@ -123,7 +123,7 @@ def cut_between_samples(law, is_soft):
     for rng in map(np.random.default_rng, range(40)):
         x = rng.normal(size=(400, 1))
         problem = make_problem(law(x) + rng.normal(size=(400, 1)), x, 0, False)
-        problem.price, problem.bins.kinds[:] = 1.0, ONE_SIDED
+        problem.strength, problem.bins.kinds[:] = 1.0, ONE_SIDED
         fit = Search([], np.ones(1), rng).grow(ListFit(problem, []), 1)
         (cut,) = (steepened(fit) if is_soft else fit).boxes[0].cuts
         found.append(problem.bins.tops[0][np.diff(cut.mask[:-1]).argmax()])

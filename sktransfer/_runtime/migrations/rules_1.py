@@ -6,9 +6,8 @@ import numpy as np
 
 
 def _condition(item: dict[str, Any]) -> dict[str, Any]:
-    if (
-        "levels" in item
-    ):  # Version 1 did not note the other levels, nor match spellings.
+    # Version 1 did not note the other levels, nor match spellings.
+    if "levels" in item:
         return item | {"kind": "levels", "lookalikes": None}
     return item | {"kind": "interval", "lenient": False}
 
