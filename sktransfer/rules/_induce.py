@@ -254,7 +254,7 @@ def _final_problem(fit: Fit, taught: Problem, teaching: Teaching) -> Problem:
     observed, n_rows = fit.problem, len(teaching.y)
     # With a rare class, it is that class's rows that count.
     balance = min(1, 2 - 2 * observed.mean @ observed.mean) if taught.has_classes else 1
-    trust = min(1, _AMPLE_ROWS * fit.size / (balance * n_rows + 1))
+    trust = min(1, _AMPLE_ROWS * fit.size / (balance * n_rows + 1)) ** 2
     targets = teaching.targets(trust * TEACHER_SHARE), taught.targets[n_rows:]
     weights = np.append(taught.weights[:n_rows], trust * taught.weights[n_rows:])
     return replace(

@@ -123,7 +123,7 @@ def describe_rules(content: Content, counts: Counts) -> list[Rule]:
             values = values[shown] - values[1 - shown] if is_sum else values
         elif classes:
             lifts = np.nan_to_num(all_lifts[k])
-            favoured = (lifts if shows_risk(content) else values).argmax()
+            favoured = int((lifts if shows_risk(content) else values).argmax())
             has_labels = len(set(content.labels)) > 1
             shown = shown[[content.labels[k] if has_labels else favoured]]
         precision, outcome = np.nan, _numbers(values, "+" * is_sum)

@@ -183,7 +183,8 @@ def to_conditions(
     boxes: list[Box], readings: dict[int, Reading], is_list: bool
 ) -> list[tuple[Condition, ...]]:
     """Write each condition as briefly as leaves each row with the same rules."""
-    premises, reached = [], np.True_
+    premises = []
+    reached: Any = np.True_
     for box in boxes:
         n_rows = len(readings[box.cuts[0].column].values)
         passes, premise = {cut.column: cut.passes[:n_rows] for cut in box.cuts}, []
