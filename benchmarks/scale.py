@@ -1,12 +1,8 @@
-"""The default networks on a million rows, as each size grows tenfold, on two threads,
-in a new process, and on Ctrl-C."""
+"""The default networks on a million rows, on many categories, as each size grows tenfold,
+on two threads, and on Ctrl-C."""
 
 import argparse
-import os
 import signal
-import subprocess
-import sys
-import tempfile
 import time
 import warnings
 from collections.abc import Callable
@@ -16,6 +12,7 @@ from multiprocessing import get_context
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 from calls import make_problem, seconds
 from sklearn.base import BaseEstimator, clone, is_classifier
 from sklearn.exceptions import ConvergenceWarning
@@ -23,13 +20,6 @@ from sklearn.neural_network import MLPClassifier, MLPRegressor
 
 import sktransfer
 from sktransfer import BiradialRBFClassifier, BiradialRBFRegressor
-
-SCRIPT = """
-from sklearn.datasets import load_iris
-from {} as Model
-X, y = load_iris(return_X_y=True)
-Model(random_state=0).fit(X, y).predict(X)
-"""
 
 
 def resident_bytes(field: str) -> int:
@@ -61,6 +51,35 @@ def million() -> None:
         with ProcessPoolExecutor(1, get_context("spawn")) as process:
             result = process.submit(fit_a_million, kind(random_state=0)).result()
         print(f"{kind.__name__}: {result}")
+
+
+def fit_categories(model: BaseEstimator) -> str:
+    """Fit 200,000 rows of 80 categories in this process, which must be new."""
+    rng = np.random.default_rng(0)
+    codes = rng.integers(32, size=(80, 220_000), dtype=np.int8)
+    truth = sum(rng.normal(size=32)[own] for own in codes[:40]) / 40**0.5
+    y = truth + rng.normal(size=len(truth))
+    levels = [f"k{k}" for k in range(32)]
+    X = pd.DataFrame(
+        {f"x{j}": pd.Categorical.from_codes(c, levels) for j, c in enumerate(codes)}
+    )
+    clone(model).fit(X[:500], y[:500])  # Loads the kernels.
+    taken = seconds(partial(model.fit, X[:200_000], y[:200_000]))
+    peak, score = (
+        resident_bytes("VmHWM") / 1e9,
+        model.score(X[200_000:], truth[200_000:]),
+    )
+    return f"{taken:.1f} s, a process of {peak:.2f} GB, R2 of the true law {score:.3f}"
+
+
+def categories() -> None:
+    from lightgbm import LGBMRegressor
+
+    ours = BiradialRBFRegressor(effort="quick", random_state=0)
+    for model in (ours, LGBMRegressor(verbose=-1)):
+        with ProcessPoolExecutor(1, get_context("spawn")) as process:
+            result = process.submit(fit_categories, model).result()
+        print(f"{type(model).__name__}: {result}")
 
 
 def fit_time(
@@ -103,23 +122,6 @@ def threads() -> None:
             print(f"{model} on {n_rows:,} rows: two threads give {gain}")
 
 
-def process() -> None:
-    with tempfile.TemporaryDirectory() as cache:
-        environment = os.environ | {"NUMBA_CACHE_DIR": cache}
-
-        def run(source: str) -> None:
-            command = [sys.executable, "-W", "ignore", "-c", SCRIPT.format(source)]
-            subprocess.run(command, env=environment, check=True)
-
-        ours = partial(run, "sktransfer import BiradialRBFClassifier")
-        first, later = seconds(ours), seconds(ours, 12)
-        mlp = seconds(partial(run, "sklearn.neural_network import MLPClassifier"), 8)
-    print(
-        f"A process on iris: the MLP's takes {mlp:.2f} s; ours {later / mlp:.2f} times"
-    )
-    print(f"as long, and on the first run {first / mlp:.1f} times")
-
-
 def interrupt() -> None:
     signal.signal(signal.SIGALRM, signal.default_int_handler)
     for name in sktransfer.__all__:
@@ -139,7 +141,8 @@ def interrupt() -> None:
 
 def main() -> None:
     parts = {
-        part.__name__: part for part in (million, tenfold, threads, process, interrupt)
+        part.__name__: part
+        for part in (million, categories, tenfold, threads, interrupt)
     }
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--parts", nargs="+", choices=parts, default=list(parts))
