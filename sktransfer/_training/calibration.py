@@ -25,9 +25,8 @@ def weigh(outputs: list[Array], validation: Validation, prior: float = 0.5) -> A
         weights = softmax(logits)
         loss, by_raw = rows.mean_loss_and_gradient(np.tensordot(weights, stacked, 1))
         pulls = size * np.tensordot(stacked, by_raw, 2) * weights - prior
-        return size * loss - prior * np.log(
-            weights
-        ).sum(), pulls - weights * pulls.sum()
+        value = size * loss - prior * np.log(weights).sum()
+        return value, pulls - weights * pulls.sum()
 
     start, bounds = np.zeros(len(outputs)), [(-8, 8)] * len(outputs)
     return softmax(

@@ -45,25 +45,22 @@ class LinearStart:
             return cls(validation, [], workers, alone=validation.constant)
 
         def fit_on(rows: Array) -> Any:
-            is_all = len(rows) == len(data)
-            return fit(
-                data if is_all else replace(data.take(rows), cells=data.cells[rows])
-            )
+            if len(rows) == len(data):
+                return fit(data)
+            no_features = replace(data, X=data.X[:, :0])
+            return fit(replace(no_features.take(rows), cells=data.cells[rows]))
 
         sets = [*(fold.train for fold in validation.folds), np.arange(len(data))]
         distinct = {rows.tobytes(): rows for rows in sets}
-        fitted = dict(
-            zip(distinct, workers.map(fit_on, distinct.values()), strict=True)
-        )
+        parts = workers.map(fit_on, distinct.values())
+        fitted = dict(zip(distinct, parts, strict=True))
         start = cls(validation, [fitted[rows.tobytes()] for rows in sets], workers)
         if data.sample and data.sample.times is not None:
             # The held-out rows are the future, so they show how far trends go on.
-            level = replace(
-                start, parts=[part.damped(0) for part in start.parts]
-            )._held_out(1)
-            damping = validation.best_share(
-                validation.rows.plus_offset(level), start._held_out(1) - level
-            )
+            flat = replace(start, parts=[part.damped(0) for part in start.parts])
+            level = flat._held_out(1)
+            trends = start._held_out(1) - level
+            damping = validation.best_share(validation.rows.plus_offset(level), trends)
             start.parts = [part.damped(damping) for part in start.parts]
         none, whole = (
             validation.rows.plus_offset(start._held_out(share)) for share in (0, 1)
@@ -76,37 +73,28 @@ class LinearStart:
         plain, baseline = self.plain, self.plain.data.baseline
         if not plain:
             return np.empty((0, len(baseline)))
-        return plain.out_of_fold(
-            [
-                by_blocks(
-                    part.shrunk(share, baseline).predict,
-                    plain.rows.cells[fold.held_out],
-                    self.workers,
-                )
-                for part, fold in zip(self.parts, plain.folds, strict=False)
-            ]
-        )
+        outputs = [
+            self._outputs(part, share, plain.rows.cells[fold.held_out])
+            for part, fold in zip(self.parts, plain.folds, strict=False)
+        ]
+        return plain.out_of_fold(outputs)
+
+    def _outputs(self, part: Any, share: float, cells: Array) -> Array:
+        shrunk = part.shrunk(share, self.plain.data.baseline)
+        return by_blocks(shrunk.predict, cells, self.workers)
 
     def linear(self, weight: float) -> Any:
         """Return the part for all rows, where candidates of this weight hold it whole."""
-        return (
-            self.parts[-1].shrunk(weight * self.share, self.plain.data.baseline)
-            if self.parts
-            else None
-        )
+        if not self.parts:
+            return None
+        return self.parts[-1].shrunk(weight * self.share, self.plain.data.baseline)
 
     def validation(self, is_whole: bool) -> Validation:
         """Return the validation whose offsets are the linear parts, or only their dates."""
         plain, share = self.plain, self.share * is_whole
         if self.parts and is_whole not in self._started:
             *own, data = (
-                plain.data.starting_from(
-                    by_blocks(
-                        part.shrunk(share, plain.data.baseline).predict,
-                        plain.data.cells,
-                        self.workers,
-                    )
-                )
+                plain.data.starting_from(self._outputs(part, share, plain.data.cells))
                 for part in self.parts
             )
             folds = [

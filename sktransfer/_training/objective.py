@@ -143,9 +143,8 @@ class Data:
         gradient = self.loss.validation_loss(raw, self.y)[1]
         curvature = self.loss.curvature(raw, self.y, gradient)
         weights = self.weights[:, None]
-        return np.multiply(gradient, weights, order="C"), np.multiply(
-            curvature, weights, order="C"
-        )
+        gradient = np.multiply(gradient, weights, order="C")
+        return gradient, np.multiply(curvature, weights, order="C")
 
     def dispersion(self, gradient: Array, curvature: Array, factor: float = 1) -> float:
         """Return the change in the summed loss that counts as one unit of log likelihood.
@@ -160,15 +159,8 @@ class Data:
             squares = np.clip(np.square(sums).sum(), apart, _MAX_GROUP_FACTOR * apart)
         total = curvature.sum(dtype=float) + 1e-30
         if self.loss.has_classes:
-            return (
-                float(
-                    squares
-                    / (apart + 1e-30)
-                    * np.dot(self.weights, curvature).sum()
-                    / total
-                )
-                + 1e-12
-            )
+            mean_weight = np.dot(self.weights, curvature).sum() / total
+            return float(squares / (apart + 1e-30) * mean_weight) + 1e-12
         return float(factor * squares / total) + 1e-12
 
     def outputs(self, model: Any, workers: Workers, dtype: Any = np.float32) -> Array:

@@ -128,12 +128,8 @@ class Recipe(NamedTuple):
         """Choose by the numbers of rows, features and outputs."""
         n_rows, n_features = data.X.shape
         # On few rows, width steadies a classifier. On many it is left to growth.
-        first = (
-            np.clip(128 * (2000 / n_rows) ** 0.5, 64, 128)
-            if data.loss.has_classes
-            else 40
-        )
-        first = min(first, 12 + n_rows / 3)
+        first = np.clip(128 * (2000 / n_rows) ** 0.5, 64, 128)
+        first = min(first if data.loss.has_classes else 40, 12 + n_rows / 3)
         # One fold holds too few rows of a rare class, or of rare claims, to decide by.
         n_rare = n_rows - np.unique(data.targets[:, 0], return_counts=True)[1].max()
         n_networks = max(
@@ -284,11 +280,8 @@ def make_plan(
 ) -> Plan:
     """Fill in whichever of the estimator's parameters are "auto"."""
     wants_dropout = not is_auto(dropout) and dropout > 0
-    name = (
-        "adam"
-        if wants_dropout and solver == "auto"
-        else _choose_solver(solver, model, data)
-    )
+    solver = "adam" if wants_dropout and solver == "auto" else solver
+    name = _choose_solver(solver, model, data)
     n_stages, ratio, stage, final = _SCHEDULES.get(name, effort.schedule)
     function: Solver = lbfgs if name == "lbfgs" else least_squares
     if name == "adam":

@@ -46,6 +46,8 @@ class Validation:
         All the held-out rows, each once.
     positions : ndarray or None
         Their positions in the data, unless the user gave them.
+    plain : Validation or None
+        The same without the linear part as an offset, if this one has it.
     """
 
     data: Data
@@ -73,11 +75,8 @@ class Validation:
             ]
         if not (splits and all(len(split.held_out) for split in splits)):
             rows = data.take(np.arange(0)) if given is None else given
-            return cls(
-                data,
-                [Fold(data, np.arange(len(data)), np.arange(len(rows)))] * n_folds,
-                rows,
-            )
+            fold = Fold(data, np.arange(len(data)), np.arange(len(rows)))
+            return cls(data, [fold] * n_folds, rows)
         held = np.unique(np.concatenate([split.held_out for split in splits]))
         rows = data.take(held)
         rows.cells = None if data.cells is None else data.cells[held]
@@ -122,11 +121,8 @@ class Validation:
         """Return the share, from 0 to 1, of a change to the raw outputs that does best."""
 
         def slope(share: float) -> float:
-            return float(
-                np.vdot(
-                    self.rows.mean_loss_and_gradient(start + share * change)[1], change
-                )
-            )
+            _, gradient = self.rows.mean_loss_and_gradient(start + share * change)
+            return float(np.vdot(gradient, change))
 
         if not self or slope(1) <= 0:
             return 1.0

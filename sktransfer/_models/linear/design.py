@@ -17,16 +17,22 @@ class Design:
 
     def __init__(self, model: Linear, levels: Array, z: Array) -> None:
         self.terms, self.sizes = model.terms, model.table_sizes(model.terms)
-        self.places = model.places(levels, model.terms).astype(np.int32, order="C")
-        factors = model.factors(z).astype(np.float32).ravel()
+        self.places = np.ascontiguousarray(model.places(levels, model.terms), np.int32)
+        factors = np.ones(self.places.shape, np.float32)
+        has_ramp = self.terms[:, 2] != NONE
+        factors[:, has_ramp] = z[:, self.terms[has_ramp, 2]]
+        factors = factors.ravel()
         places = self.places.ravel()
         starts = np.arange(len(z) + 1, dtype=np.int32 if len(places) < 2**31 else int)
         layout, shape = (places, starts * len(self.terms)), (len(z), self.sizes.sum())
         self.matrix = sparse.csr_array((factors, *layout), shape)
         self.transposed = self.matrix.T
-        self._squares = sparse.csc_array((factors**2, *layout), shape[::-1])
+        squares = factors**2 if has_ramp.any() else factors
+        self._squares = sparse.csc_array((squares, *layout), shape[::-1])
         # An effect of one or two rows would give their targets away.
-        self._is_supported = np.bincount(places, minlength=shape[1]) >= MIN_OBSERVATIONS
+        counts = np.zeros(shape[1], int)
+        np.add.at(counts, places, 1)
+        self._is_supported = counts >= MIN_OBSERVATIONS
 
     def by_term(self, flags: Array) -> Array:
         """Tell which terms have any flagged effect."""
@@ -46,6 +52,5 @@ class Design:
             penalty, evidence = best_penalty(scores[own], curvatures[own], dispersion)
             least = _LEAST_FOR_INTERACTION if term[1:].max() > NONE else _LEAST_EVIDENCE
             found.append(penalty if evidence > least else np.inf)
-        return np.where(
-            self._is_supported, np.repeat(found, self.sizes), np.inf
-        ), curvatures
+        penalties = np.where(self._is_supported, np.repeat(found, self.sizes), np.inf)
+        return penalties, curvatures

@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from ..._runtime.threads import BLOCK_ROWS, row_blocks
 from ..._runtime.typing import Array
 from ..._training.objective import Data
 from .design import Design
@@ -70,19 +71,15 @@ class _Fit:
             roles.dates,
             0 * data.baseline,
         )
-        self.z, self.levels = (
-            ramps.split(cells)[0].astype(np.float32),
-            self.model.levels(cells),
-        )
+        blocks = [cells[block] for block in row_blocks(len(cells), BLOCK_ROWS)]
+        self.z = np.vstack([ramps.split(own)[0] for own in blocks], dtype=np.float32)
+        self.levels = np.vstack([self.model.levels(own) for own in blocks])
         self.z[:, -1] = 1
         self.raw = data.constant().astype(np.float32)
         self.is_held = np.zeros(len(slopes), bool)
         self.n_determined = 1.0
-        self.add(
-            np.array([(k, NONE, NONE) for k in range(len(roles.sizes))], int).reshape(
-                -1, 3
-            )
-        )
+        terms = [(k, NONE, NONE) for k in range(len(roles.sizes))]
+        self.add(np.array(terms, int).reshape(-1, 3))
 
     def add(self, terms: Array) -> None:
         """Append some terms, with effects of 0."""
@@ -98,9 +95,8 @@ class _Fit:
         gradient = self.gradient[:, np.argsort(-self.gradient.std(axis=0))[:3]]
         terms = promising_terms(self.model, self.levels, self.z, gradient, self.roles)
         design = Design(replace(self.model, terms=terms), self.levels, self.z)
-        penalties = design.penalties(0, self.gradient, self.curvature, self.dispersion)[
-            0
-        ]
+        derivatives = self.gradient, self.curvature
+        penalties, _ = design.penalties(0, *derivatives, self.dispersion)
         if np.isfinite(penalties).any():
             self.add(terms[design.by_term(np.isfinite(penalties))])
 

@@ -126,10 +126,6 @@ class Linear(Record, tag="linear"):
             return places
         return places + levels[:, second] * (self.sizes[first] * (second != NONE))
 
-    def factors(self, z: Any, plain: float = 1.0) -> Any:
-        """Return each term's factor, (n_rows, n_terms). That of one without a ramp is `plain`."""
-        return np.where(self.terms[:, 2] == NONE, plain, z[:, self.terms[:, 2]])
-
     def predict(self, cells: Any) -> Any:
         """Return the raw outputs of a block of rows. `export` traces this code too."""
         is_array = isinstance(cells, np.ndarray)
@@ -144,7 +140,8 @@ class Linear(Record, tag="linear"):
                 return raw
             if (self.terms[:, 2] == NONE).all():
                 return raw + plain * effects.sum(axis=1)
-            return raw + (effects * self.factors(z, plain)[:, :, None]).sum(axis=1)
+            factors = np.where(self.terms[:, 2] == NONE, plain, z[:, self.terms[:, 2]])
+            return raw + (effects * factors[:, :, None]).sum(axis=1)
 
         z, past = self.ramps.split(cells)
         raw = total(z, 1.0) + self.intercept

@@ -79,10 +79,8 @@ class Boosting:
     def __post_init__(self) -> None:
         self.columns = np.ascontiguousarray(self.data.X.T)
         *table, self.counts = bin_features(self.columns)
-        self.table, self.signs = (
-            tuple(table),
-            self.constraints.directions.astype(np.float32),
-        )
+        self.table = tuple(table)
+        self.signs = self.constraints.directions.astype(np.float32)
 
     def plan(self) -> Plan:
         """Return stages of ever more trees, which end at the first that does not gain."""
@@ -114,12 +112,8 @@ class Boosting:
         for trainee in trainees:
             rounds, old = _Rounds(self, trainee, workers), trainee.model
             for start, end in pairwise([*old.roots.tolist(), len(old.links)]):
-                rounds.step(
-                    (
-                        old.links[start:end] - np.array([0, start], np.uint32),
-                        old.edges[start:end],
-                    )
-                )
+                links = old.links[start:end] - np.array([0, start], np.uint32)
+                rounds.step((links, old.edges[start:end]))
             rounds.add(round(_LATE_TREES * len(old.roots)) * (self.most_units is None))
         return []
 
@@ -136,7 +130,7 @@ class _Rounds:
         weights[self.rows] = data.weights[self.rows]
         self.data = replace(data, weights=weights)
         self.raw = data.constant().astype(float)
-        self.parts, self.n_trees = [BoostedBoxes.empty(data.baseline.astype(float))], 0
+        self.parts = [BoostedBoxes.empty(data.baseline.astype(float))]
         gradient, curvature = self.data.derivatives(self.raw)
         # The curvature of an average row. Uneven weights make a row count for less.
         self.per_row = curvature.sum() / len(self.rows) / curvature.shape[1]
@@ -150,9 +144,9 @@ class _Rounds:
         n_bins = np.sort(boosting.counts)[-recipe.tree_features :].sum()
         self.stats = np.zeros((len(data), n_stats), np.float32)
         self.boxes = np.empty(len(data), np.uint32)
-        self.draws = trainee.rng.random(
-            2 * len(self.rows), np.float32
-        ) < recipe.tree_rows / len(data)
+        # Each tree reads which rows it sees from a random place in these.
+        share = recipe.tree_rows / len(data)
+        self.draws = trainee.rng.random(2 * len(self.rows), np.float32) < share
         self.work = (
             np.empty((recipe.tree_units, n_bins, n_stats), np.float32),
             np.empty((n_boxes, 7), int),
@@ -163,16 +157,9 @@ class _Rounds:
 
     def keep(self, model: BoostedBoxes) -> None:
         """Start from some trees, with their values."""
-        self.parts, self.n_trees = [model], len(model.roots)
-        route(
-            self.boosting.columns,
-            model.links,
-            model.edges,
-            model.roots,
-            model.params,
-            self.raw,
-            self.boxes,
-        )
+        self.parts = [model]
+        trees = model.links, model.edges, model.roots, model.params
+        route(self.boosting.columns, *trees, self.raw, self.boxes)
 
     def add(self, count: int) -> None:
         """Cut new trees while there is room for their units, and give the trainee them all."""
@@ -196,22 +183,13 @@ class _Rounds:
         route(boosting.columns, links, edges, root, values[:, :0], self.raw, self.boxes)
         constants = np.array([self.penalty, _MAX_STEP, rate])
         work = np.empty((4, len(links)))
+        rows = gradient, curvature, self.boxes
         set_values(
-            gradient,
-            curvature,
-            self.boxes,
-            links,
-            edges,
-            boosting.signs,
-            constants,
-            work,
-            values,
-            self.raw,
+            *rows, links, edges, boosting.signs, constants, work, values, self.raw
         )
         self.parts.append(
             BoostedBoxes(links, edges, root, values, np.zeros(values.shape[1]))
         )
-        self.n_trees += 1
         return (len(links) + 1) // 2
 
     def _cut(
@@ -231,20 +209,15 @@ class _Rounds:
         self.stats[:, 0] = curvature.mean(axis=1) if n_outputs > 1 else curvature[:, 0]
         self.stats[:, 1 : 1 + gradient.shape[1]] = gradient
         rows = self.rows.compress(self.draws[rng.integers(n_rows) :][:n_rows])
-        features = np.sort(rng.permutation(len(sets))[: recipe.tree_features]).astype(
-            np.uint32
-        )
+        chosen_features = rng.permutation(len(sets))[: recipe.tree_features]
+        features = np.sort(chosen_features).astype(np.uint32)
         starts = np.zeros(len(features) + 1, np.uint32)
         boosting.counts[features].cumsum(out=starts[1:])
-        sets = (
-            sets[features]
-            if sets.shape[1] == 1
-            else boosting.constraints.take(features).sets
-        )
+        is_free = sets.shape[1] == 1
+        sets = sets[features] if is_free else boosting.constraints.take(features).sets
         chosen = features, starts, boosting.signs[features], sets
         limits = np.array(
-            [self.penalty, self.least, 1e-4 * self.per_row, in_pairs],
-            np.float32,
+            [self.penalty, self.least, 1e-4 * self.per_row, in_pairs], np.float32
         )
         n_boxes = 2 * int(min(recipe.tree_units, room)) - 1
         links = np.empty((n_boxes, 2), np.uint32)

@@ -66,9 +66,8 @@ def _backward(params: Array, block: Block, weights: Array, gradient: Array) -> N
                 total += pulls[unit, row]
             gradient[biases + unit] = total
         dot_rows(pulls, X, gradient[first:biases].reshape(n_units, len(X)))
-        if (
-            layer
-        ):  # The inputs are not needed again, so their gradient takes their place.
+        # The inputs are not needed again, so their gradient takes their place.
+        if layer:
             np.dot(params[first:biases].reshape(n_units, len(X)).T, pulls, X)
         weights, end, top = X, first, top - 2 * len(X)
 

@@ -104,7 +104,7 @@ class SparseBoxes(Record, Kind, tag="sparse_boxes"):
         f, is_edge = self.features.T, self.features.T[:, :, None] >= 0
         t, log_s, d = np.split(params.T[:, :, None], 3)
         slopes = is_edge * d * from_log(log_s)
-        biases = np.where(is_edge, -slopes * t, MAX_EXPONENT)  # No edge: a factor of 1.
+        biases = np.where(is_edge, slopes * -t, MAX_EXPONENT)  # No edge: a factor of 1.
         absent = expit(slopes * rows.stand_ins[f] + biases).mean(axis=2, keepdims=True)
         x = rows.X[f]
         return np.where(np.isnan(x), absent, expit(slopes * x + biases)).prod(axis=0)
