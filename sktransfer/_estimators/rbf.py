@@ -279,7 +279,7 @@ class _BiradialRBF(UnitsMixin, ExplainedEstimator):
         if self._has_linear_part():
             # Only what levels and texts add, which later batches cannot teach the units.
             roles = Roles.of(self._schema, self._encoder.columns, self._constraints())
-            roles = roles.in_a_stream(self._schema)
+            roles = roles.in_a_stream()
             self._model = replace(self._model, linear=fit_linear(data, roles))
             data = self._on_the_rest(data, workers)
         rng = self._rng()

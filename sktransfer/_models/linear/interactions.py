@@ -45,7 +45,10 @@ def promising_terms(
     )
     fields = model.ramps.fields
     ramps = np.argsort(-abs(model.slopes[:-1]).sum(axis=1), kind="stable")
-    ramps = ramps[roles.constraints.directions[fields[ramps]] == 0][:_MAX_RAMPS]
+    is_free = (roles.constraints.directions[fields] == 0) & ~np.isin(
+        fields, roles.scores
+    )
+    ramps = ramps[is_free[ramps]][:_MAX_RAMPS]
     found: dict[tuple[int, int, int], float] = {}
 
     def sums_by(codes: Array, size: int, values: Array) -> Array:

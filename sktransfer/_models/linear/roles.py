@@ -26,6 +26,8 @@ class Roles(NamedTuple):
     trends, dates, flags : ndarray
         The numbers whose slope may go on past their range, that count time, and that
         have an effect where they are missing.
+    scores : ndarray
+        The numbers that are learned from texts. Training sees them only with noise.
     categories, sizes : ndarray
         The categories and seasons, and their numbers of levels, with "missing".
     seasons : ndarray
@@ -37,6 +39,7 @@ class Roles(NamedTuple):
     trends: Array
     dates: Array
     flags: Array
+    scores: Array
     categories: Array
     sizes: Array
     seasons: Array
@@ -61,12 +64,14 @@ class Roles(NamedTuple):
             is_used & (is_ranked | ~schema.categorical & (sizes == 0))
         )[:_MAX_NUMBERS]
         has_trend = is_date | [isinstance(field, Number) for field in schema.fields]
+        is_score = np.array([isinstance(field, Score) for field in schema.fields])
         firsts = np.unique(sources, return_index=True)[1]
         return cls(
             numbers,
             numbers[has_trend[numbers]],
             np.flatnonzero(is_date & (directions == 0)),
             numbers[np.isin(numbers, firsts)],
+            numbers[is_score[numbers]],
             np.flatnonzero(is_category),
             sizes[is_category] + 1,
             np.flatnonzero(is_category & np.not_equal(parts, "")),
@@ -78,10 +83,7 @@ class Roles(NamedTuple):
         none = self.numbers[:0]
         return self._replace(trends=none, dates=none, categories=none, sizes=none)
 
-    def in_a_stream(self, schema: Schema) -> "Roles":
+    def in_a_stream(self) -> "Roles":
         """Return the roles without the plain numbers, which a network follows as they drift."""
         none = self.numbers[:0]
-        scores = [j for j in self.numbers if isinstance(schema.fields[j], Score)]
-        return self._replace(
-            numbers=np.array(scores, int), trends=none, dates=none, flags=none
-        )
+        return self._replace(numbers=self.scores, trends=none, dates=none, flags=none)
