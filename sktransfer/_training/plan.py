@@ -27,9 +27,9 @@ _LBFGS_PARAMS, _LBFGS_ROWS = 500, 1000
 _MANY_OUTPUTS = 16
 # Only a network with this many units has some to spare for dropout.
 _WIDE = 64
-# Where nothing is learned, stages grow by up to this factor, as far as the table's cells
-# times that factor stay under this number.
-_MOST_STRETCH, _PATIENT_CELLS = 8, 12_000
+# Where nothing is learned, stages grow longer. A table needs this many rows for each
+# multiple of their length, and its cells times that multiple stay under this number.
+_ROWS_PER_STRETCH, _PATIENT_CELLS = 24, 12_000
 # A tree is cut on this share of the rows and features, or on these multiples of their roots.
 _TREE_SHARE, _TREE_ROWS, _TREE_FEATURES = 0.7, 80.0, 3.0
 # Its units are this multiple of about the cube root of the rows.
@@ -301,7 +301,8 @@ def make_plan(
     if not is_auto(max_iter):
         stage, final = min(stage, max_iter), max_iter
     fixed = not is_auto(alpha), not is_auto(max_iter)
-    stretch = min(_PATIENT_CELLS // data.X.size, _MOST_STRETCH) if name == "adam" else 1
+    stretch = min(_PATIENT_CELLS // data.X.size, len(data) // _ROWS_PER_STRETCH)
+    stretch = max(stretch, 1) if name == "adam" else 1
     return Plan(
         name,
         function,
@@ -310,5 +311,5 @@ def make_plan(
         stage,
         final,
         *fixed,
-        most_stretch=max(stretch, 1),
+        most_stretch=stretch,
     )
