@@ -22,7 +22,10 @@ from sktransfer import BiradialRBFRegressor
 from sktransfer._models.linear.fitting import fit_linear
 from sktransfer._models.rbf.families import Blend
 
-_TABLES = "employee_salaries open_payments bike_dated pol hill_valley hpc saratoga txhousing visibility"
+_TABLES = (
+    "employee_salaries open_payments bike_dated pol hill_valley hpc saratoga "
+    "txhousing visibility"
+)
 _CANDIDATES = Blend.candidates
 
 
