@@ -265,7 +265,7 @@ def main() -> None:
             *(f"{v:8.3f}" for v in results[table.name].values()),
             flush=True,
         )
-    print(summarise(pd.DataFrame(results).T).round(3))
+    print(summarise(pd.DataFrame(results).T).round(3).to_string())
 
 
 if __name__ == "__main__":
