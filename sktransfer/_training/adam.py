@@ -159,9 +159,8 @@ class Run:
         rates = np.asarray(
             rates.ravel() * np.sqrt(1 - _BETA2**steps) / (1 - _BETA1**steps), np.float32
         )
-        order = trainee.rng.permuted(
-            np.tile(trainee.rows, (n_passes, 1)), axis=1
-        ).ravel()
+        rows = np.tile(trainee.rows, (n_passes, 1))
+        order = trainee.rng.permuted(rows, axis=1).ravel()
         # A large prime scatters the steps' masks over the noise.
         starts = steps * 2654435761 % (len(self.noise) // 2 + 1)
         bounds = np.append(0, np.cumsum(np.tile(self._sizes, n_passes)))

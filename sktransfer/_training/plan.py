@@ -132,9 +132,8 @@ class Recipe(NamedTuple):
         first = min(first if data.loss.has_classes else 40, 12 + n_rows / 3)
         # One fold holds too few rows of a rare class, or of rare claims, to decide by.
         n_rare = n_rows - np.unique(data.targets[:, 0], return_counts=True)[1].max()
-        n_networks = max(
-            effort.fold_rows / _work(data), 2 * (4 * n_rare < effort.fold_rows)
-        )
+        least_networks = 2 if 4 * n_rare < effort.fold_rows else 1
+        n_networks = max(effort.fold_rows / _work(data), least_networks)
         return cls(
             n_networks=int(np.clip(n_networks, *effort.n_networks)),
             first_units=round(effort.width * first),
@@ -304,12 +303,5 @@ def make_plan(
     stretch = min(_PATIENT_CELLS // data.X.size, len(data) // _ROWS_PER_STRETCH)
     stretch = max(stretch, 1) if name == "adam" else 1
     return Plan(
-        name,
-        function,
-        function,
-        alphas,
-        stage,
-        final,
-        *fixed,
-        most_stretch=stretch,
+        name, function, function, alphas, stage, final, *fixed, most_stretch=stretch
     )

@@ -142,6 +142,16 @@ def test_small_stores_are_forecast_as_well_as_large_ones_under_the_squared_error
     assert model.predict(X.assign(date=pd.Timestamp("2200"))).max() < 4 * y.max()
 
 
+def test_the_cap_on_a_forecast_does_not_tell_the_greatest_target():
+    X, y, _, _ = growing_stores(np.random.default_rng(0))
+    caps = []
+    for factor in (1.0, 1.02):
+        own = np.where(y == y.max(), factor * y, y)
+        model = BiradialRBFRegressor(effort="quick", random_state=0).fit(X, own)
+        caps.append(model._model.linear.tops)
+    assert_allclose(*caps)
+
+
 def test_a_trend_is_not_bent_by_what_only_the_network_can_explain():
     biases = []
     for rng in map(np.random.default_rng, range(3)):

@@ -17,6 +17,7 @@ _GRID = 10.0 ** np.arange(2, -7.5, -0.5)
 # less than a small one.
 _DEGREES = 2.0
 _N_REWEIGHTINGS = 3
+# The log evidence that optional columns need together.
 _LEAST_EVIDENCE = 3.0
 
 
@@ -46,23 +47,23 @@ def _common_penalty(
     return best_penalty(rotated, curvatures, dispersion)
 
 
-def further_penalties(
-    gram: Array, scores: Array, dispersion: float, first: Array
+def penalties_with_optional(
+    gram: Array, scores: Array, dispersion: float, is_optional: Array
 ) -> Array:
-    """Return `slope_penalties`, where the columns that are not `first` have a prior of their own.
+    """Return `slope_penalties`, leaving the optional columns out unless they clearly help.
 
-    They are judged by what they add to the first ones, and in doubt are left out.
+    They are tested on what the other columns leave unexplained.
     """
-    penalties, rest = np.full(len(gram), np.inf), ~first
-    penalties[first] = slope_penalties(gram[first][:, first], scores[first], dispersion)
-    if rest.any():
+    penalties, main = np.full(len(gram), np.inf), ~is_optional
+    penalties[main] = slope_penalties(gram[main][:, main], scores[main], dispersion)
+    if is_optional.any():
         used = penalties < 1e12
-        shared = gram[used][:, rest]
-        taken = np.linalg.solve(
-            gram[used][:, used] + np.diag(penalties[used]), shared
-        ).T
-        left = gram[rest][:, rest] - taken @ shared, scores[rest] - taken @ scores[used]
-        if _common_penalty(*left, dispersion)[1] > _LEAST_EVIDENCE:
+        shared = gram[used][:, is_optional]
+        penalised = gram[used][:, used] + np.diag(penalties[used])
+        projection = np.linalg.solve(penalised, shared).T
+        left_gram = gram[is_optional][:, is_optional] - projection @ shared
+        left_scores = scores[is_optional] - projection @ scores[used]
+        if _common_penalty(left_gram, left_scores, dispersion)[1] > _LEAST_EVIDENCE:
             return slope_penalties(gram, scores, dispersion)
     return penalties
 

@@ -8,7 +8,7 @@ from ..._runtime.threads import BLOCK_ROWS, row_blocks
 from ..._runtime.typing import Array
 from ..._training.objective import Data
 from .design import Design
-from .evidence import further_penalties
+from .evidence import penalties_with_optional
 from .interactions import promising_terms
 from .model import NONE, Linear
 from .ramps import end_factor, find_ramps
@@ -122,11 +122,11 @@ class _Fit:
         centers = gram[free, -1:] / gram[-1, -1]
         penalties = np.append(np.full(len(gram) - 1, np.inf), 0)
         if len(free):
-            penalties[free] = further_penalties(
+            penalties[free] = penalties_with_optional(
                 gram[np.ix_(free, free)] - centers * gram[-1, free],
                 scores[free] - centers * scores[-1],
                 self.dispersion,
-                ~model.ramps.is_bend[free],
+                model.ramps.is_bend[free],
             )
         used = np.ix_(*[penalties < 1e12] * 2)
         self.inverse = np.zeros_like(gram)

@@ -45,9 +45,8 @@ def promising_terms(
     )
     fields = model.ramps.fields
     ramps = np.argsort(-abs(model.slopes[:-1]).sum(axis=1), kind="stable")
-    is_free = (roles.constraints.directions[fields] == 0) & ~np.isin(
-        fields, roles.scores
-    )
+    is_free = roles.constraints.directions[fields] == 0
+    is_free &= ~np.isin(fields, roles.scores)
     ramps = ramps[is_free[ramps]][:_MAX_RAMPS]
     found: dict[tuple[int, int, int], float] = {}
 

@@ -1,6 +1,6 @@
 """A linear part on the log scale, for an amount whose effects multiply.
 
-A large store's seasons and growth are as much larger as the store is.
+A store that is ten times as large has ten times the seasonal swing, and the growth.
 """
 
 from dataclasses import dataclass, replace
@@ -16,7 +16,7 @@ from .fitting import fit_linear
 from .model import Linear
 from .roles import Roles
 
-# No prediction is over this many times the greatest training target.
+# No prediction is over about this many times the greatest training target.
 _MOST = 3.0
 
 
@@ -47,6 +47,7 @@ class LogLinear(Record, tag="log_linear"):
         data = replace(data, y=amounts, loss=Tweedie())
         whole = fit_linear(data, roles)
         tops = np.log(_MOST * amounts.max(axis=0) + 1e-9, dtype=float)
+        tops = np.ceil(4 * tops) / 4  # Rounded, so that it gives no row's target away.
         dated = whole.shrunk(0, data.baseline)
         shift = data.loss.best_shift(dated.predict(data.cells), amounts, data.weights)
         dated = replace(dated, intercept=dated.intercept + shift)
@@ -78,7 +79,7 @@ class LogLinear(Record, tag="log_linear"):
 def fit_sum_or_product(data: Data, roles: Roles) -> Linear | LogLinear:
     """Return a linear part, on the log scale if that suits a panel of amounts better.
 
-    Elsewhere the network mends a sum as well, and has no exponent that could run away.
+    Other tables keep the sum: the network corrects it, and an exponential can explode.
     """
     linear = fit_linear(data, roles)
     is_amount = data.loss.is_squared and np.isfinite(data.loss.option).all()

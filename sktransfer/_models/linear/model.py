@@ -52,7 +52,7 @@ class Ramps(Record, tag="ramps"):
 
     @property
     def is_bend(self) -> Array:
-        """Whether each ramp is one of a date's further ones."""
+        """Whether each ramp covers only a date's latest period, which bends its trend."""
         firsts = np.unique(self.fields, return_index=True)[1]
         return ~self.is_flag & ~np.isin(np.arange(len(self.fields)), firsts)
 
