@@ -96,7 +96,7 @@ middle.set_ylabel(f"applicant {refused.index[0]}")
 lines = [f"{number:>5}  {names}" for number, names in reasons.head(14).items()]
 right.set_title("Main reasons for refusals")
 right.text(
-    0, 0.97, "\n".join(lines), va="top", family="monospace", size=9, linespacing=1.7
+    0, 0.97, "\n".join(lines), va="top", family="monospace", size=8, linespacing=1.7
 )
 right.set_axis_off()
 plt.show()
