@@ -41,7 +41,7 @@ class Lookup(Record, tag="lookup"):
         """Return each row's level, or a hash of its levels. `export` traces this."""
         if self.keys is None:
             return level_codes(cells[:, self.inputs[0]])
-        return level_codes(cells[:, self.inputs]) @ _MULTIPLIERS[: len(self.inputs)]
+        return _hash_levels(cells[:, self.inputs], len(self.inputs))
 
     def __call__(self, cells: Array) -> Array:
         keys = self.row_keys(cells)
@@ -57,9 +57,14 @@ def level_codes(cells: Array) -> Array:
     return np.where(cells >= 0, cells, -1).astype(np.int64)
 
 
+def _hash_levels(cells: Array, n_categories: int) -> Array:
+    """Return a key for each row's combination of levels."""
+    return level_codes(cells) @ _MULTIPLIERS[:n_categories]
+
+
 def group_rows(cells: Array, least: int = 1) -> tuple[Array, Array]:
     """Return the sorted keys that occur `least` times, and each row's index in them, or -1."""
-    found = level_codes(cells) @ _MULTIPLIERS[: cells.shape[1]]
+    found = _hash_levels(cells, cells.shape[1])
     keys, codes, counts = np.unique(found, return_inverse=True, return_counts=True)
     kept = counts >= least
     if len(keys) > _MAX_KEYS:

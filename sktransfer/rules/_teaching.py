@@ -158,6 +158,7 @@ def taught_problem(teaching: Teaching, donors: Array) -> Problem:
 
 
 def binned(teaching: Teaching, donors: Array, exact: Iterable[int] = ()) -> Bins:
+    """Return the bins of the observations, and after them of the synthetic rows."""
     rows = teaching.sample.rows
     bins = Bins.of((column[rows] for column in teaching.cells.T), teaching.kinds, exact)
     added = np.take_along_axis(bins.codes, donors.T[teaching.sources + 1], axis=1)

@@ -4,9 +4,9 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from ..._runtime.threads import BLOCK_ROWS, row_blocks
+from ..._runtime.threads import Workers
 from ..._runtime.typing import Array
-from ..._training.objective import Data
+from ..._training.objective import Data, by_blocks
 from .design import Design
 from .evidence import penalties_with_optional
 from .interactions import promising_terms
@@ -71,9 +71,10 @@ class _Fit:
             roles.dates,
             0 * data.baseline,
         )
-        blocks = [cells[block] for block in row_blocks(len(cells), BLOCK_ROWS)]
-        self.z = np.vstack([ramps.split(own)[0] for own in blocks], dtype=np.float32)
-        self.levels = np.vstack([self.model.levels(own) for own in blocks])
+        # Block by block, so that no temporary array is as large as the table.
+        serial = Workers(1)
+        self.z = by_blocks(lambda b: ramps.split(b)[0].astype("f"), cells, serial)
+        self.levels = by_blocks(self.model.levels, cells, serial)
         self.z[:, -1] = 1
         self.raw = data.constant().astype(np.float32)
         self.is_held = np.zeros(len(slopes), bool)
