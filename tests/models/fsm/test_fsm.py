@@ -215,7 +215,9 @@ def test_every_one_of_many_levels_counts_and_their_masses_sum_to_1():
 
 def test_it_follows_the_two_spirals_between_their_points():
     models = [FSMClassifier(random_state=s).fit(*make_two_spirals()) for s in range(3)]
-    assert np.median([m.score(*make_two_spirals(between=True)) for m in models]) > 0.9
+    scores = [model.score(*make_two_spirals(between=True)) for model in models]
+    assert scores[0] > 0.9
+    assert np.median(scores) > 0.9
 
 
 def test_every_column_of_a_wide_sparse_matrix_counts():
